@@ -46,6 +46,8 @@ PAST = {
     "growing text": ('s = "ab"\nwhile true { s = s + s }', "memory"),
     "a growing tuple": ("t = (1, 2)\nwhile true { t = (...t, ...t) }", "memory"),
     "many small arrays": ("t = ()\nwhile true { t = append(t, rand(40)) }", "memory"),
+    "many texts": ('t = ()\nwhile true { t = append(t, "abc" * 10000) }', "memory"),
+    "a chain of tuples": ('t = ()\nwhile true { t = (t, "x" * 2000) }', "memory"),
     "an endless tape": ("grad(t => { while true { t = t * 1.0001 }; t })(1.0)", "memory"),
     "an index space": ("H[i in 0..10^6, j in 0..10^6] := i + j", "memory"),
     "a Jacobian": ("jacobian(sin)(rand(10^5))", "memory"),
@@ -69,3 +71,8 @@ def test_past_the_limit(name):
 def test_an_allocation_that_the_system_refuses_is_an_error():
     done = run_capped("rand(10^9)", "--max-memory", "100G")
     assert done.returncode == 1 and "memory" in done.stderr, done.stderr[:500]
+
+
+def test_deep_calls_do_not_count_against_memory():
+    done = run_capped(DEPTH + "n = f(9990)\nlen([str(k) for k in 0..20000])", "--max-memory", "16M")
+    assert (done.returncode, done.stdout.strip()) == (0, "20000"), done.stderr[:500]

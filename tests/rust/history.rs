@@ -129,6 +129,18 @@ fn history_forces_no_copy_and_keeps_no_dead_array() {
 }
 
 #[test]
+fn appending_to_a_field_copies_only_as_it_grows() {
+    sandboxed(|| {
+        let mut session = after(
+            "r = {log: {xs: arange(100000.0)}}; fn fill(r) { for k in 0..50 { r.log.xs = r.log.xs.append(k) }; r }",
+        );
+        let allocated = memory::total();
+        output(&mut session, "for k in 0..50 { r.log.xs = append(r.log.xs, k) }; r = fill(r)");
+        assert!(memory::total() - allocated < 10 * 800_000);
+    });
+}
+
+#[test]
 fn a_long_history_is_walked_and_dropped_without_recursion() {
     sandboxed(|| {
         let small_stack = std::thread::Builder::new().stack_size(2 << 20);

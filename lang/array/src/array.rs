@@ -298,13 +298,7 @@ impl Array {
     /// Shares the buffer.
     pub fn view(&self, view: &View) -> Result<Array> {
         checked_size(&view.shape)?;
-        if !view.fits(&self.shape) {
-            bail!(
-                "a view of shape {} reaches outside shape {}",
-                shape::format(&view.shape),
-                shape::format(&self.shape)
-            );
-        }
+        view.check(&self.shape)?;
         let (strides, distance) = view.layout(&self.strides);
         let offset = self.offset.wrapping_add_signed(distance);
         Ok(Array { buffer: self.buffer.clone(), offset, shape: view.shape.clone(), strides, dtype: self.dtype })

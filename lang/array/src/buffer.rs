@@ -62,6 +62,10 @@ fn trim(pool: &mut Vec<(usize, usize)>, blocks: usize, bytes: usize) {
     }
 }
 
+pub(crate) fn empty_pool() {
+    trim(&mut POOL.lock().unwrap_or_else(PoisonError::into_inner), 0, 0);
+}
+
 /// A free block of `bytes` or a little more. If there is none, makes room for a new one.
 fn take_pooled(bytes: usize) -> Option<(usize, usize)> {
     let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
@@ -98,7 +102,7 @@ impl Buffer {
         }
         let pooled = if bytes >= POOLED { take_pooled(bytes) } else { None };
         let block = pooled.or_else(|| Some((allocate(bytes)?, bytes))).or_else(|| {
-            trim(&mut POOL.lock().unwrap_or_else(PoisonError::into_inner), 0, 0);
+            empty_pool();
             Some((allocate(bytes)?, bytes))
         });
         let (address, capacity) = block.ok_or_else(|| memory::exhausted(bytes as f64))?;

@@ -1,7 +1,11 @@
-//! The memory limit, and the count of what arrays hold against it.
+//! The memory limit. Arrays are counted against it as they are made; all else is seen in the size of the process.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use std::time::{Duration, Instant};
+
+use crate::process::{give_back, machine_limit, resident, resident_stack};
 use crate::{Error, ErrorKind, Result};
 
 /// Zero until it is set or first needed: reading the machine's limit would slow start-up.
@@ -13,14 +17,27 @@ static TOTAL: AtomicUsize = AtomicUsize::new(0);
 /// No machine is asked about its limit for less than this.
 const ALWAYS_AVAILABLE: usize = 16 << 20;
 
+/// What the process held when its limit was set, as a program that embeds Sumac may.
+static BASELINE: AtomicUsize = AtomicUsize::new(0);
+
+/// The most that a stack has been seen to hold. Call depth has a limit of its own.
+static STACK: AtomicUsize = AtomicUsize::new(0);
+
+/// How far the process may pass the limit, for the code being run and the allocator's waste.
+const ALLOWANCE: usize = 64 << 20;
+const WATCH_EVERY: Duration = Duration::from_millis(10);
+/// An allocation of this size costs far more than a look at the clock.
+const WATCHED: usize = 256 << 10;
+
 pub fn set_limit(bytes: usize) {
     LIMIT.store(bytes.max(1), Relaxed);
+    BASELINE.store(resident(), Relaxed);
 }
 
 /// The limit in bytes: by default, what the machine or its container allows.
 pub fn limit() -> usize {
     if LIMIT.load(Relaxed) == 0 {
-        set_limit(machine_limit());
+        LIMIT.store(machine_limit(), Relaxed);
     }
     LIMIT.load(Relaxed)
 }
@@ -47,17 +64,48 @@ pub fn total() -> usize {
 /// Fails if `bytes` more would pass the limit. Call it before making any large allocation that is not an array.
 pub fn check(bytes: usize) -> Result<()> {
     let wanted = live().saturating_add(bytes);
-    if (wanted <= ALWAYS_AVAILABLE && LIMIT.load(Relaxed) == 0) || wanted <= limit() {
-        Ok(())
-    } else {
-        Err(exhausted(bytes as f64))
+    if (wanted > ALWAYS_AVAILABLE || LIMIT.load(Relaxed) != 0) && wanted > limit() {
+        return Err(exhausted(bytes as f64));
+    }
+    if bytes >= WATCHED { watch() } else { Ok(()) }
+}
+
+/// Fails if the process has outgrown the limit, as it can by many texts, tuples or tiny arrays. It measures only now
+/// and then, so a call costs little more than reading the clock.
+pub fn watch() -> Result<()> {
+    thread_local! {
+    static DUE: Cell<Option<Instant>> = const { Cell::new(None) };
+    }
+    let now = Instant::now();
+    if DUE.get().is_some_and(|due| now < due) {
+        return Ok(());
+    }
+    DUE.set(Some(now + WATCH_EVERY));
+    let used = || resident().saturating_sub(BASELINE.load(Relaxed) + STACK.load(Relaxed));
+    let is_over = |used: usize| used > ALLOWANCE && used - ALLOWANCE > limit();
+    if !is_over(used()) {
+        return Ok(());
+    }
+    crate::buffer::empty_pool();
+    give_back();
+    STACK.fetch_max(resident_stack().unwrap_or(0), Relaxed);
+    match used() {
+        used if is_over(used) => {
+            let (used, limit) = (format_bytes(used as f64), format_bytes(limit() as f64));
+            Err(shortage(format!("not enough memory: the program holds {used}, and the limit is {limit}")))
+        }
+        _ => Ok(()),
     }
 }
 
 #[cold]
 pub(crate) fn exhausted(bytes: f64) -> Error {
     let (needed, limit, live) = (format_bytes(bytes), format_bytes(limit() as f64), format_bytes(live() as f64));
-    Error::new(format!("not enough memory: this needs {needed}, and {live} of the {limit} limit is in use"))
+    shortage(format!("not enough memory: this needs {needed}, and arrays hold {live} of the {limit} limit"))
+}
+
+fn shortage(message: String) -> Error {
+    Error::new(message)
         .with_hint("use smaller arrays, free some with `:del`, or raise the limit with `--max-memory`")
         .with_kind(ErrorKind::Memory)
 }
@@ -81,28 +129,4 @@ pub fn format_bytes(bytes: f64) -> String {
         _ if scaled >= 1e4 => format!("{bytes:.1e} B"),
         _ => format!("{scaled:.1} {}", UNITS[power]),
     }
-}
-
-fn machine_limit() -> usize {
-    let own_group = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let own_group = own_group.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
-    let groups = std::path::Path::new(own_group).ancestors();
-    let files = groups
-        .map(|group| format!("/sys/fs/cgroup{}/memory.max", group.display()))
-        .chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".to_owned()]);
-    let containers = files.filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse::<usize>().ok());
-    // A tenth is left for all that is not an array, since the system kills a process that takes the last page.
-    containers.chain(physical_memory()).min().unwrap_or(isize::MAX as usize) / 10 * 9
-}
-
-#[cfg(unix)]
-fn physical_memory() -> Option<usize> {
-    // SAFETY: `sysconf` only reads system constants.
-    let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    usize::try_from(pages).ok()?.checked_mul(usize::try_from(size).ok()?)
-}
-
-#[cfg(not(unix))]
-fn physical_memory() -> Option<usize> {
-    None
 }

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Shape, Strides};
+use crate::{Result, Shape, Strides, bail, shape};
 
 /// One step along the view's `axis` moves `by` elements along the source's axis `source`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -96,6 +96,20 @@ impl View {
         self.starts.len() == source.len()
             && self.steps.iter().all(|step| step.axis < self.shape.len() && step.source < source.len())
             && (self.shape.contains(&0) || source.iter().enumerate().all(inside))
+    }
+
+    /// Fails unless the view [`fits`](View::fits).
+    #[inline]
+    pub fn check(&self, source: &[usize]) -> Result<()> {
+        if !self.fits(source) {
+            bail!("a view of shape {} reaches outside shape {}", shape::format(&self.shape), shape::format(source));
+        }
+        Ok(())
+    }
+
+    /// Whether two of its axes move along one of the source's, as in `x[i + k]`.
+    pub fn is_window(&self) -> bool {
+        self.moving().any(|step| self.moving().any(|other| other.source == step.source && other.axis != step.axis))
     }
 
     /// If the view only permutes and broadcasts `source`: for each source axis, the view's axis that it becomes

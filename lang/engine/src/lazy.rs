@@ -291,13 +291,20 @@ impl Lazy {
         add(total, Array::scalar(Scalar::zero(self.dtype())).into())
     }
 
+    /// Computes it now. If that fails, the error is the caller's to handle: no later [`crate::flush`] repeats it.
+    pub fn check_now(&self) -> Result<()> {
+        let node = self.pending().cloned();
+        self.force().map(drop).inspect_err(|_| node.iter().for_each(|node| node.is_unchecked.set(false)))
+    }
+
     pub fn view(&self, view: &View) -> Result<Lazy> {
-        let Some(node) = self.pending() else { return Ok(self.array()?.view(view)?.into()) };
+        let Some(node) = self.pending() else {
+            let array = self.array()?.view(view)?;
+            crate::explain::note_view(view, &array);
+            return Ok(array.into());
+        };
         checked_size(&view.shape)?;
-        if !view.fits(&node.shape) {
-            let (inner, outer) = (shape::format(&view.shape), shape::format(&node.shape));
-            bail!("a view of shape {inner} reaches outside shape {outer}");
-        }
+        view.check(&node.shape)?;
         let in_place = |places: SmallVec<[Option<usize>; 4]>| (0..).zip(places).all(|(k, at)| at.unwrap_or(k) == k);
         if view.shape == node.shape && view.as_spread(&node.shape).is_some_and(in_place) {
             return Ok(self.clone());

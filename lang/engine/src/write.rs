@@ -105,9 +105,7 @@ pub fn update(target: &mut Array, view: &View, value: &Lazy, combine: Combine) -
     let dtype = target.dtype();
     let routine = routine(combine, dtype, value.dtype())?;
     require_broadcast(value.shape(), &view.shape)?;
-    if !view.fits(target.shape()) {
-        bail!("a part of shape {} reaches outside shape {}", shape::format(&view.shape), shape::format(target.shape()));
-    }
+    view.check(target.shape())?;
     // Computing these first also drops their own references to the target.
     let value = value.array()?;
     unchecked::flush()?;

@@ -99,7 +99,7 @@ impl Tensor {
 
     /// Combines `value`, broadcast, into a view. `Add` accumulates where the view overlaps itself.
     pub fn update(&mut self, view: &View, value: &Tensor, combine: Combine) -> Result<()> {
-        self.check_view(view)?;
+        view.check(self.shape())?;
         let value = self.storable(value, &view.shape, combine)?;
         write(&Prim::Update(view.clone(), combine), self, &[&value])
     }

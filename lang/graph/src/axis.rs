@@ -6,7 +6,7 @@ use sumac_array::{Array, DType, ErrorKind, Result, Shape, Step, View, bail, inte
 
 use crate::level::{Level, Transform, batch_levels, check_depth, innermost_builder};
 use crate::tensor::Repr;
-use crate::{Labels, Tensor, TensorFn, batch};
+use crate::{Labels, Reducer, Tensor, TensorFn, batch};
 
 /// Runs one body for given axes, and returns its results for one item.
 type Body<'a> = &'a mut dyn FnMut(&[Axis]) -> Result<Vec<Tensor>>;
@@ -158,7 +158,7 @@ pub fn sum_of_products(ranges: &[Range<i64>], body: Body) -> Result<Tensor> {
     let lengths = lengths(ranges)?;
     let (axes, levels) = open(ranges, &lengths, &vec![None; ranges.len()]);
     let mut looping = vec![false; ranges.len()];
-    let attempt = body(&axes).and_then(|factors| match is_contraction(&factors) {
+    let attempt = body(&axes).and_then(|factors| match is_contraction(&factors)? {
         true => Ok(factors),
         false => Ok(vec![multiply(&factors)?]),
     });
@@ -171,10 +171,30 @@ pub fn sum_of_products(ranges: &[Range<i64>], body: Body) -> Result<Tensor> {
     terms[0].sum(&(0..ranges.len()).collect::<Shape>())
 }
 
-/// Whether contracting gives what multiplying in order would. Integer products wrap or fail in their own dtype.
-fn is_contraction(factors: &[Tensor]) -> bool {
-    let dtypes = || factors.iter().map(Tensor::dtype);
-    dtypes().any(DType::is_inexact) || (dtypes().all(DType::is_signed) && !crate::branch::is_guarded())
+/// Whether contracting gives what multiplying in order would. It does unless a product of integers can wrap or fail
+/// in their own dtype, which their extremes tell.
+fn is_contraction(factors: &[Tensor]) -> Result<bool> {
+    let integers: Vec<&Tensor> = factors.iter().filter(|factor| factor.dtype().is_integer()).collect();
+    if !factors.iter().any(|factor| factor.dtype().is_inexact())
+        && (integers.iter().any(|factor| factor.dtype().is_unsigned()) || crate::branch::is_guarded())
+    {
+        return Ok(false);
+    }
+    if integers.len() < 2 || integers.iter().any(|factor| factor.is_staged()) {
+        return Ok(true);
+    }
+    let (mut largest, mut room) = (1.0, 2f64.powi(63));
+    for factor in integers {
+        let values = factor.layers().last().unwrap_or(factor);
+        if values.size() > 0 {
+            let extreme = |reducer| Ok::<_, sumac_array::Error>(values.reduce_all(reducer)?.item()?.to_f64().abs());
+            largest *= extreme(Reducer::Max)?.max(extreme(Reducer::Min)?).max(1.0);
+        }
+        if !factor.is_weak() {
+            room = room.min(2f64.powi(8 * factor.dtype().size() as i32 - 1));
+        }
+    }
+    Ok(largest < room)
 }
 
 fn multiply(factors: &[Tensor]) -> Result<Tensor> {

@@ -35,6 +35,16 @@ pub(crate) fn guarded_by(operand: &Tensor, harmless: i64) -> Result<Tensor> {
     }
 }
 
+/// The result of something that can fail. If it is the same for all items, no guard can make it harmless. So it is
+/// computed inside the running branch, where a failure leaves it to the loops whether any item gets there.
+#[inline]
+pub(crate) fn checked_in_branch(result: Result<Tensor>) -> Result<Tensor> {
+    if let Some(value) = result.as_ref().ok().filter(|_| is_guarded()).and_then(Tensor::lazy) {
+        value.check_now()?;
+    }
+    result
+}
+
 /// Runs a rule on whole stacks, which the guards of single items do not describe.
 pub(crate) fn unguarded<T>(rule: impl FnOnce() -> T) -> T {
     let guards = GUARDS.take();

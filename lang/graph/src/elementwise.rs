@@ -5,7 +5,7 @@ use sumac_array::{DType, Result, Scalar, Shape, bail, shape};
 use sumac_engine::CastMode;
 
 use crate::bind::bind;
-use crate::branch::guarded;
+use crate::branch::{checked_in_branch, guarded, is_guarded};
 use crate::tensor::Repr;
 use crate::{Prim, ScalarOp, Tensor, Typing, common_dtype, ops};
 
@@ -117,8 +117,8 @@ impl Tensor {
             return Ok(self.clone().typed());
         }
         let can_fail = !dtype.is_inexact() && mode != CastMode::Wrapping && self.dtype().promote(dtype) != dtype;
-        let operand = if can_fail { guarded(self)? } else { self.clone() };
-        bind(&Prim::Cast(dtype, mode), &[&operand])
+        let cast = |operand: &Tensor| bind(&Prim::Cast(dtype, mode), &[operand]);
+        if can_fail { checked_in_branch(cast(&guarded(self)?)) } else { cast(self) }
     }
 
     /// Bools and integers as `f64`; anything else as it is.
@@ -162,9 +162,9 @@ impl Tensor {
 #[inline]
 fn apply(op: &'static ScalarOp, args: &[&Tensor]) -> Result<Tensor> {
     let can_fail = args[0].dtype().is_integer() && op.typing != Typing::Compare && op.typing != Typing::Bitwise;
-    if can_fail && crate::branch::is_guarded() && args.iter().any(|arg| arg.is_batched()) {
+    if can_fail && is_guarded() {
         let safe: SmallVec<[Tensor; 3]> = args.iter().map(|arg| guarded(arg)).collect::<Result<_>>()?;
-        return bind(&Prim::Map(op), &safe.iter().collect::<SmallVec<[&Tensor; 3]>>());
+        return checked_in_branch(bind(&Prim::Map(op), &safe.iter().collect::<SmallVec<[&Tensor; 3]>>()));
     }
     bind(&Prim::Map(op), args)
 }

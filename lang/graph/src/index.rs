@@ -3,7 +3,7 @@
 use sumac_array::{Array, DType, Result, Shape, Step, View, bail, error, shape};
 use sumac_engine::Reducer;
 
-use crate::branch::{guarded_by, is_guarded};
+use crate::branch::{checked_in_branch, guarded_by, is_guarded};
 use crate::{Axis, Prim, ScalarOp, Tensor, ops};
 
 /// One item between the brackets.
@@ -31,7 +31,7 @@ impl Index {
     pub const ALL: Index = Index::Slice { start: None, stop: None, step: None };
 
     /// How many of the array's axes it takes.
-    fn width(&self) -> usize {
+    pub fn width(&self) -> usize {
         match self {
             Index::NewAxis | Index::Ellipsis => 0,
             Index::Array(mask) | Index::Strict(mask) if mask.dtype().is_bool() => mask.rank(),
@@ -111,7 +111,7 @@ fn checked_positions(check: &'static ScalarOp, positions: &Tensor, length: usize
             "use `//` to divide integers, or convert with `i64(…)`");
     }
     let positions = guarded_by(&positions.cast(DType::I64)?, 0)?;
-    crate::bind::bind(&Prim::Map(check), &[&positions, &Tensor::from(length as i64)])
+    checked_in_branch(crate::bind::bind(&Prim::Map(check), &[&positions, &Tensor::from(length as i64)]))
 }
 
 impl Selection {

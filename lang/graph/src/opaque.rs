@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use sumac_array::{Array, Result, bail};
+use sumac_array::{Array, Result};
 
 use crate::{Dialect, Tensor, Type};
 
@@ -20,7 +20,7 @@ pub trait Opaque: Any {
     /// forward mode and higher derivatives come from differentiating it. Complex cotangents follow JAX, so the
     /// pullback of a holomorphic map is its plain transpose, not conjugated.
     fn pullback(&self, _at: &Pullback) -> Result<Vec<Option<Tensor>>> {
-        bail!("`{}` has no derivative rule", self.name(); "if its argument should count as a constant, wrap it in `stop_gradient(…)`")
+        Err(crate::pullback::no_rule(self.name()))
     }
 
     fn batching(&self) -> Batching {

@@ -93,6 +93,14 @@ impl Typing {
             bail!("`{function}` cannot mix bool and integer values";
                 "comparisons bind tighter than `&` and `|`, so write `(n & 1) == 0`; or convert with `i64(…)`");
         }
+        if has(|dtype| dtype == DType::U64) && !has(DType::is_inexact) && operands.clone().all(|(_, weak)| weak) {
+            match self {
+                Typing::Inexact | Typing::Compare => return Ok(self.lift(common)),
+                _ => {
+                    bail!("integer overflow: an operand of `{function}` is too large for i64"; "write it as a float, or as `u64(…)`, which wraps")
+                }
+            }
+        }
         if common.is_float() && !has(DType::is_inexact) && self != Typing::Compare {
             bail!("`{function}` cannot mix u64 with a signed integer type, as no integer type holds both";
                 "convert one side with `i64(…)`, `u64(…)` or `f64(…)`");

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sumac_array::{DType, Result, Scalar, Shape, View, bail};
+use sumac_array::{DType, Error, Result, Scalar, Shape, View, bail, error};
 use sumac_engine::{Combine, Reducer};
 
 use crate::cotangents::Cotangents;
@@ -85,10 +85,12 @@ pub(crate) fn scalar(op: &ScalarOp, saved: &[Tensor], wrt: usize, cotangent: &Te
         (Derivative::Linear(rule), _) => rule(cotangent, wrt),
         (Derivative::Partial(rule), Some(partial)) => cotangent.mul_or_zero(rule(&partial)?),
         (Derivative::Pullback(rule), Some(partial)) => rule(cotangent, &partial),
-        _ => {
-            bail!("`{}` has no derivative rule", op.name; "if its argument should count as a constant, wrap it in `stop_gradient(…)`")
-        }
+        _ => Err(no_rule(op.name)),
     }
+}
+
+pub(crate) fn no_rule(function: &str) -> Error {
+    error!("`{function}` has no derivative rule"; "if its argument should count as a constant, wrap it in `stop_gradient(…)`")
 }
 
 fn reduce(reducer: Reducer, axes: &[usize], shape: &[usize], saved: &[Tensor], cotangent: &Tensor) -> Result<Tensor> {
@@ -192,7 +194,7 @@ fn write(
     let (target, value) = (&inputs[0], &inputs[1]);
     if let [old, written] = saved {
         if combine == Combine::Mul {
-            bail!("multiplying into indexed elements has no derivative rule");
+            bail!("`*=` on a repeated index has no derivative rule"; "write a loop");
         }
         // The cotangent is shared among all that equal the extreme.
         let mut new = old.clone();

@@ -4,7 +4,7 @@ use sumac_array::{DType, Result, Shape, bail, shape};
 use sumac_engine::Reducer;
 
 use crate::bind::bind;
-use crate::branch::guarded;
+use crate::branch::{checked_in_branch, guarded};
 use crate::{Class, Prim, Tensor};
 
 impl Tensor {
@@ -37,7 +37,11 @@ impl Tensor {
             bail!("`{name}` of an empty axis has no value: the shape is {}", shape::format(self.shape()));
         }
         let operand = self.reducible(reducer)?;
-        if axes.is_empty() { Ok(operand) } else { bind(&Prim::Reduce(reducer, axes), &[&operand]) }
+        if axes.is_empty() {
+            return Ok(operand);
+        }
+        let result = bind(&Prim::Reduce(reducer, axes), &[&operand]);
+        if operand.dtype().is_signed() { checked_in_branch(result) } else { result }
     }
 
     /// As [`Tensor::reduce`], but leaves the axes in place with length 1.

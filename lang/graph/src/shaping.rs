@@ -10,7 +10,7 @@ impl Tensor {
     pub fn view(&self, view: &View) -> Result<Tensor> {
         shape::check_rank(view.shape.len())?;
         shape::checked_size(&view.shape)?;
-        self.check_view(view)?;
+        view.check(self.shape())?;
         self.view_unchecked(view.clone())
     }
 
@@ -106,17 +106,6 @@ impl Tensor {
         self.check_axis(axis)?;
         let length = self.shape()[axis];
         self.view(&View::slice(self.shape(), axis, length.saturating_sub(1), length, -1))
-    }
-
-    pub(crate) fn check_view(&self, view: &View) -> Result<()> {
-        if !view.fits(self.shape()) {
-            bail!(
-                "a view of shape {} reaches outside shape {}",
-                shape::format(&view.shape),
-                shape::format(self.shape())
-            );
-        }
-        Ok(())
     }
 
     pub(crate) fn check_axis(&self, axis: usize) -> Result<()> {

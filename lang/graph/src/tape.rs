@@ -77,6 +77,13 @@ impl Tape {
             bail!("cannot differentiate with respect to a bool"; "convert it with `f64(…)`");
         }
         let value = tensor.inexact()?;
+        if let Repr::Taped { tape, id, primal } = value.live().repr()
+            && tape.level > self.recording.level
+        {
+            // A loop inside this tape's body has a tape of its own, which must stay outermost.
+            let inner = Repr::Taped { tape: tape.clone(), id: *id, primal: self.watch(primal)? };
+            return Ok(Tensor::new(inner).with_weak(tensor.is_weak()));
+        }
         let (id, primal) = self.recording.split(&value);
         if primal.level() > self.recording.level {
             bail!(

@@ -95,6 +95,9 @@ impl Tensor {
 
     /// One value, broadcast: it takes no memory until it is written.
     pub fn full(shape: &[usize], value: Scalar) -> Result<Tensor> {
+        if shape.iter().any(|&length| length > 1) {
+            sumac_engine::note(|| format!("fill {} {}", shape::format(shape), value.dtype()));
+        }
         Ok(Array::splat(shape, value)?.into())
     }
 

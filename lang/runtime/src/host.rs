@@ -1,4 +1,4 @@
-//! What a library function can ask of the program that calls it.
+//! What a library function can ask of the program that calls it, and of the session around that.
 
 use std::path::Path;
 
@@ -13,7 +13,37 @@ pub struct RandomStream {
     pub stream: u64,
 }
 
-pub trait Host {
+/// Output, random streams and files. The session provides them, and the VM passes them on to library functions.
+pub trait Environment {
+    /// Writes to standard output, and adds no newline.
+    fn print(&mut self, text: &str) -> Result<()>;
+
+    /// Displays a value as a statement's result is displayed.
+    fn show(&mut self, value: &Value) -> Result<()>;
+
+    /// Reports a warning. The VM places it at the running call, and gives it only once for that place.
+    fn warn(&mut self, warning: Error);
+
+    /// Reports on long work. `done == total` ends the report, also when the work stopped early.
+    fn progress(&mut self, label: &str, done: u64, total: Option<u64>);
+
+    /// Takes the next stream. Each call that draws takes exactly one.
+    fn next_stream(&mut self) -> RandomStream;
+
+    /// Sets what [`Environment::next_stream`] gives next.
+    fn seed(&mut self, next: RandomStream);
+
+    /// To be called before a file is read. In a replay it fails if the file has changed.
+    fn note_read(&mut self, path: &Path) -> Result<()>;
+
+    /// Whether statements are being run again. The VM then skips functions that only give output, and all warnings.
+    fn is_replaying(&self) -> bool;
+
+    fn script_args(&self) -> Vec<String>;
+}
+
+/// The VM, as a library function sees it.
+pub trait Host: Environment {
     /// Calls a function or a dtype. The last of `args` go by `names`.
     fn call_named(&mut self, function: &Value, args: Vec<Value>, names: &[Name]) -> Result<Value>;
 
@@ -31,32 +61,6 @@ pub trait Host {
 
     fn library(&self) -> &Library;
 
-    /// Writes to standard output, and adds no newline.
-    fn print(&mut self, text: &str) -> Result<()>;
-
-    /// Displays a value as a statement's result is displayed.
-    fn show(&mut self, value: &Value) -> Result<()>;
-
-    /// Reports a warning at the call. Each place in the source gives the same warning once.
-    fn warn(&mut self, warning: Error);
-
-    /// Reports on long work. `done == total` ends the report.
-    fn progress(&mut self, label: &str, done: u64, total: Option<u64>);
-
-    /// Takes the next stream. Each call that draws takes exactly one.
-    fn next_stream(&mut self) -> RandomStream;
-
-    /// Sets what [`Host::next_stream`] gives next.
-    fn seed(&mut self, next: RandomStream);
-
-    /// To be called before a file is read. In a replay it fails if the file has changed.
-    fn note_read(&mut self, path: &Path) -> Result<()>;
-
-    /// Whether statements are being run again by `lift` or `grad`, with their output muted.
-    fn is_replaying(&self) -> bool;
-
     /// Runs a file, and gives its names as a record.
     fn import(&mut self, path: &str) -> Result<Value>;
-
-    fn script_args(&self) -> Vec<String>;
 }

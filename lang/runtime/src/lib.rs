@@ -22,7 +22,7 @@ pub use def::{Body, Def, Effect, Family, NativeFn, Shortcut};
 pub use display::{quote, show_float, show_scalar};
 pub use format::FormatSpec;
 pub use function::{Closure, Code, Function, LibraryFunction, Native};
-pub use host::{Host, RandomStream};
+pub use host::{Environment, Host, RandomStream};
 pub use library::Library;
 pub use signature::{Listing, Param, ParamKind, Signature};
 pub use table::Table;

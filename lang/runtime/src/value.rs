@@ -102,11 +102,11 @@ impl Value {
             Scalar::I32(v) => Value::I32(v),
             Scalar::I64(v) => Value::Int(weak, v),
             Scalar::U32(v) => Value::U32(v),
-            Scalar::U64(v) => Value::U64(v),
+            Scalar::U64(v) if !weak => Value::U64(v),
             Scalar::F32(v) => Value::F32(v),
             Scalar::F64(v) => Value::Float(weak, v),
-            Scalar::C128(_) if weak => Value::Tensor(Tensor::scalar(scalar).weak()),
-            Scalar::C128(_) => Value::Tensor(Tensor::scalar(scalar)),
+            // A weak `u64` is a literal too large for `i64`.
+            Scalar::U64(_) | Scalar::C128(_) => Value::Tensor(Tensor::scalar(scalar).with_weak(weak)),
         }
     }
 

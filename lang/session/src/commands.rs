@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use sumac_array::{Result, bail, error, memory, shape};
-use sumac_runtime::{Name, Value};
+use sumac_runtime::{Environment, Name, Value};
 use sumac_syntax::ast::{Command, Ident, Stmt};
-use sumac_vm::World;
+
 use unicode_width::UnicodeWidthStr;
 
 use crate::context::{Fate, fresh_stream};
@@ -187,7 +187,13 @@ impl Session {
         for entry in order {
             let (step, history) = (entry.version.step.clone(), self.scope.history.borrow());
             if let Some(reason) = refusal(&history, &entry) {
-                let warning = error!("`{}` was not refreshed: {reason}", entry.version.name; "run the statement again yourself if you mean to");
+                let names: Vec<_> = step
+                    .writes
+                    .iter()
+                    .filter(|name| history.was_last_written_by(name, &step))
+                    .map(|name| format!("`{name}`").into())
+                    .collect();
+                let warning = error!("{} {} not refreshed: {reason}", listed(&names), if names.len() > 1 { "were" } else { "was" }; "run the statement again yourself if you mean to");
                 world.warn(step.source.blame(warning, step.span));
             // It may be stale only through a name that could not be refreshed.
             } else if step.real_reads().iter().any(|read| history.has_changed(read)) {
@@ -267,7 +273,8 @@ fn duration(elapsed: Duration) -> String {
 /// One line for each different kernel, in the order of first use, so that a loop's plan stays short.
 fn plan_text(plan: &[String]) -> String {
     let (mut counts, mut distinct) = (rustc_hash::FxHashMap::default(), Vec::new());
-    for kernel in plan {
+    // Arithmetic on scalars is no kernel.
+    for kernel in plan.iter().filter(|line| !line.starts_with("generic () ")) {
         *counts.entry(kernel).or_insert_with(|| {
             distinct.push(kernel);
             0
@@ -278,7 +285,7 @@ fn plan_text(plan: &[String]) -> String {
         count => format!("{kernel}  ({count} times)"),
     };
     match distinct.is_empty() {
-        true => "No kernel runs: only scalars, views or small arrays are involved.".to_owned(),
+        true => "No kernel runs: only scalars and views are involved.".to_owned(),
         false => distinct.iter().map(line).collect::<Vec<_>>().join("\n"),
     }
 }

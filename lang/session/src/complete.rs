@@ -13,7 +13,6 @@ use crate::world::resolve;
 use crate::{Session, help};
 
 const MOST_ITEMS: usize = 1000;
-const ARRAY_FIELDS: [&str; 8] = ["shape", "ndim", "size", "dtype", "T", "mT", "real", "imag"];
 
 /// Texts that could each replace `range`.
 #[derive(Clone, Debug, Default)]
@@ -175,7 +174,7 @@ impl Session {
             Some(value) if value.shape().is_none() => {
                 of_kind(CompletionKind::Field, fields(&value).filter(|name| is_name(name)))
             }
-            _ => of_kind(CompletionKind::Field, ARRAY_FIELDS),
+            _ => of_kind(CompletionKind::Field, sumac_vm::ARRAY_PROPERTIES),
         };
         found.extend(of_kind(CompletionKind::Function, self.library().names().filter(|_| with_methods)));
         found

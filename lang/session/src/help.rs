@@ -74,7 +74,7 @@ pub fn overview(library: &Library) -> String {
     let headings: Vec<_> = families(library).into_iter().map(|(name, _)| name).collect();
     format!(
         "Sumac is an array language.\n\n  \
-         A = [1, 2; 3, 4]; solve(A, [5, 6])      NumPy's arrays; `@` multiplies matrices\n  \
+         A = [1, 2; 3, 4]; solve(A, [5, 6])      arrays, as in NumPy\n  \
          f(x) = sum(x^2); grad(f)([1.0, 2])      functions and their derivatives\n  \
          C[i, j] := sum[k](A[i, k] * A[k, j])    index notation\n\n\
          Commands (`%` works in place of `:`)\n{commands}\n\
@@ -117,7 +117,7 @@ fn transcript(code: &str, output: &str) -> String {
 }
 
 fn function(def: &Def) -> String {
-    let mut text = format!("{}\n{}", def.usage(), wrapped(def.help, 2));
+    let mut text = format!("{}\n{}", wrapped(&def.usage(), 4).trim_start(), wrapped(def.help, 2));
     if !def.aliases.is_empty() {
         text += &format!("\n  Also spelt {}.", def.aliases.join(", "));
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use sumac_array::{Error, Result, bail, error, interrupt, memory, site};
-use sumac_runtime::{RandomStream, Value};
+use sumac_runtime::{Environment, RandomStream, Value};
 use sumac_syntax::ast::{Command, Expr, Ident, StmtKind};
 use sumac_vm::{Location, SourceId, Vm, World};
 
@@ -75,7 +75,7 @@ pub fn read_source(path: &Path) -> Result<String> {
     })
 }
 
-impl World for Outside<'_> {
+impl Environment for Outside<'_> {
     fn print(&mut self, text: &str) -> Result<()> {
         self.emit(Event::Print(text));
         interrupt::check()
@@ -131,7 +131,9 @@ impl World for Outside<'_> {
     fn script_args(&self) -> Vec<String> {
         self.context.args.borrow().clone()
     }
+}
 
+impl World for Outside<'_> {
     fn import(&mut self, vm: &mut Vm, path: &str) -> Result<Value> {
         let context = self.context.clone();
         let running: Vec<_> = context.frames.borrow().iter().map(|frame| frame.source.path.clone()).collect();
@@ -159,7 +161,7 @@ impl World for Outside<'_> {
 
     fn lift(&mut self, vm: &mut Vm, result: &Expr, source: SourceId, names: &[Ident], gradient: bool) -> Result<Value> {
         let context = self.context.clone();
-        let lifted = replay::Lifted::new(&context, vm, self, result, source, names)?;
+        let lifted = replay::Lifted::new(&context, vm, self, result, source, names, gradient)?;
         if gradient { lifted.gradient(vm, self) } else { Ok(lifted.into_function()) }
     }
 }

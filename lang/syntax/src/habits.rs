@@ -1,6 +1,6 @@
 //! Errors for what stands where it should not, with Sumac's spelling for habits from other languages.
 
-use crate::ast::Span;
+use crate::ast::{Reducer, Span};
 use crate::lexical::{
     NEWLINE, at_statement_end, blank, is_keyword, is_name_char, is_name_start, keyword, numeral, space, word,
 };
@@ -48,6 +48,7 @@ const BEFORE_VALUE: &[(&str, &str)] = &[
     ("@(", "a lambda is written `x => x^2`"),
     ("|", "a lambda is written `x => x^2`, and the absolute value `abs(x)`"),
     ("**", "pass named arguments one by one"),
+    ("...", "only tuples, brackets and calls take a spread; copy a record with `s = r`, then set its fields"),
     ("..", "a range needs its start, `0..n`; a slice is `x[:n]`"),
     (".", "to continue a statement, end the line before with the `.`"),
     (":", "a slice stands only in brackets: `x[:, 0]`"),
@@ -79,6 +80,12 @@ const BRACES: &str = "a block goes in braces: `if x > 0 { … }`, `for k in 0..n
 fn first_token(input: &str) -> &str {
     let length = input.chars().next().map_or(0, char::len_utf8);
     word(input).or_else(|_| numeral(input)).map_or(&input[..length], |(_, token)| token)
+}
+
+/// Whether the text ends in `sum[…]` or the like.
+fn follows_reducer(text: &str) -> bool {
+    let head = text.strip_suffix(']').and_then(|text| text.rsplit_once('[')).map_or("", |(head, _)| head);
+    Reducer::from_spelling(&head[head.trim_end_matches(is_name_char).len()..]).is_some()
 }
 
 fn pasted(token: &str) -> Option<String> {
@@ -188,6 +195,9 @@ impl<'a> Parser<'a> {
             (":", "`{`") if at_statement_end(after) || !self.line_before(input).contains("for ") => BRACES,
             (":", "`,` or `)`") if self.line_before(input).contains("fn ") => "parameters have no type annotations",
             (":", _) if at_statement_end(after) => BRACES,
+            (":", "the end of the statement") if before[..before.len() - previous.len()].trim_end().ends_with('{') => {
+                "these braces are a block; a record in it needs its own: `{ {name: value} }`"
+            }
             (":", _) => {
                 "a range is `a..b` and leaves `b` out; with a step, `range(a, b, step)`; a named argument is `name=value`"
             }
@@ -198,6 +208,7 @@ impl<'a> Parser<'a> {
             (_, "`,` or `)`" | "`,` or `}`") if starts_value && !is_keyword(token) => {
                 "is a comma or an operator missing?"
             }
+            _ if starts_value && follows_reducer(before) => "a reducer's body goes in parentheses: `sum[k](x[k])`",
             (")" | "]", "the end of the statement") => "this bracket closes nothing",
             (_, "the end of the statement") if starts_value => {
                 "is an operator missing? Two statements on a line need a `;` between"

@@ -4,7 +4,7 @@ use nom::Parser as _;
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_while_m_n};
 use nom::combinator::success;
-use nom::sequence::{delimited, preceded};
+use nom::sequence::preceded;
 
 use crate::ast::{Expr, ExprKind, FormatPart};
 use crate::lexical::{NEWLINE, blank, equals_sign};
@@ -30,16 +30,10 @@ pub(crate) fn opening(input: &str) -> Parsed<'_, Opening<'_>> {
         .parse(input)
 }
 
-/// The digits of `\xHH`, `\uHHHH`, `\u{H…}` or `\UHHHHHHHH`, after the backslash.
+/// The digits of `\xHH`, `\uHHHH` or `\UHHHHHHHH`, after the backslash.
 fn code_point(input: &str) -> Parsed<'_, &str> {
-    let hex = |least, most| take_while_m_n(least, most, |c: char| c.is_ascii_hexdigit());
-    alt((
-        preceded(tag("x"), hex(2, 2)),
-        delimited(tag("u{"), hex(1, 6), tag("}")),
-        preceded(tag("u"), hex(4, 4)),
-        preceded(tag("U"), hex(8, 8)),
-    ))
-    .parse(input)
+    let hex = |count| take_while_m_n(count, count, |c: char| c.is_ascii_hexdigit());
+    alt((preceded(tag("x"), hex(2)), preceded(tag("u"), hex(4)), preceded(tag("U"), hex(8)))).parse(input)
 }
 
 fn flush(text: &mut String, parts: &mut Vec<FormatPart>) {

@@ -27,6 +27,7 @@ impl Affine {
             ExprKind::Unary(UnaryOp::Neg, operand) if varying(expr) => {
                 Affine::Negated(Box::new(Affine::of(operand, varying, leaves)))
             }
+            ExprKind::Unary(UnaryOp::Plus, operand) if varying(expr) => Affine::of(operand, varying, leaves),
             ExprKind::Binary(first, rest) if rest.iter().all(|next| is_linear(next.op)) && varying(expr) => {
                 let first = Box::new(Affine::of(first, varying, leaves));
                 Affine::Chain(

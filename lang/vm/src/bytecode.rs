@@ -100,6 +100,8 @@ pub enum Op {
 
     /// The ranges of a nest of indices, as a tuple with three integers for each: see [`crate::inference::infer`].
     Infer,
+    /// Calls `b`, a part of an index body, with output muted. Gives its value, and whether it had no effects.
+    Hoist,
     /// Runs the body `c` over some of the ranges `b`.
     Over,
     /// Checks that `c`, which `:=` made from `b`, has its shape.
@@ -130,7 +132,7 @@ pub mod flag {
     pub const EXTENDS: u16 = 1 << 8;
     /// Nothing uses the value.
     pub const DROPPED: u16 = 1 << 9;
-    /// A write into a top-level name; on a call, `name = f(name, …)`.
+    /// A write into a top-level name.
     pub const GLOBAL: u16 = 1 << 10;
     /// A write that applies its operator: `x[i] += v`.
     pub const UPDATE: u16 = 1 << 11;
@@ -254,6 +256,8 @@ pub struct CallSite {
     pub callee: Option<Name>,
     /// Whether it has only plain positional arguments.
     pub plain: bool,
+    /// For `r.xs = f(r.xs, …)`, and `xs = f(xs, …)` at the top level: the variable and the fields that hold the first argument, and get the result.
+    pub home: Option<(Reg, Vec<Name>)>,
 }
 
 pub enum Selector {
@@ -308,6 +312,8 @@ pub enum Bounding {
     Other,
     NewAxis,
     Ellipsis,
+    /// Takes as many axes as this operand does.
+    Named(usize),
     Affine(Affine, Vec<Leaf>, Span),
 }
 
@@ -323,6 +329,10 @@ pub struct Over {
     pub reducer: Option<Reducer>,
     /// Whether the body gives a tuple of factors, to be multiplied.
     pub factors: bool,
+    /// Whether the body is a reduction over a range that depends on these indices, and may have any number of terms.
+    pub ragged: bool,
+    /// Whether this is such a body, and so gives terms along a first axis.
+    pub inner: bool,
 }
 
 /// Where a loop's instructions lie.

@@ -35,7 +35,7 @@ fn form(op: Op) -> Form {
     let (a, reads_b, reads_c, d) = match op {
         Constant | TapeStart => (Target::Written, false, false, Last::Other),
         Fetch => (Target::Changed, false, false, Last::Other),
-        Move | Store | Negate | Unary | Unpack | Item => (Target::Written, true, false, Last::Other),
+        Move | Store | Negate | Unary | Unpack | Item | Hoist => (Target::Written, true, false, Last::Other),
         Discard | CheckBool | Return | TapeEnd => (Target::None, true, false, Last::Other),
         Add | Sub | Mul | Div | FloorDiv | Mod | Binary | Compare | Range | Get1 | LoopEnd => {
             (Target::Written, true, true, Last::Other)

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use sumac_runtime::{Name, Value};
-use sumac_syntax::ast::{Stmt, StmtKind};
+use sumac_syntax::ast::{Expr, ExprKind, Stmt, StmtKind, Target};
 
 /// A handle to a table of names. Clones share the table, and each function holds the one that it was defined in,
 /// so a table with functions in it is freed only after [`Globals::clear`].
@@ -103,9 +103,16 @@ impl Globals {
     /// further down, instead of taking those names as syntax.
     pub fn announce(&self, stmts: &[Stmt]) {
         for stmt in stmts {
-            if let StmtKind::Function(function) = &stmt.kind
-                && let Some(name) = &function.name
-            {
+            let name = match &stmt.kind {
+                StmtKind::Function(function) => function.name.as_ref(),
+                StmtKind::Assign { targets, value: Expr { kind: ExprKind::Lambda(_), .. } }
+                    if let [Target::Place(place)] = &targets[..] =>
+                {
+                    Some(&place.name)
+                }
+                _ => None,
+            };
+            if let Some(name) = name {
                 let slot = self.slot(&name.name);
                 self.0.borrow_mut().slots[slot as usize].announced = true;
             }

@@ -59,6 +59,7 @@ fn habit(name: &str) -> Option<String> {
         "reversed" => "flip(x)` or `x[::-1]",
         "identity" => "eye",
         "empty" => "zeros",
+        "keys" => "fields(r)",
         "end" => "-1` for the last element, or `x[k:]",
         "exit" | "quit" => ":quit",
         _ => return None,
@@ -82,7 +83,9 @@ pub fn unknown_name(name: &str, visible: &[Name], library: &Library, in_subscrip
     let misspelt = || closest(name, candidates).map(|other| format!("did you mean `{other}`?"));
     let hint = match in_subscript {
         Some(hint) if name.len() <= 2 => Some(hint.to_owned()),
-        _ => habit(name).or_else(misspelt).or(in_subscript.map(str::to_owned)),
+        _ if name == "end" => habit(name),
+        Some(hint) => Some(habit(name).or_else(misspelt).map_or(hint.to_owned(), |other| format!("{other}\n{hint}"))),
+        None => habit(name).or_else(misspelt),
     };
     with_optional(error!("`{name}` is not defined"), hint)
 }
@@ -100,7 +103,8 @@ pub fn no_field(value: &Value, name: &str) -> Error {
     let (what, names): (_, Vec<&str>) = match value {
         Value::Record(record) => ("field", record.names().iter().map(|name| &**name).collect()),
         Value::Table(table) => ("column", table.names().iter().map(|name| &**name).collect()),
-        _ if value.shape().is_some() => ("property", ARRAY_PROPERTIES.to_vec()),
+        _ if value.is_numeric() => ("property", ARRAY_PROPERTIES.to_vec()),
+        _ if value.shape().is_some() => ("property", vec!["shape", "ndim", "size", "T"]),
         _ => ("field", Vec::new()),
     };
     let listed = || {
@@ -108,7 +112,10 @@ pub fn no_field(value: &Value, name: &str) -> Error {
         let call = if what == "property" { format!("; to call a function, write `x.{name}()`") } else { String::new() };
         (!names.is_empty()).then(|| format!("it has {}{more}{call}", names[..names.len().min(20)].join(", ")))
     };
-    let hint = closest(name, names.iter().copied()).map(|other| format!("did you mean `{other}`?")).or_else(listed);
+    let hint = closest(name, names.iter().copied())
+        .map(|other| format!("did you mean `{other}`?"))
+        .or_else(|| habit(name).filter(|_| value.is_numeric()))
+        .or_else(listed);
     with_optional(error!("{} has no {what} `{name}`", value.describe()), hint)
 }
 
@@ -135,7 +142,7 @@ pub fn not_callable(value: &Value, name: Option<&str>, library: &Library) -> Err
         _ if library.def(written).is_some() => {
             Some(format!("this hides the library's `{written}`: rename it, or call the library's as `x.{written}()`"))
         }
-        Some([]) => value.is_numeric().then(|| format!("to multiply, write `{written} * (…)`")),
+        Some([]) => value.is_numeric().then(|| format!("to multiply, write `{} * (…)`", name.unwrap_or("…"))),
         _ => value.count().is_ok().then(|| format!("index with brackets, counting from 0: `{written}[0]`")),
     };
     with_optional(error, hint)

@@ -8,7 +8,7 @@ use sumac_syntax::ast::Span;
 
 use crate::affine::{Affine, Linear};
 use crate::bytecode::{Access, Bounding, Leaf, Nest, Proto};
-use crate::{hints, operators, report};
+use crate::{hints, operators, report, select};
 
 /// An affine subscript, which must stay below the length of its axis.
 struct Constraint<'a> {
@@ -76,13 +76,17 @@ fn constrain<'a>(
         Value::Tuple(_) | Value::Table(_) | Value::Text(_) => (&counted[..], false),
         _ => (array.shape().unwrap_or(&[]), true),
     };
-    let taken = access.subscripts.iter().filter(|slot| matches!(slot, Bounding::Other | Bounding::Affine(..))).count();
+    let width = |slot: &Bounding| match *slot {
+        Bounding::NewAxis | Bounding::Ellipsis => 0,
+        Bounding::Named(at) => select::index(operands[at].clone()).map_or(1, |index| index.width()),
+        Bounding::Other | Bounding::Affine(..) => 1,
+    };
+    let taken: usize = access.subscripts.iter().map(width).sum();
     let mut axis = 0;
     for slot in &access.subscripts {
         match slot {
-            Bounding::NewAxis => {}
             Bounding::Ellipsis => axis += lengths.len().saturating_sub(taken),
-            Bounding::Other => axis += 1,
+            Bounding::NewAxis | Bounding::Named(_) | Bounding::Other => axis += width(slot),
             Bounding::Affine(_, _, span) if axis >= lengths.len() && is_array => {
                 let name = access.name.as_ref().map_or("this".to_owned(), |name| format!("`{name}`"));
                 let error = error!("too many indices: {name} is {}, and cannot take {taken}", array.describe());

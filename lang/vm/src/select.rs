@@ -56,15 +56,10 @@ pub fn index(subscript: Value) -> Result<Index> {
 
 /// The axis of an array of this rank that the subscript at `position` applies to.
 pub fn axis_of(indices: &[Index], position: usize, rank: usize) -> Option<usize> {
-    let width = |index: &Index| match index {
-        Index::NewAxis | Index::Ellipsis => 0,
-        Index::Array(mask) | Index::Strict(mask) if mask.dtype().is_bool() => mask.rank(),
-        _ => 1,
-    };
     let (before, after) = indices.split_at(position);
     let axis = match before.iter().any(|index| matches!(index, Index::Ellipsis)) {
-        true => rank.checked_sub(after.iter().map(width).sum())?,
-        false => before.iter().map(width).sum(),
+        true => rank.checked_sub(after.iter().map(Index::width).sum())?,
+        false => before.iter().map(Index::width).sum(),
     };
     (axis < rank).then_some(axis)
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use sumac_array::{Result, Shape, bail, shape};
 use sumac_graph::{Combine, Index, Tensor};
-use sumac_runtime::Value;
+use sumac_runtime::{Name, Value};
 use sumac_syntax::ast::BinaryOp;
 
 use crate::select::{self, Key};
@@ -49,6 +49,14 @@ pub fn assign(target: &mut Value, path: &[Key], change: Change) -> Result<()> {
     }
     let value = change.applied(|| select::get(target, key))?;
     replace(target, key, value)
+}
+
+/// The value that `fields` lead to, if they lead through records alone.
+pub fn field_mut<'v>(value: &'v mut Value, fields: &[Name]) -> Option<&'v mut Value> {
+    fields.iter().try_fold(value, |value, name| match value {
+        Value::Record(record) => Rc::make_mut(record).get_mut(name),
+        _ => None,
+    })
 }
 
 fn descend(target: &mut Value, key: &Key, rest: &[Key], change: Change) -> Result<()> {
@@ -131,10 +139,12 @@ fn write(tensor: &mut Tensor, indices: &[Index], part: Option<&[usize]>, mut cha
         .iter()
         .any(|index| matches!(index, Index::Array(at) | Index::Strict(at) if at.dtype().is_integer() && at.rank() > 0));
     let keeps_dtype = value.dtype() == tensor.dtype() && !tensor.dtype().is_bool();
+    let is_taped = tensor.is_taped() || value.is_taped();
     let combine = match &change.update {
         None => Combine::Set,
         Some((BinaryOp::Add, _)) if scatters || keeps_dtype => Combine::Add,
-        Some((BinaryOp::Mul, _)) if scatters => Combine::Mul,
+        // Only a repeat needs the multiplying scatter, which has no derivative.
+        Some((BinaryOp::Mul, _)) if scatters && (!is_taped || has_repeats(tensor, indices)?) => Combine::Mul,
         Some((BinaryOp::Sub, _)) if scatters => {
             value = value.cast_for_storing(tensor.dtype())?.neg()?;
             Combine::Add

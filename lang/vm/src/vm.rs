@@ -47,6 +47,10 @@ pub struct Vm {
     pub(crate) written: Vec<bool>,
     /// The vectorised indices now running, and the tensor that stands for each.
     pub(crate) axes: Vec<(Tensor, Axis)>,
+    /// Counts general steps, round and round.
+    pub(crate) steps: u8,
+    /// While an index body's fixed part is being computed: whether it has drawn or given output.
+    pub(crate) hoisting: Option<bool>,
     pub(crate) paths: Option<Paths>,
     pub(crate) progress: Option<Progress>,
     pub(crate) warned: FxHashSet<(Site, String)>,
@@ -69,6 +73,8 @@ impl Vm {
             interrupt: interrupt::current(),
             written: Vec::new(),
             axes: Vec::new(),
+            steps: 0,
+            hoisting: None,
             paths: None,
             progress: None,
             warned: FxHashSet::default(),
@@ -121,7 +127,7 @@ impl Vm {
         self.running.drain(..).for_each(|globals| globals.reclaim(&mut self.stack));
         self.stack.clear();
         self.axes.clear();
-        (self.depth, self.paths, self.progress) = (0, None, None);
+        (self.depth, self.hoisting, self.paths, self.progress) = (0, None, None, None);
         sumac_graph::discard_pending();
     }
 

@@ -3,6 +3,7 @@
 use sumac_array::{Array, shape};
 
 use super::{Factor, Labels, Lengths};
+use crate::explain::is_window;
 
 pub(super) fn name(is_batched: bool, has_rows: bool, has_columns: bool) -> &'static str {
     let names = ["dot", "vecmat", "matvec", "matmul", "batch_dot", "batch_vecmat", "batch_matvec", "batch_matmul"];
@@ -18,8 +19,8 @@ pub(super) fn pair(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths) ->
     let holders = |label: &u32| [a, b].map(|factor| factor.labels.contains(label));
     let has = |which: [bool; 2]| wanted.iter().any(|label| holders(label) == which);
     let kept: Labels = wanted.iter().copied().filter(|label| holders(label) != [false; 2]).collect();
-    let is_window = overlaps_itself(&a.array) || overlaps_itself(&b.array);
-    let name = if is_window { "conv" } else { name(has([true, true]), has([true, false]), has([false, true])) };
+    let slides = [&a.array, &b.array].into_iter().any(|array| is_window(array) || overlaps_itself(array));
+    let name = if slides { "conv" } else { name(has([true, true]), has([true, false]), has([false, true])) };
     product(name, &a.array, &b.array, &lengths.shape(&kept))
 }
 

@@ -1,12 +1,13 @@
 //! Contractions of integers, which are exact.
 
-use sumac_array::{Array, DType, Result, Scalar, threads};
+use sumac_array::{Array, DType, ErrorKind, Result, Scalar, threads};
 
+use super::order::{Factors, contract_all};
 use super::{Factor, Labels, Lengths, convert, fused};
 use crate::eager::overflow;
 use crate::strided::{self, Axes, Axis, Shared};
 use crate::tuning::JOB;
-use crate::{CastMode, Lazy, Reducer};
+use crate::{CastMode, Lazy, Reducer, funcs};
 
 /// Below this many multiplications, the plain loops are the quickest way.
 const FEW: f64 = 4096.0;
@@ -30,7 +31,7 @@ pub(super) fn pair(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths, wr
         let result = super::inexact_pair(&float(a)?, &float(b)?, wanted, lengths)?;
         let wide = Lazy::from(result.array).cast(DType::I64, CastMode::Wrapping)?;
         let narrow = wide.cast(dtype, if is_checked { CastMode::Checked } else { CastMode::Wrapping })?.into_array();
-        let is_overflow = |error: &sumac_array::Error| error.kind() == sumac_array::ErrorKind::Program;
+        let is_overflow = |error: &sumac_array::Error| error.kind() == ErrorKind::Program;
         let array = narrow.map_err(|error| if is_overflow(&error) { overflow("@", dtype) } else { error })?;
         return Ok(Factor { array, labels: result.labels });
     }
@@ -46,6 +47,36 @@ pub(super) fn pair(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths, wr
         _ => exact::<i64>(&a.array, &b.array, &kept, &summed, &shape),
     };
     Ok(Factor { array: array?, labels })
+}
+
+/// Contracts three or more signed factors. Only the result has to fit, whatever the order makes on the way.
+pub(super) fn several(factors: Factors, wanted: &[u32], lengths: &Lengths) -> Result<Factor> {
+    let contract = |change: &dyn Fn(Lazy) -> Result<Lazy>, wrapping| {
+        let changed = factors.iter().map(|factor| {
+            Ok(Factor { array: change(factor.array.clone().into())?.into_array()?, labels: factor.labels.clone() })
+        });
+        let result = contract_all(changed.collect::<Result<_>>()?, wanted, lengths, wrapping)?;
+        result.spread(wanted, lengths)
+    };
+    let wide = |factor: Lazy| factor.cast(DType::I64, CastMode::Wrapping);
+    let float = |factor: Lazy| factor.cast(DType::F64, CastMode::Wrapping);
+    let exact = match contract(&wide, false) {
+        Err(error) if error.kind() == ErrorKind::Program => {
+            // Wrapping gives the result modulo 2^64, and floats tell whether any multiple of that is missing.
+            let terms: f64 =
+                lengths.0.iter().filter(|entry| !wanted.contains(&entry.0)).map(|entry| entry.1 as f64).sum();
+            let sizes = contract(&|factor| Lazy::map(&funcs::ABS, &[&float(factor)?]), false)?;
+            let rounding = largest(&sizes)? * f64::EPSILON * (terms + 2.0 * factors.len() as f64);
+            let (wrapped, near) = (contract(&wide, true)?, contract(&float, false)?);
+            let agree = wrapped
+                .scalars()
+                .zip(near.scalars())
+                .all(|(a, b)| (a.to_f64() - b.to_f64()).abs() + rounding < 2f64.powi(63));
+            if agree { wrapped } else { return Err(error) }
+        }
+        result => result?,
+    };
+    Ok(Factor { array: convert(&exact, factors[0].array.dtype(), CastMode::Checked)?, labels: wanted.into() })
 }
 
 fn largest(array: &Array) -> Result<f64> {

@@ -9,7 +9,8 @@ mod product;
 use smallvec::SmallVec;
 use sumac_array::{Array, DType, Result, Shape, View, bail, shape};
 
-use crate::{CastMode, Lazy, Reducer, funcs, note};
+use crate::explain::note_whole;
+use crate::{CastMode, Lazy, Reducer, funcs};
 
 type Labels = SmallVec<[u32; 4]>;
 
@@ -101,25 +102,21 @@ pub fn contract(operands: &[(&Array, &[u32])], output: &[u32], wrapping: bool) -
     // An output axis along which no factor varies is computed once, and broadcast.
     let varies = |label: &u32| factors.iter().any(|factor| factor.stride(*label) != 0);
     let (wanted, constant): (Labels, Labels) = output.iter().copied().partition(varies);
-    if let [a, b] = &factors[..]
-        && constant.iter().any(|&label| lengths.of(label) > 1)
-    {
-        note(|| {
-            format!("{}, whose repeated rows or columns are computed once:", describe::pair(a, b, output, &lengths))
-        });
-    }
-    for factor in factors.iter_mut().filter(|_| !constant.is_empty()) {
-        *factor = factor.without(|label, _| constant.contains(&label))?;
-    }
-    let result = match dtype {
-        DType::I32 if !wrapping && factors.len() > 2 => {
-            for factor in &mut factors {
-                factor.array = convert(&factor.array, DType::I64, CastMode::Wrapping)?;
-            }
-            let wide = order::contract_all(factors, &wanted, &lengths, wrapping)?;
-            Factor { array: convert(&wide.array, dtype, CastMode::Checked)?, ..wide }
+    let repeats = factors.len() == 2 && constant.iter().any(|&label| lengths.of(label) > 1);
+    let compute = |factors: &[Factor]| {
+        let reduced = factors.iter().map(|factor| factor.without(|label, _| constant.contains(&label)));
+        let factors = if constant.is_empty() { factors.into() } else { reduced.collect::<Result<_>>()? };
+        if dtype.is_signed() && !wrapping && operands.len() > 2 {
+            integer::several(factors, &wanted, &lengths)
+        } else {
+            order::contract_all(factors, &wanted, &lengths, wrapping)
         }
-        _ => order::contract_all(factors, &wanted, &lengths, wrapping)?,
+    };
+    let result = if repeats {
+        let whole = || describe::pair(&factors[0], &factors[1], output, &lengths);
+        note_whole(|| whole() + ", whose repeated rows or columns are computed once", || compute(&factors))?
+    } else {
+        compute(&factors)?
     };
     if result.labels[..] == *output { Ok(result.array) } else { result.spread(output, &lengths) }
 }
@@ -174,12 +171,14 @@ fn pair(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths, wrapping: boo
     if !a.labels.iter().chain(&b.labels).any(is_summed) {
         return fused(&[a, b], wanted, lengths, wrapping);
     }
-    note(|| describe::pair(a, b, wanted, lengths));
-    match dtype {
-        DType::Bool => fused(&[a, b], wanted, lengths, wrapping),
-        _ if dtype.is_integer() => integer::pair(a, b, wanted, lengths, wrapping),
-        _ => inexact_pair(a, b, wanted, lengths),
-    }
+    note_whole(
+        || describe::pair(a, b, wanted, lengths),
+        || match dtype {
+            DType::Bool => fused(&[a, b], wanted, lengths, wrapping),
+            _ if dtype.is_integer() => integer::pair(a, b, wanted, lengths, wrapping),
+            _ => inexact_pair(a, b, wanted, lengths),
+        },
+    )
 }
 
 fn inexact_pair(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths) -> Result<Factor> {

@@ -8,7 +8,7 @@ use super::{Factor, Labels, Lengths, fused, pair};
 /// Up to this many factors every order is weighed; with more, the cheapest pair goes first.
 const EXHAUSTIVE: usize = 9;
 
-type Factors = SmallVec<[Factor; 2]>;
+pub(super) type Factors = SmallVec<[Factor; 2]>;
 
 pub(super) fn contract_all(mut factors: Factors, wanted: &[u32], lengths: &Lengths, wrapping: bool) -> Result<Factor> {
     while factors.len() > 2 {

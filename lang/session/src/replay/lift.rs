@@ -55,6 +55,7 @@ impl Lifted {
         result: &Expr,
         source: SourceId,
         names: &[Ident],
+        gradient: bool,
     ) -> Result<Lifted> {
         let mut frames = context.frames.borrow_mut();
         let (Some(frame), Some(source)) = (frames.last_mut(), context.sources.borrow().get(source.0)) else {
@@ -72,6 +73,19 @@ impl Lifted {
             .filter_map(|(_, version)| version)
             .collect();
         let params = parameters(names, &source, lookup)?;
+        // History hears of a statement's writes only when it ends.
+        let is_outdated =
+            |version: &&Rc<Version>| scope.globals.get(&version.name).is_none() && scope.globals.defines(&version.name);
+        let is_root = |version: &&Rc<Version>| !names.iter().any(|name| name.name == version.name);
+        if let Some(version) = roots
+            .iter()
+            .filter(is_root)
+            .chain(params.iter().filter(|_| gradient))
+            .find(is_outdated)
+            .filter(|_| replay.is_none())
+        {
+            bail!("`{}` was assigned by the statement that is running, which is not in history yet", version.name; "ask in a statement of its own, afterwards");
+        }
         let finder = Finder { context, scope: &scope, outer: replay.map(|replay| replay.values.clone()) };
         frame.lifted.extend(roots.iter().chain(&params).map(|version| version.name.clone()));
         drop(frames);
@@ -161,6 +175,11 @@ impl Lifted {
                         error!("`{subject}` does not depend on this `{name}` in history, where one statement set both"; "set `{name}` in a statement of its own, or ask inside that statement"),
                     ));
                 }
+                (false, false) if let Some(other) = params.iter().find(|other| derives_from(other, param)) => {
+                    return Err(blame(
+                        error!("`{subject}` does not depend on `{name}` once `{}`, which was made from it, is given", other.name; "name only one of the two"),
+                    ));
+                }
                 (false, false) => return Err(self.unrelated(ident)),
             }
         }
@@ -225,6 +244,11 @@ impl Lifted {
         }
         Ok(if gradients.len() == 1 { gradients.remove(0) } else { gradients.into() })
     }
+}
+
+fn derives_from(version: &Rc<Version>, earlier: &Rc<Version>) -> bool {
+    let steps = ancestors(std::slice::from_ref(version), |step| step.real_reads());
+    steps.iter().flat_map(|step| step.real_reads()).any(|read| read.key() == earlier.key())
 }
 
 /// The versions that the names hold.

@@ -46,6 +46,8 @@ pub struct Builder {
     pub captured: Vec<Reg>,
     pub exits: Vec<Exits>,
     pub tapes: Vec<TapeSite>,
+    /// History knows nothing of a running loop, so it cannot answer a `grad(y, a)` in its condition.
+    pub in_loop_condition: bool,
     /// The variables that certainly hold a value here, in the order in which they came to.
     known: Vec<Reg>,
     is_known: Vec<bool>,
@@ -66,6 +68,7 @@ impl Builder {
             captured: Vec::new(),
             exits: Vec::new(),
             tapes: Vec::new(),
+            in_loop_condition: false,
             known: Vec::new(),
             is_known: Vec::new(),
             is_temporary: Vec::new(),

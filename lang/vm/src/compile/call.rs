@@ -59,7 +59,7 @@ impl Compiler<'_> {
         Ok(self.code.deliver(value, wanted, head.span))
     }
 
-    fn call(
+    pub fn call(
         &mut self,
         callee: Reg,
         mut operands: Vec<Reg>,
@@ -104,10 +104,9 @@ impl Compiler<'_> {
 
     /// Adds the subscripts' registers to `operands`.
     pub fn subscripts(&mut self, subscripts: &[Subscript], operands: &mut Vec<Reg>) -> Result<Vec<Sub>> {
-        let in_body = usize::from(self.is_in_index_body());
-        self.in_index_subscript += in_body;
+        self.in_subscript += 1;
         let subscripts = subscripts.iter().map(|subscript| self.subscript(subscript, operands)).collect();
-        self.in_index_subscript -= in_body;
+        self.in_subscript -= 1;
         subscripts
     }
 

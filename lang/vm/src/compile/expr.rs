@@ -15,7 +15,9 @@ const LONGEST_LISTED_LITERAL: usize = 64;
 /// The value of a number, text or `none` as it is written, sign included.
 pub fn literal(expr: &Expr) -> Option<Value> {
     Some(match &expr.kind {
-        ExprKind::Int(value) => i64::try_from(*value).map_or(Value::U64(*value), Value::weak_int),
+        ExprKind::Int(value) => {
+            Value::from_scalar(i64::try_from(*value).map_or(Scalar::U64(*value), Scalar::I64), true)
+        }
         ExprKind::Float(value) => Value::weak_float(*value),
         ExprKind::Imaginary(value) => Value::from_scalar(Scalar::C128(C128::new(0.0, *value)), true),
         ExprKind::Bool(value) => Value::Bool(*value),
@@ -80,8 +82,7 @@ impl Compiler<'_> {
     /// A wanted register is written last, so the expression may read it.
     pub fn expr_to(&mut self, expr: &Expr, wanted: Option<Reg>) -> Result<Reg> {
         let span = expr.span;
-        if let Some((name, None)) = self.hoisted.get(&std::ptr::from_ref(expr)).cloned() {
-            let reg = self.read(&name, span);
+        if let Some(reg) = self.reuse_hoisted(expr)? {
             return Ok(self.code.deliver(reg, wanted, span));
         }
         if let Some(value) = literal(expr) {
@@ -130,13 +131,7 @@ impl Compiler<'_> {
                 self.code.emit(Instr::new(Op::Range, a, b, c, 0), span);
                 a
             }
-            ExprKind::Postfix(head, suffixes) => match self.hoisted.get(&std::ptr::from_ref(expr)).cloned() {
-                Some((name, Some(done))) => {
-                    let start = self.read(&name, span);
-                    self.suffixes(start, head, suffixes, done, wanted)?
-                }
-                _ => self.postfix(head, suffixes, wanted)?,
-            },
+            ExprKind::Postfix(head, suffixes) => self.postfix(head, suffixes, wanted)?,
             ExprKind::If(_) | ExprKind::Block(_) => {
                 let result = self.code.result(&[], wanted);
                 self.expr_for(expr, Use::Into(result))?;

@@ -3,20 +3,18 @@
 //! The outermost of these computes the arrays that its body subscripts, and infers the ranges of all the indices in
 //! it at once. Each body becomes a function of its own indices.
 
-use sumac_array::{Result, error};
+use sumac_array::{Error, Result, error};
 use sumac_runtime::{Listing, Name, ParamKind, Signature};
 use sumac_syntax::ast::*;
 
 use super::Compiler;
 use super::builder::{Role, Scoped};
-use super::expr::{binary_instr, literal};
-use super::scan::{self, Scan, Slot, Term};
+use super::expr::binary_instr;
+use super::scan::Scan;
 use super::stmt::Use;
 use super::walk::Node;
 use crate::affine::Affine;
-use crate::bytecode::{
-    Access, Bounding, Detail, Instr, Leaf, Nest, NestIndex, Op, Over, ProtoKind, Reg, Selector, Sub, flag,
-};
+use crate::bytecode::{Detail, Instr, Nest, NestIndex, Op, Over, ProtoKind, Reg, Selector, Sub, flag};
 use crate::hints;
 
 /// Ordering a contraction takes time that grows steeply with its factors, so a longer product is just multiplied.
@@ -29,6 +27,8 @@ struct Loops<'e> {
     reducer: Option<Reducer>,
     body: &'e Expr,
     span: Span,
+    /// See [`Over::inner`].
+    inner: bool,
 }
 
 impl Compiler<'_> {
@@ -63,7 +63,8 @@ impl Compiler<'_> {
 
     pub fn define(&mut self, name: &Ident, indices: &[Binder], body: &Expr) -> Result<()> {
         let binders: Vec<&Binder> = indices.iter().collect();
-        let (value, _) = self.nest(Loops { binders: &binders, reducer: None, body, span: name.span }, None)?;
+        let (value, _) =
+            self.nest(Loops { binders: &binders, reducer: None, body, span: name.span, inner: false }, None)?;
         let is_index = binders.iter().any(|binder| binder.name.name == name.name);
         if !is_index && Node::Expr(body).mentions(&|read| *read == name.name) {
             let old = self.fetch(&name.name, name.span, flag::SOFT);
@@ -77,7 +78,7 @@ impl Compiler<'_> {
 
     pub fn reduction(&mut self, reduce: &Reduce, wanted: Option<Reg>, span: Span) -> Result<Reg> {
         let binders: Vec<&Binder> = reduce.indices.iter().collect();
-        let loops = Loops { binders: &binders, reducer: Some(reduce.reducer), body: &reduce.body, span };
+        let loops = Loops { binders: &binders, reducer: Some(reduce.reducer), body: &reduce.body, span, inner: false };
         match self.joined.remove(&std::ptr::from_ref(reduce)) {
             Some((ranges, first)) => self.over(loops, binders.len(), &ranges, first, wanted),
             None => Ok(self.nest(loops, wanted)?.0),
@@ -95,7 +96,7 @@ impl Compiler<'_> {
             .iter()
             .filter_map(|part| if let PartSubscript::Bound(binder) = part { Some(binder) } else { None })
             .collect();
-        let loops = Loops { binders: &binders, reducer: None, body, span: place.span };
+        let loops = Loops { binders: &binders, reducer: None, body, span: place.span, inner: false };
         let (value, ranges) = self.nest(loops, None)?;
         let varies = |node: Node| node.mentions(&|name| binders.iter().any(|binder| binder.name.name == *name));
         let plain = |part| if let &PartSubscript::Plain(Subscript::Expr(ref expr)) = part { Some(expr) } else { None };
@@ -147,16 +148,18 @@ impl Compiler<'_> {
 
     /// Infers ranges, and runs the loops. Gives the registers of the result and of the ranges.
     fn nest(&mut self, loops: Loops, wanted: Option<Reg>) -> Result<(Reg, Reg)> {
-        let scan = Scan::new(self.library, loops.binders, loops.body);
+        let scan = Scan::new(loops.binders, loops.body);
         let early = scan.indices.iter().take(loops.binders.len()).take_while(|index| index.early).count();
-        if let Some(late) = loops.binders.get(early) {
-            if early == 0 {
-                return Err(self.fail(hints::unbounded_index(&late.name.name), late.name.span));
-            }
-            if loops.reducer == Some(Reducer::Mean) && loops.binders[early..].iter().any(|late| late.range.is_some()) {
-                let error = error!("the range of one index of a `mean` cannot depend on another"; "divide a `sum` by the count");
-                return Err(self.fail(error, late.name.span));
-            }
+        for index in &scan.indices[..loops.binders.len()] {
+            self.check_hiding(&index.binder.name)?;
+        }
+        if let (0, [first, ..]) = (early, loops.binders) {
+            let hidden =
+                scan.indices[1..].iter().map(|index| &index.binder.name).find(|name| name.name == first.name.name);
+            return Err(match hidden {
+                Some(name) => self.hides(name, "index"),
+                None => self.fail(hints::unbounded_index(&first.name.name), first.name.span),
+            });
         }
         let depth = self.code.scoped.len();
         let mut operands = Vec::new();
@@ -183,57 +186,16 @@ impl Compiler<'_> {
         Ok((result, ranges))
     }
 
-    /// Computes an array that the body subscripts, and the fixed parts of its subscripts, once for all indices.
-    fn hoist(&mut self, access: &scan::Access, positions: &[usize], operands: &mut Vec<Reg>) -> Result<Access> {
-        let ExprKind::Postfix(head, suffixes) = &access.chain.kind else { unreachable!("an access is a chain") };
-        let name = if let (0, ExprKind::Name(name)) = (access.prefix, &head.kind) { Some(name.clone()) } else { None };
-        let array = operands.len();
-        operands.push(match self.hoisted.get(&std::ptr::from_ref(access.chain)).cloned() {
-            _ if name.is_some() => self.expr(head)?,
-            Some((hidden, Some(done))) if done <= access.prefix => {
-                let start = self.read(&hidden, head.span);
-                self.suffixes(start, head, &suffixes[..access.prefix], done, None)?
-            }
-            _ => {
-                let reg = self.code.fresh();
-                self.postfix(head, &suffixes[..access.prefix], Some(reg))?;
-                let hidden = self.hide(reg);
-                self.hoisted.insert(access.chain, (hidden, Some(access.prefix)));
-                reg
-            }
-        });
-        let mut subscripts = Vec::new();
-        self.in_index_subscript += 1;
-        for slot in &access.subscripts {
-            subscripts.push(match slot {
-                Slot::Other => Bounding::Other,
-                Slot::NewAxis => Bounding::NewAxis,
-                Slot::Ellipsis => Bounding::Ellipsis,
-                Slot::Affine(form, terms, span) => {
-                    let leaves = terms.iter().map(|term| match *term {
-                        Term::Index(index) => Ok(Leaf::Index(positions[index])),
-                        Term::Fixed(expr) => {
-                            operands.push(self.hoist_term(expr)?);
-                            Ok(Leaf::Operand(operands.len() - 1))
-                        }
-                    });
-                    Bounding::Affine(form.clone(), leaves.collect::<Result<_>>()?, *span)
-                }
-            });
+    fn check_hiding(&self, index: &Ident) -> Result<()> {
+        match self.role(&index.name) {
+            Some(Role::LoopVariable) => Err(self.hides(index, "loop's variable")),
+            Some(Role::Index(_)) => Err(self.hides(index, "index")),
+            _ => Ok(()),
         }
-        self.in_index_subscript -= 1;
-        Ok(Access { array, name, subscripts })
     }
 
-    fn hoist_term(&mut self, expr: &Expr) -> Result<Reg> {
-        if matches!(expr.kind, ExprKind::Name(_)) || literal(expr).is_some() {
-            return self.expr(expr);
-        }
-        let reg = self.code.fresh();
-        self.expr_to(expr, Some(reg))?;
-        let hidden = self.hide(reg);
-        self.hoisted.insert(expr, (hidden, None));
-        Ok(reg)
+    fn hides(&self, index: &Ident, what: &str) -> Error {
+        self.fail(error!("the index `{}` hides an enclosing {what}", index.name; "give it another name"), index.span)
     }
 
     /// Runs the first `count` indices, whose ranges lie from `first` on in `ranges`. The others form a nest inside.
@@ -241,11 +203,7 @@ impl Compiler<'_> {
         let (own, inner) = loops.binders.split_at(count);
         let mut params = Vec::new();
         for Binder { name, .. } in own {
-            if let Some(role @ (Role::LoopVariable | Role::Index(_))) = self.role(&name.name) {
-                let what = if matches!(role, Role::LoopVariable) { "loop's variable" } else { "index" };
-                let error = error!("the index `{}` hides an enclosing {what}", name.name; "give it another name");
-                return Err(self.fail(error, name.span));
-            }
+            self.check_hiding(name)?;
             let name = name.name.clone();
             params.push(sumac_runtime::Param {
                 name,
@@ -260,11 +218,14 @@ impl Compiler<'_> {
             let reg = self.code.fresh();
             self.code.scoped.push(Scoped { name: binder.name.name.clone(), reg, role });
         }
-        let inside = std::mem::take(&mut self.in_index_subscript);
+        let inside = std::mem::take(&mut self.in_subscript);
+        // The other reducers have a value for no terms, and give the same when they are nested.
+        let ragged = matches!(loops.reducer, Some(Reducer::Max | Reducer::Min | Reducer::Mean))
+            && (inner.iter().any(|binder| binder.range.is_some()) || (loops.inner && !inner.is_empty()));
         let mut factors = Vec::new();
         if inner.is_empty() {
             self.declare(Node::Expr(loops.body));
-            if loops.reducer == Some(Reducer::Sum) {
+            if matches!(loops.reducer, Some(Reducer::Sum | Reducer::Mean)) && !loops.inner {
                 collect_factors(loops.body, &mut factors);
             }
             if factors.len() > MOST_FACTORS {
@@ -272,7 +233,7 @@ impl Compiler<'_> {
             }
         }
         if !inner.is_empty() {
-            let (value, _) = self.nest(Loops { binders: inner, ..loops }, None)?;
+            let (value, _) = self.nest(Loops { binders: inner, inner: ragged, ..loops }, None)?;
             self.return_from(value, loops.span);
         } else if factors.len() > 1 {
             let operands = self.exprs(factors.iter().copied())?;
@@ -281,11 +242,16 @@ impl Compiler<'_> {
         } else {
             self.expr_for(loops.body, Use::Returned)?;
         }
-        self.in_index_subscript = inside;
+        self.in_subscript = inside;
         let body = self.leave(Vec::new(), None, loops.span);
         let ranges = self.read(ranges, loops.span);
-        let over =
-            Over { indices: (first..first + count).collect(), reducer: loops.reducer, factors: factors.len() > 1 };
+        let over = Over {
+            indices: (first..first + count).collect(),
+            reducer: loops.reducer,
+            factors: factors.len() > 1,
+            ragged,
+            inner: loops.inner,
+        };
         let (group, result) = (self.code.group(&[], Detail::Over(over)), self.code.result(&[body], wanted));
         self.code.emit(Instr::new(Op::Over, result, ranges, body, group), loops.span);
         Ok(result)

@@ -3,9 +3,11 @@
 //! Every name gets a register. One that may be read before it is assigned is filled by a `Fetch` from the top level,
 //! or on entry from the closure's captures. That one rule gives outer values, captures and late lookup.
 
+mod assign;
 mod builder;
 mod call;
 mod expr;
+mod hoist;
 mod indices;
 mod scan;
 mod stmt;
@@ -16,7 +18,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use sumac_array::{Error, Result, error};
-use sumac_runtime::{Library, Listing, Name, Param, ParamKind, Signature, Value};
+use sumac_runtime::{Listing, Name, Param, ParamKind, Signature, Value};
 use sumac_syntax::ast::{Expr, Function, Reduce, Span, Stmt};
 
 use self::builder::{Builder, Role, Scoped};
@@ -27,20 +29,19 @@ use crate::report::{self, SourceId};
 use crate::{Globals, flow};
 
 pub struct Compiler<'a> {
-    library: &'a Library,
     globals: &'a Globals,
     source: Option<SourceId>,
     /// The function being compiled, and those around it, outermost first.
     code: Builder,
     outer: Vec<Builder>,
-    /// Parts of index bodies that were computed before the loops: the hidden name that holds each, and for a chain
-    /// of suffixes that was computed only in part, how many of them.
-    hoisted: FxHashMap<*const Expr, (Name, Option<usize>)>,
+    hoisted: FxHashMap<*const Expr, hoist::Hoisted>,
     /// Reducers whose ranges an enclosing nest infers: the name of its ranges, and their first position there.
     joined: FxHashMap<*const Reduce, (Name, usize)>,
     hidden_names: usize,
-    /// How many subscripts of index notation enclose the code being compiled.
-    in_index_subscript: usize,
+    /// Whether the fixed parts of an index body's subscripts are being compiled, ahead of that body.
+    infers: bool,
+    /// How many subscripts enclose the code being compiled.
+    in_subscript: usize,
     warnings: Vec<Error>,
 }
 
@@ -50,9 +51,8 @@ pub struct Compiled {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(library: &'a Library, globals: &'a Globals, source: Option<SourceId>) -> Compiler<'a> {
+    pub fn new(globals: &'a Globals, source: Option<SourceId>) -> Compiler<'a> {
         Compiler {
-            library,
             globals,
             source,
             code: builder(Signature::new("".into(), Vec::new()), ProtoKind::Statement, globals, source),
@@ -60,7 +60,8 @@ impl<'a> Compiler<'a> {
             hoisted: FxHashMap::default(),
             joined: FxHashMap::default(),
             hidden_names: 0,
-            in_index_subscript: 0,
+            infers: false,
+            in_subscript: 0,
             warnings: Vec::new(),
         }
     }
@@ -123,8 +124,12 @@ impl<'a> Compiler<'a> {
         let Some(slot) = self.code.proto.slots[reg as usize].filter(|_| !self.code.is_known(reg)) else { return reg };
         capture(&mut self.code, &mut self.outer, name);
         let pc = self.code.emit(Instr::new(Op::Fetch, reg, 0, 0, slot).flagged(flags), span);
-        if self.in_index_subscript > 0 {
-            let hint = format!("nothing is summed implicitly; to sum over `{name}`, write `sum[{name}](…)`");
+        if self.in_subscript > 0 {
+            let hint = if self.is_in_index_body() || self.infers {
+                format!("nothing is summed implicitly; to sum over `{name}`, write `sum[{name}](…)`")
+            } else {
+                format!("if it is an index, bind it: `y[{name}] := …`, `y[{name} in a..b] = …` or `sum[{name}](…)`")
+            };
             self.code.proto.hints.push((pc, hint));
         }
         if flags & flag::SOFT == 0 {
@@ -168,9 +173,9 @@ impl<'a> Compiler<'a> {
         for stmt in &function.body.stmts {
             self.declare(Node::Stmt(stmt));
         }
-        let inside = std::mem::take(&mut self.in_index_subscript);
-        self.body(&function.body, Use::Returned)?;
-        self.in_index_subscript = inside;
+        let inside = std::mem::take(&mut self.in_subscript);
+        self.body(&function.body, None, Use::Returned)?;
+        self.in_subscript = inside;
         Ok(self.leave(defaults, wanted, function.span))
     }
 

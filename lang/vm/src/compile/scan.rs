@@ -1,7 +1,7 @@
 //! Finds what can bound the indices of an index expression: its subscripts, and the reducers nested in it.
 
 use rustc_hash::FxHashSet;
-use sumac_runtime::{Effect, Library, Name};
+use sumac_runtime::Name;
 use sumac_syntax::ast::*;
 
 use super::walk::{Node, binder_children, block_children, suffix_children};
@@ -25,6 +25,8 @@ pub enum Slot<'a> {
     Other,
     NewAxis,
     Ellipsis,
+    /// A name that is the same for all indices. It may be a mask or `None`, which do not take one axis.
+    Named(&'a Expr),
     Affine(Affine, Vec<Term<'a>>, Span),
 }
 
@@ -35,7 +37,6 @@ pub enum Term<'a> {
 }
 
 pub struct Scan<'a> {
-    library: &'a Library,
     /// The names that the body binds for itself.
     bound: FxHashSet<Name>,
     /// The indices in scope, as positions in `indices`.
@@ -48,11 +49,11 @@ pub struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     /// The first positions go to `binders`, of which the early ones come first.
-    pub fn new(library: &'a Library, binders: &[&'a Binder], body: &'a Expr) -> Scan<'a> {
+    pub fn new(binders: &[&'a Binder], body: &'a Expr) -> Scan<'a> {
         let mut bound = FxHashSet::default();
         Node::Expr(body).collect_bound(&mut bound);
         let mut scan =
-            Scan { library, bound, scope: Vec::new(), indices: Vec::new(), accesses: Vec::new(), reducers: Vec::new() };
+            Scan { bound, scope: Vec::new(), indices: Vec::new(), accesses: Vec::new(), reducers: Vec::new() };
         scan.bind(binders.iter().copied(), body, false);
         let late = scan.indices.iter().take(binders.len()).position(|index| !index.early).unwrap_or(binders.len());
         scan.indices[late..binders.len()].iter_mut().for_each(|index| index.early = false);
@@ -94,10 +95,6 @@ impl<'a> Scan<'a> {
     /// Whether its value may differ from one element to the next.
     fn varies(&self, node: Node) -> bool {
         node.mentions(&|name| self.bound.contains(name) || self.index(name).is_some())
-            || node.any(&|node| match node {
-                Node::Expr(Expr { kind: ExprKind::Postfix(head, suffixes), .. }) => self.draws(head, suffixes),
-                _ => false,
-            })
     }
 
     fn visit(&mut self, node: Node<'a>, guarded: bool) {
@@ -138,7 +135,7 @@ impl<'a> Scan<'a> {
             varies
         };
         let prefix = suffixes.iter().position(suffix_varies).unwrap_or(suffixes.len());
-        let is_fixed = !self.varies(Node::Expr(head)) && !self.draws(head, suffixes);
+        let is_fixed = !self.varies(Node::Expr(head));
         // Under a guard the array might be one that must not be computed.
         let is_plain = matches!(head.kind, ExprKind::Name(_))
             && suffixes[..prefix].iter().all(|suffix| match &suffix.kind {
@@ -173,14 +170,14 @@ impl<'a> Scan<'a> {
         }
     }
 
-    fn draws(&self, head: &Expr, suffixes: &[Suffix]) -> bool {
-        let (ExprKind::Name(name), SuffixKind::Call(_)) = (&head.kind, &suffixes[0].kind) else { return false };
-        self.library.def(name).is_some_and(|def| def.effect == Effect::Random)
-    }
-
     fn slot(&self, subscript: &'a Subscript, guarded: bool) -> Slot<'a> {
         let expr = match subscript {
             Subscript::Expr(Expr { kind: ExprKind::None, .. }) => return Slot::NewAxis,
+            Subscript::Expr(expr @ Expr { kind: ExprKind::Name(_), .. })
+                if !guarded && !self.varies(Node::Expr(expr)) =>
+            {
+                return Slot::Named(expr);
+            }
             Subscript::Expr(expr) => expr,
             Subscript::Ellipsis(_) => return Slot::Ellipsis,
             Subscript::Slice { .. } => return Slot::Other,

@@ -1,4 +1,4 @@
-//! Statements: blocks, branches, loops and assignments.
+//! Statements: blocks, branches and loops.
 
 use sumac_array::{Result, error};
 use sumac_runtime::Value;
@@ -6,9 +6,8 @@ use sumac_syntax::ast::*;
 
 use super::Compiler;
 use super::builder::{Exits, Role, Scoped};
-use super::expr::{binary_instr, column_flag};
 use super::walk::target_names;
-use crate::bytecode::{Detail, Instr, LoopExtent, Op, Reg, Selector, Sub, flag};
+use crate::bytecode::{Instr, LoopExtent, Op, Reg, flag};
 
 /// What becomes of a value.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +54,7 @@ impl Compiler<'_> {
             StmtKind::Update { place, op, op_span, value } => self.update(place, *op, *op_span, value)?,
             StmtKind::Function(function) => {
                 let name = function.name.as_ref().expect("a function statement has a name");
+                self.check_element_habit(name, function);
                 let closure = self.function(function, None)?;
                 self.assign_name(name, closure);
                 self.code.release(closure);
@@ -62,9 +62,9 @@ impl Compiler<'_> {
             StmtKind::Define { name, indices, body } => self.define(name, indices, body)?,
             StmtKind::UpdatePart { place, subscripts, op, body } => self.update_part(place, subscripts, *op, body)?,
             StmtKind::For { target, iterable, body } => {
-                self.for_loop(target, iterable, &mut |this| this.body(body, Use::Dropped))?;
+                self.for_loop(target, iterable, &mut |this| this.body(body, Some(stmt), Use::Dropped))?;
             }
-            StmtKind::While { condition, body } => self.while_loop(condition, body)?,
+            StmtKind::While { condition, body } => self.while_loop(stmt, condition, body)?,
             StmtKind::Break | StmtKind::Continue => {
                 self.leave_tape(span);
                 let jump = self.code.jump(span);
@@ -77,6 +77,18 @@ impl Compiler<'_> {
         }
         self.no_value(usage, span);
         Ok(())
+    }
+
+    /// `x(i) = v` in a loop over `i` is MATLAB's way to set an element.
+    fn check_element_habit(&mut self, name: &Ident, function: &Function) {
+        let is_loop_variable = |param: &Param| matches!(self.role(&param.name.name), Some(Role::LoopVariable));
+        if name.span.start == function.span.start
+            && !function.params.is_empty()
+            && function.params.iter().all(is_loop_variable)
+        {
+            let warning = error!("this defines `{}` as a function", name.name; "to set an element, write brackets: `{}[i] = …`, counting from 0", name.name);
+            self.warnings.push(self.fail(warning, name.span));
+        }
     }
 
     pub fn expr_for(&mut self, expr: &Expr, usage: Use) -> Result<()> {
@@ -192,12 +204,14 @@ impl Compiler<'_> {
         Ok((result, span))
     }
 
-    fn while_loop(&mut self, condition: &Expr, body: &Block) -> Result<()> {
+    fn while_loop(&mut self, stmt: &Stmt, condition: &Expr, body: &Block) -> Result<()> {
         let head = self.code.here();
+        let outer = std::mem::replace(&mut self.code.in_loop_condition, true);
         let leaves = self.jump_if(condition, false)?;
+        self.code.in_loop_condition = outer;
         let (start, mark) = (self.code.here(), self.code.mark());
         self.code.exits.push(Exits::default());
-        self.body(body, Use::Dropped)?;
+        self.body(body, Some(stmt), Use::Dropped)?;
         let exits = self.code.exits.pop().unwrap_or_default();
         self.code.land(exits.continues);
         self.code.emit(Instr::new(Op::Loop, 0, 0, 0, head as u32), condition.span);
@@ -269,127 +283,5 @@ impl Compiler<'_> {
         let ExprKind::Postfix(head, suffixes) = &over.kind else { return None };
         let [suffix] = &suffixes[..] else { return None };
         self.library_call(head, suffix).filter(|(name, _)| *name == "range").map(|(_, args)| args)
-    }
-
-    fn assignment(&mut self, targets: &[Target], value: &Expr) -> Result<()> {
-        match (targets, &value.kind) {
-            ([Target::Place(Place { name, path, .. })], _) if path.is_empty() => {
-                let variable = self.variable(&name.name);
-                let reg = self.expr_to(value, (!self.is_global(variable)).then_some(variable))?;
-                if self.is_global(variable)
-                    && let (ExprKind::Postfix(..), Some(instr)) = (&value.kind, self.code.proto.code.last_mut())
-                    && instr.op == Op::Call
-                    && self.code.proto.groups[instr.d as usize]
-                        .operands
-                        .first()
-                        .is_some_and(|first| first.reg == variable)
-                {
-                    instr.flags |= flag::GLOBAL;
-                }
-                self.assign_name(name, reg);
-                self.code.release(reg);
-            }
-            ([Target::Tuple(targets, _)], ExprKind::Tuple(items))
-                if targets.len() == items.len() && !items.iter().any(|item| item.spread) =>
-            {
-                let mut regs = Vec::new();
-                for item in items {
-                    let reg = self.expr(&item.value)?;
-                    regs.push(self.code.detach(reg, item.value.span));
-                }
-                for (target, reg) in targets.iter().zip(regs) {
-                    self.assign(target, reg)?;
-                    self.code.release(reg);
-                }
-            }
-            _ => {
-                let mut reg = self.expr(value)?;
-                if targets.len() > 1 {
-                    reg = self.code.detach(reg, value.span);
-                }
-                targets.iter().try_for_each(|target| self.assign(target, reg))?;
-                self.code.release(reg);
-            }
-        }
-        Ok(())
-    }
-
-    /// Leaves `value` for the caller to release.
-    fn assign(&mut self, target: &Target, value: Reg) -> Result<()> {
-        match target {
-            Target::Place(place) if place.path.is_empty() => self.assign_name(&place.name, value),
-            Target::Place(place) => self.write_into(place, value, 0)?,
-            Target::Tuple(targets, span) => {
-                let items = self.code.temporary();
-                self.code.emit(Instr::new(Op::Unpack, items, value, 0, targets.len() as u32), *span);
-                for (at, target) in (0..).zip(targets) {
-                    let item = self.code.temporary();
-                    self.code.emit(Instr::new(Op::Item, item, items, 0, at), *span);
-                    self.assign(target, item)?;
-                    self.code.release(item);
-                }
-                self.code.release(items);
-            }
-        }
-        Ok(())
-    }
-
-    pub fn assign_name(&mut self, name: &Ident, value: Reg) {
-        let variable = self.variable(&name.name);
-        if self.is_global(variable) {
-            self.code.emit(Instr::new(Op::Store, variable, value, 0, 0), name.span);
-        } else if variable != value {
-            self.code.emit(Instr::new(Op::Move, variable, value, 0, 0), name.span);
-        }
-        self.code.know(variable);
-        self.watch_again(name);
-    }
-
-    fn update(&mut self, place: &Place, op: BinaryOp, op_span: Span, value: &Expr) -> Result<()> {
-        let right = column_flag(value, flag::RIGHT_COLUMN);
-        let extends = op == BinaryOp::Add && matches!(value.kind, ExprKind::List(_) | ExprKind::Tuple(_));
-        let pattern = binary_instr(op, value).flagged(right | if extends { flag::EXTENDS } else { 0 });
-        if !place.path.is_empty() {
-            let reg = self.expr(value)?;
-            self.write_into(place, reg, pattern.flags | flag::UPDATE)?;
-            self.code.release(reg);
-            return Ok(());
-        }
-        let (b, c) = (self.read(&place.name.name, place.span), self.expr(value)?);
-        let variable = self.variable(&place.name.name);
-        let a = self.code.result(&[b, c], (!self.is_global(variable)).then_some(variable));
-        self.code.emit(Instr { a, b, c, ..pattern }, op_span);
-        self.assign_name(&place.name, a);
-        self.code.release(a);
-        Ok(())
-    }
-
-    fn write_into(&mut self, place: &Place, value: Reg, flags: u16) -> Result<()> {
-        let mut operands = Vec::new();
-        let path = self.path(place, &mut operands)?;
-        self.write_along(place, path, &operands, value, flags);
-        Ok(())
-    }
-
-    pub fn path(&mut self, place: &Place, operands: &mut Vec<Reg>) -> Result<Vec<Selector>> {
-        let selectors = place.path.iter().map(|step| match step {
-            Step::Field(field) => Ok(Selector::Field(field.name.clone())),
-            Step::Index(subscripts, _) => self.subscripts(subscripts, operands).map(Selector::Subscripts),
-        });
-        selectors.collect()
-    }
-
-    pub fn write_along(&mut self, place: &Place, path: Vec<Selector>, operands: &[Reg], value: Reg, flags: u16) {
-        let variable = self.fetch(&place.name.name, place.name.span, 0);
-        let subscripts = if let [Selector::Subscripts(subscripts)] = &path[..] { &subscripts[..] } else { &[] };
-        let instr = match subscripts {
-            [Sub::Value] => Instr::new(Op::Set1, variable, value, operands[0], 0),
-            [Sub::Value, Sub::Value] => Instr::new(Op::Set2, variable, value, operands[0], operands[1]),
-            _ => Instr::new(Op::Set, variable, value, 0, self.code.group(operands, Detail::Path(path))),
-        };
-        let global = if self.is_global(variable) { flag::GLOBAL } else { 0 };
-        self.code.emit(instr.flagged(flags | global), place.span);
-        operands.iter().for_each(|&reg| self.code.release(reg));
-        self.watch_again(&place.name);
     }
 }

@@ -32,13 +32,26 @@ fn split(args: &[Arg]) -> Option<(&Expr, Vec<Ident>)> {
     Some((&result.value, rest.iter().map(name).collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())?))
 }
 
+/// Whether `grad(y, a)` asks only about names that a loop leaves alone, and so belongs to the body around that loop.
+fn is_fixed_in(the_loop: Node, (result, names): &(&Expr, Vec<Ident>)) -> bool {
+    let ExprKind::Name(result) = &result.kind else { return false };
+    let mut bound = FxHashSet::default();
+    the_loop.collect_bound(&mut bound);
+    !bound.contains(result) && !names.iter().any(|name| bound.contains(&name.name))
+}
+
 impl Compiler<'_> {
     /// The `grad(y, a)`s that run directly in this statement's body, in source order.
     fn gradients<'e>(&self, stmt: &'e Stmt) -> Vec<(&'e Expr, Vec<Ident>)> {
         let (mut found, mut inner) = (Vec::new(), FxHashSet::default());
         Node::Stmt(stmt).walk(&mut |node| {
             match node {
-                Node::Stmt(Stmt { kind: StmtKind::For { .. } | StmtKind::While { .. }, .. }) => return false,
+                Node::Stmt(Stmt { kind: StmtKind::For { body, .. } | StmtKind::While { body, .. }, .. }) => {
+                    let sites = body.stmts.iter().flat_map(|stmt| self.gradients(stmt));
+                    let outer: Vec<_> = sites.filter(|site| is_fixed_in(node, site)).collect();
+                    found.extend(outer);
+                    return false;
+                }
                 Node::Expr(Expr { kind: ExprKind::Comprehension(_), .. }) => node.collect_bound(&mut inner),
                 Node::Expr(Expr { kind: ExprKind::Postfix(head, suffixes), .. }) => {
                     if let Some(("grad", args)) = self.library_call(head, &suffixes[0]) {
@@ -71,9 +84,10 @@ impl Compiler<'_> {
         self.taped(std::slice::from_ref(stmt), sites, usage)
     }
 
-    /// The body of a function or loop.
-    pub fn body(&mut self, block: &Block, usage: Use) -> Result<()> {
-        let sites: Vec<_> = block.stmts.iter().flat_map(|stmt| self.gradients(stmt)).collect();
+    /// The body of a function, or of the loop `own`.
+    pub fn body(&mut self, block: &Block, own: Option<&Stmt>, usage: Use) -> Result<()> {
+        let sites = block.stmts.iter().flat_map(|stmt| self.gradients(stmt));
+        let sites: Vec<_> = sites.filter(|site| !own.is_some_and(|own| is_fixed_in(Node::Stmt(own), site))).collect();
         if sites.is_empty() { self.block(block, usage) } else { self.taped(&block.stmts, sites, usage) }
     }
 
@@ -141,12 +155,26 @@ impl Compiler<'_> {
         }
     }
 
+    /// Whether a `lift` or `grad` with names stands anywhere in it. Those need the frame that they are written in.
+    pub fn takes_names(&self, expr: &Expr) -> bool {
+        Node::Expr(expr).any(&|node| match node {
+            Node::Expr(Expr { kind: ExprKind::Postfix(head, suffixes), .. }) => {
+                matches!(self.library_call(head, &suffixes[0]), Some(("lift" | "grad", [_, _, ..])))
+            }
+            _ => false,
+        })
+    }
+
     /// Compiles the call if it is `lift` or `grad` with names.
     pub fn by_names(&mut self, head: &Expr, suffix: &Suffix) -> Result<Option<Reg>> {
         let Some((function @ ("lift" | "grad"), args)) = self.library_call(head, suffix) else { return Ok(None) };
         let (span, gradient) = (head.span.to(suffix.span), function == "grad");
         let Some((result, names)) = split(args) else {
             let misuse = error!("`lift` takes a result, then the names to compute it from"; "write `lift(y, a, b)`");
+            if let (true, [_, Arg { value: Expr { kind: ExprKind::Postfix(..), span }, .. }, ..]) = (gradient, args) {
+                let error = error!("`grad(y, a)` takes whole names after its result"; "take the part from the gradient: `grad(y, p).w` or `grad(y, x)[0]`");
+                return Err(self.fail(error, *span));
+            }
             return if gradient { Ok(None) } else { Err(self.fail(misuse, span)) };
         };
         if let Some(twice) =
@@ -166,7 +194,7 @@ impl Compiler<'_> {
         let of_session = self.outer.is_empty()
             && !names.iter().any(|name| is_local(&name.name))
             && !Node::Expr(result).mentions(&is_local);
-        if gradient && !of_session {
+        if gradient && (!of_session || self.code.in_loop_condition) {
             return self.gradient_of_expression(result, names, span).map(Some);
         }
         if !of_session {
@@ -193,10 +221,14 @@ impl Compiler<'_> {
         self.code.emit(Instr::new(Op::TapeStart, tape, 0, 0, 0), span);
         for name in &names {
             self.check_own(name)?;
-            let (value, copy) = (self.read(&name.name, name.span), self.code.fresh());
-            self.code.deliver(value, Some(copy), span);
-            self.code.scoped.push(Scoped { name: name.name.clone(), reg: copy, role: Role::Hidden });
-            self.watch(tape, copy, name);
+            let mut watched = self.fetch(&name.name, name.span, 0);
+            // A top-level name is watched where it is, since the functions that the expression calls may read it.
+            if !self.is_global(watched) {
+                let copy = self.code.fresh();
+                watched = self.code.deliver(watched, Some(copy), span);
+                self.code.scoped.push(Scoped { name: name.name.clone(), reg: copy, role: Role::Hidden });
+            }
+            self.watch(tape, watched, name);
         }
         let value = self.expr(result)?;
         self.code.scoped.truncate(depth);

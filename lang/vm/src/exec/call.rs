@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::rc::Rc;
 
-use sumac_array::{Error, Result, bail, error, site};
+use sumac_array::{DType, Error, Result, bail, error, site};
 use sumac_graph::Tensor;
 use sumac_runtime::{Args, Body, Closure, Effect, Function, LibraryFunction, Name, Signature, Tree, Value};
 
@@ -31,6 +31,15 @@ fn too_deep() -> Error {
         "check that the recursion reaches its base case, or write a loop")
 }
 
+#[cold]
+fn unused(function: &str, result: &Value) -> Error {
+    let hint = match result {
+        Value::Object(_) => "to display it here, write `show(…)`".to_owned(),
+        _ => format!("`{function}` changes nothing, but gives a new value: print it, or write `x = {function}(x, …)`"),
+    };
+    error!("the result of `{function}` is unused, so the call has no effect").with_hint(hint)
+}
+
 impl Machine<'_> {
     pub(super) fn method(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
         let Detail::Method(name) = &frame.proto.group(instr).detail else { unreachable!("a method has a name") };
@@ -54,6 +63,9 @@ impl Machine<'_> {
             return Err(hints::not_callable(&callee, name, &self.vm.library));
         }
         let Some(Function::Library(function)) = callee.as_function() else {
+            if let (true, Value::DType(dtype)) = (instr.has(flag::DROPPED), &callee) {
+                self.warn_once(unused(dtype.name(), &Value::None));
+            }
             return self.call_value(&callee, &mut args, &site.names);
         };
         if matches!(function.def.effect, Effect::Input | Effect::Output) && !sumac_graph::is_batching() {
@@ -63,29 +75,17 @@ impl Machine<'_> {
             self.check_column(instr, left, right);
         }
         let result = match function.def.body {
-            Body::Native(body) if function.def.in_place && instr.has(flag::GLOBAL) && site.spread.is_empty() => {
-                // The name gives up its share for the call, and gets the argument back if that fails.
-                let reg = group.operands[0].reg;
+            Body::Native(body)
+                if function.def.in_place
+                    && let Some((reg, fields)) = &site.home =>
+            {
                 let mut bound = bind_finished(&function.signature, &mut args, &site.names)?;
-                self.hold(frame, reg);
-                self.set(frame, reg, Value::None);
-                let result =
-                    body(self, &mut bound).and_then(|value| sumac_array::interrupt::shielded(|| finished(value)));
-                match &result {
-                    Ok(value) => self.store(frame, reg, value.clone()),
-                    Err(_) => self.set(frame, reg, bound.take(0)),
-                }
-                result?
+                self.call_in_place(frame, *reg, fields, body, &mut bound)?
             }
             _ => self.call_library(function, &mut args, &site.names)?,
         };
         if instr.has(flag::DROPPED) && function.def.effect == Effect::Pure && !result.is_none() {
-            let name = function.def.name;
-            let hint = match result {
-                Value::Object(_) => "to display it here, write `show(…)`".to_owned(),
-                _ => format!("`{name}` changes nothing, but gives a new value: write `x = {name}(x, …)`"),
-            };
-            self.warn_once(error!("the result of `{name}` is unused, so the call has no effect").with_hint(hint));
+            self.warn_once(unused(function.def.name, &result));
         }
         Ok(result)
     }
@@ -97,7 +97,14 @@ impl Machine<'_> {
         }
         let function = match (callee, &mut *args) {
             (Value::Function(function), _) => function,
-            (Value::DType(dtype), [value]) if names.is_empty() => return operators::convert(value.take(), *dtype),
+            (Value::DType(dtype), [value]) if names.iter().all(|name| &**name == "x") => {
+                if value.dtype().is_some_and(DType::is_complex) && !dtype.is_complex() && !dtype.is_bool() {
+                    self.warn_once(
+                        error!("converting to {dtype} drops the imaginary part"; "take `real(…)` or `abs(…)` first"),
+                    );
+                }
+                return operators::convert(value.take(), *dtype);
+            }
             (Value::DType(dtype), _) => {
                 bail!("`{dtype}` converts one value"; "write `{dtype}(x)` or `{dtype}([a, b])`")
             }
@@ -167,7 +174,10 @@ impl Machine<'_> {
     fn call_library(&mut self, function: &LibraryFunction, args: &mut [Value], names: &[Name]) -> Result<Value> {
         let (def, signature) = (function.def, &function.signature);
         if def.effect != Effect::Pure {
-            if def.effect == Effect::Output && self.world.is_replaying() {
+            if let (Some(has_effects), Effect::Random | Effect::Output) = (&mut self.vm.hoisting, def.effect) {
+                *has_effects = true;
+            }
+            if def.effect == Effect::Output && (self.world.is_replaying() || self.vm.hoisting.is_some()) {
                 return Ok(Value::None);
             }
             if def.effect != Effect::Random {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sumac_array::{Error, Result};
-use sumac_runtime::{Host, Library, Name, RandomStream, Value};
+use sumac_runtime::{Environment, Host, Library, Name, RandomStream, Value};
 
 use super::Machine;
 
@@ -16,6 +16,13 @@ impl Host for Machine<'_> {
         &self.vm.library
     }
 
+    fn import(&mut self, path: &str) -> Result<Value> {
+        let caller = sumac_array::site::current();
+        self.world.import(self.vm, path).map_err(|error| crate::report::unwind(error, "import", Some(caller)))
+    }
+}
+
+impl Environment for Machine<'_> {
     fn print(&mut self, text: &str) -> Result<()> {
         self.world.print(text)
     }
@@ -46,11 +53,6 @@ impl Host for Machine<'_> {
 
     fn is_replaying(&self) -> bool {
         self.world.is_replaying()
-    }
-
-    fn import(&mut self, path: &str) -> Result<Value> {
-        let caller = sumac_array::site::current();
-        self.world.import(self.vm, path).map_err(|error| crate::report::unwind(error, "import", Some(caller)))
     }
 
     fn script_args(&self) -> Vec<String> {

@@ -2,14 +2,30 @@
 
 use std::ops::Range;
 
-use sumac_array::{Result, Shape, bail, memory, shape};
+use sumac_array::{DType, Result, Shape, bail, memory, shape};
 use sumac_graph::{Axis, Tensor, sum_of_products, tabulate};
 use sumac_runtime::{Host, Value};
 use sumac_syntax::ast::Reducer;
 
-use super::{Frame, Machine};
+use super::{Frame, Machine, finished};
 use crate::bytecode::{Detail, Instr};
 use crate::inference;
+
+fn lengths(ranges: &[Range<i64>]) -> Shape {
+    ranges.iter().map(|range| range.end.abs_diff(range.start) as usize).collect()
+}
+
+fn mean_of_products(ranges: &[Range<i64>], body: &mut dyn FnMut(&[Axis]) -> Result<Vec<Tensor>>) -> Result<Tensor> {
+    let sum = sum_of_products(ranges, &mut |axes| {
+        let factors = body(axes)?;
+        if factors.iter().any(|factor| factor.dtype().is_inexact()) {
+            return Ok(factors);
+        }
+        // A mean adds integers as floats.
+        Ok(vec![factors[1..].iter().try_fold(factors[0].clone(), |product, factor| product.mul(factor))?.inexact()?])
+    })?;
+    sum.typed().div(lengths(ranges).iter().product::<usize>() as f64)
+}
 
 impl Machine<'_> {
     pub(super) fn infer(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
@@ -19,11 +35,23 @@ impl Machine<'_> {
         Ok(Value::tuple(ranges.into_iter().flatten().map(Value::weak_int)))
     }
 
+    pub(super) fn hoist(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
+        let (part, outer) = (self.b(frame, instr), self.vm.hoisting.replace(false));
+        let value = self.call_value(&part, &mut [], &[]);
+        let has_effects = self.vm.hoisting == Some(true);
+        self.vm.hoisting = outer.map(|earlier| earlier || has_effects);
+        Ok(Value::tuple([value?, (!has_effects).into()]))
+    }
+
     pub(super) fn over(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
         let Detail::Over(over) = &frame.proto.group(instr).detail else { unreachable!("loops have indices") };
         let (all, body) = (self.b(frame, instr), self.c(frame, instr));
         let range = |&index: &usize| Ok(all.item_at(3 * index)?.to_int()?..all.item_at(3 * index + 1)?.to_int()?);
         let ranges: Vec<Range<i64>> = over.indices.iter().map(range).collect::<Result<_>>()?;
+        if let (true, Some(reducer)) = (over.ragged, over.reducer) {
+            let terms = self.ragged_terms(&body, &ranges)?;
+            return self.finish_reduction(reducer, terms, &ranges[..1], over.inner);
+        }
         let mut gives_text = false;
         let mut run = |axes: &[Axis]| {
             let value = self.run_body(&body, axes)?;
@@ -44,8 +72,54 @@ impl Machine<'_> {
         if reducer == Reducer::Sum {
             return Ok(sum_of_products(&ranges, &mut run)?.typed().into());
         }
+        if over.factors {
+            return mean_of_products(&ranges, &mut run).map(Value::from);
+        }
         let terms = tabulate(&ranges, &mut run)?.swap_remove(0);
-        self.reduce(reducer, terms, &ranges)
+        self.finish_reduction(reducer, terms, &ranges, over.inner)
+    }
+
+    /// The terms that `body` gives for each value of the indices, which differ in number, along one axis.
+    fn ragged_terms(&mut self, body: &Value, ranges: &[Range<i64>]) -> Result<Tensor> {
+        let mut parts =
+            self.loop_over(body, ranges)?.into_iter().map(Value::into_tensor).collect::<Result<Vec<_>>>()?;
+        // Without a term, a part cannot know the shape and dtype of one.
+        parts.retain(|part| part.shape().first() != Some(&0));
+        if parts.is_empty() { Tensor::zeros(&[0], DType::F64) } else { Tensor::concat(&parts, 0) }
+    }
+
+    /// An `inner` reduction gives terms for the outer one: all of them for a mean, and else its result, if it has one.
+    fn finish_reduction(
+        &mut self,
+        reducer: Reducer,
+        terms: Tensor,
+        ranges: &[Range<i64>],
+        inner: bool,
+    ) -> Result<Value> {
+        if !inner {
+            return self.reduce(reducer, terms, ranges);
+        }
+        let (lengths, own) = terms.shape().split_at(ranges.len());
+        let count = lengths.iter().product();
+        if reducer == Reducer::Mean || count == 0 {
+            return Ok(terms.reshape(&[&[count], own].concat())?.into());
+        }
+        Ok(self.reduce(reducer, terms, ranges)?.into_tensor()?.expand_dims(0)?.into())
+    }
+
+    /// The body's values, from plain loops.
+    fn loop_over(&mut self, body: &Value, ranges: &[Range<i64>]) -> Result<Vec<Value>> {
+        let lengths = lengths(ranges);
+        let count = shape::checked_size(&lengths)?;
+        memory::check(count.saturating_mul(64))?;
+        let (mut at, mut items) = (vec![0; ranges.len()], Vec::with_capacity(count));
+        for _ in 0..count {
+            let mut indices: Vec<Value> =
+                ranges.iter().zip(&at).map(|(range, &at)| Value::weak_int(range.start + at as i64)).collect();
+            items.push(finished(self.call_value(body, &mut indices, &[])?)?);
+            shape::advance(&mut at, &lengths);
+        }
+        Ok(items)
     }
 
     fn run_body(&mut self, body: &Value, axes: &[Axis]) -> Result<Value> {
@@ -81,17 +155,7 @@ impl Machine<'_> {
 
     /// Tensors hold no text, so a body that gives it runs as plain loops.
     fn tabulate_text(&mut self, body: &Value, ranges: &[Range<i64>]) -> Result<Value> {
-        let mut lengths: Shape = ranges.iter().map(|range| (range.end - range.start) as usize).collect();
-        let count = shape::checked_size(&lengths)?;
-        memory::check(count.saturating_mul(64))?;
-        let (mut at, mut items) = (vec![0; ranges.len()], Vec::with_capacity(count));
-        for _ in 0..count {
-            let mut indices: Vec<Value> =
-                ranges.iter().zip(&at).map(|(range, &at)| Value::weak_int(range.start + at as i64)).collect();
-            items.push(self.call_value(body, &mut indices, &[])?);
-            shape::advance(&mut at, &lengths);
-        }
-        let stacked = sumac_runtime::stack(&items)?;
+        let (mut lengths, stacked) = (lengths(ranges), sumac_runtime::stack(&self.loop_over(body, ranges)?)?);
         lengths.extend_from_slice(&stacked.shape().unwrap_or(&[0])[1..]);
         match stacked.as_texts() {
             Some(texts) => Ok(Value::from_texts(&lengths, texts.to_vec())),

@@ -73,7 +73,7 @@ impl Machine<'_> {
         globals: &Globals,
         position: Position,
     ) -> Outcome {
-        let compiled = Compiler::new(&self.vm.library, globals, source).top_level(stmt, position == Position::Inner);
+        let compiled = Compiler::new(globals, source).top_level(stmt, position == Position::Inner);
         let compiled = match compiled {
             Ok(compiled) => compiled,
             Err(error) => return Outcome { result: Err(error), reads: Vec::new(), writes: Vec::new() },

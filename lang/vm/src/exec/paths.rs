@@ -1,13 +1,13 @@
 //! From an instruction's subscripts and fields to the keys that read or write a part of a value.
 
 use smallvec::{SmallVec, smallvec};
-use sumac_array::{Result, bail};
+use sumac_array::{Result, bail, interrupt};
 use sumac_graph::Index;
-use sumac_runtime::Value;
+use sumac_runtime::{Args, Name, NativeFn, Value};
 
-use super::{Frame, Machine};
+use super::{Frame, Machine, finished};
 use crate::affine::{Affine, Linear};
-use crate::bytecode::{Detail, Instr, Op, Selector, Sub, flag, last};
+use crate::bytecode::{Detail, Instr, Op, ProtoKind, Reg, Selector, Sub, flag, last};
 use crate::operators;
 use crate::select::{self, Indices, Key};
 use crate::store::{self, Change};
@@ -47,6 +47,34 @@ impl Machine<'_> {
                 result
             }
         }
+    }
+
+    /// The place that holds the first argument gives up its share for the call. It gets the result, or if the call
+    /// fails, the argument back.
+    pub(super) fn call_in_place(
+        &mut self,
+        frame: Frame,
+        reg: Reg,
+        fields: &[Name],
+        body: NativeFn,
+        args: &mut Args,
+    ) -> Result<Value> {
+        let is_global = frame.proto.kind == ProtoKind::Statement && frame.proto.slots[reg as usize].is_some();
+        if is_global {
+            self.hold(frame, reg);
+        }
+        let swap = |this: &mut Self, value| {
+            store::field_mut(&mut this.vm.stack[frame.at(reg)], fields).map(|place| *place = value)
+        };
+        if swap(self, Value::None).is_none() {
+            return body(self, args);
+        }
+        let result = body(self, args).and_then(|value| interrupt::shielded(|| finished(value)));
+        swap(self, result.as_ref().map_or_else(|_| args.take(0), Value::clone));
+        if is_global && result.is_ok() {
+            self.vm.written[reg as usize] = true;
+        }
+        result
     }
 
     fn keys<'p>(&mut self, frame: Frame<'p>, instr: &Instr, base: &Value) -> Result<Keys<'p>> {

@@ -56,8 +56,18 @@ impl Machine<'_> {
         if let Some(place) = frame.proto.site(pc) {
             site::set(place);
         }
-        let flow = self.vm.interrupt.check().and_then(|()| self.perform(frame, pc));
+        let flow = self.check_limits().and_then(|()| self.perform(frame, pc));
         flow.map_err(|error| report::place(error, frame.proto.locate(frame.proto.spans[pc])))
+    }
+
+    /// Whatever a program builds, it builds by these steps, so this is where its size is watched.
+    #[inline(always)]
+    fn check_limits(&mut self) -> Result<()> {
+        self.vm.steps = self.vm.steps.wrapping_add(1);
+        if self.vm.steps == 0 {
+            memory::watch()?;
+        }
+        self.vm.interrupt.check()
     }
 
     #[inline(always)]
@@ -100,6 +110,7 @@ impl Machine<'_> {
             Op::Call => self.call_instruction(frame, instr)?,
 
             Op::Infer => self.infer(frame, instr)?,
+            Op::Hoist => self.hoist(frame, instr)?,
             Op::Over => self.over(frame, instr)?,
             Op::Lift => self.lift(frame, instr)?,
             Op::TapeStart => self.start_tape(),
@@ -180,6 +191,10 @@ impl Machine<'_> {
             let assigned = proto.code.iter().filter(|instr| instr.op != Op::Fetch).flat_map(crate::flow::writes);
             let own = assigned.chain(0..proto.signature.params.len() as u32).chain(proto.captures.iter().copied());
             visible.extend(own.filter_map(|reg| proto.slots[reg as usize]).map(|slot| proto.globals.name(slot)));
+        }
+        if proto.kind == ProtoKind::Function && proto.captures.contains(&instr.a) {
+            bail!("`{name}` is not defined yet where this function is made";
+"a closure captures values, so assign `{name}` first; to call itself, it must be `fn {name}(…) {{ … }}`");
         }
         let hint = proto.hints.iter().find(|hint| hint.0 == pc).map(|hint| hint.1.as_str());
         Err(hints::unknown_name(&name, &visible, &self.vm.library, hint))

@@ -101,7 +101,13 @@ impl Machine<'_> {
         let first = positions.iter().copied().min().unwrap_or(0);
         let gradients = watched[first..].iter().filter(|entry| entry.name.is_none());
         let inputs = positions.iter().map(|&at| &watched[at]).chain(gradients).flat_map(|entry| entry.leaves.clone());
-        let mut found = own.tape.gradient(&result.to_tensor()?, &inputs.collect::<Vec<_>>())?.into_iter();
+        let found = own.tape.gradient(&result.to_tensor()?, &inputs.collect::<Vec<_>>())?;
+        let asked: usize = positions.iter().map(|&at| watched[at].leaves.len()).sum();
+        if found[asked..].iter().any(Option::is_some) {
+            bail!("this depends on the result of an earlier `grad(y, a)` in the same body";
+"wrap that in `stop_gradient(…)` to count it as a constant; for second derivatives, write `grad(f)` inside `grad`");
+        }
+        let mut found = found.into_iter();
         let mut results = Vec::new();
         for (name, &at) in names.iter().zip(&positions) {
             let Watched { tree, leaves, .. } = &watched[at];
@@ -116,10 +122,7 @@ impl Machine<'_> {
                 .map(|(part, leaf)| part.map_or_else(|| leaf.zeros_like(), |part| part.computed()));
             results.push(tree.rebuild(filled.collect::<Result<Vec<_>>>()?));
         }
-        if found.any(|part| part.is_some()) {
-            bail!("this depends on the result of an earlier `grad(y, a)` in the same body";
-                "wrap that in `stop_gradient(…)` to count it as a constant; for second derivatives, write `grad(f)` inside `grad`");
-        }
+
         drop(watched);
         let gradient = if results.len() == 1 { results.swap_remove(0) } else { results.into() };
         if instr.has(flag::FINAL) { Ok(gradient) } else { own.watch(None, &gradient, None) }
