@@ -246,9 +246,7 @@ TEXTS: dict[str, tuple[Any, ...]] = {
 }
 
 
-@pytest.mark.parametrize("name", TEXTS)
-def test_what_jax_never_prints(name: str, tmp_path: Path) -> None:
-    op, results, *arrays = TEXTS[name]
+def module(op: str, results: str, *arrays: Any) -> str:
     count = results.count(", ") + 1
     parameters = ", ".join(f"%{letter}: {letter.upper()}" for letter in "abcde"[: len(arrays)])
     returned = ", ".join(f"%r#{position}" for position in range(count))
@@ -256,8 +254,14 @@ def test_what_jax_never_prints(name: str, tmp_path: Path) -> None:
         f"func.func public @main({parameters}) -> ({results}) {{\n%r:{count} = {op}\nreturn {returned} : {results}\n}}"
     )
     types = dict(zip("ABCDE", map(tensor_type, arrays), strict=False), R=results)
-    text = re.sub(r"\b[A-ER]\b", lambda letter: types[letter[0]], text)
-    assert_same(run_sumac(text, arrays, count, tmp_path), run_xla(text, arrays))
+    return re.sub(r"\b[A-ER]\b", lambda letter: types[letter[0]], text)
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_what_jax_never_prints(name: str, tmp_path: Path) -> None:
+    text, arrays = module(*TEXTS[name]), TEXTS[name][2:]
+    want = run_xla(text, arrays)
+    assert_same(run_sumac(text, arrays, len(want), tmp_path), want)
 
 
 def test_imports_are_ordinary_functions(tmp_path: Path) -> None:

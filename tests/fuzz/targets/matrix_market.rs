@@ -1,4 +1,4 @@
 //! Matrix Market files.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| sumac_fuzz::load("mtx", bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| sumac_fuzz::check_file("mtx", bytes, sumac_fuzz::load));

@@ -1,0 +1,120 @@
+"""Writes each fuzz target's first corpus and its dictionary, from the tests' own inputs and from exported modules."""
+
+import io
+import json
+import re
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+import scipy.io
+import scipy.sparse
+import test_files
+import test_mlir_export
+import test_mlir_linalg
+import test_mlir_spirv
+import test_mlir_stablehlo
+from harness import ROOT, run
+from mlir_engines import generic_form
+
+CORPUS = Path(__file__).parent / "corpus"
+LONGEST = 4096
+
+
+def source():
+    for path in ROOT.glob("tests/transcripts/*.txt"):
+        for paragraph in path.read_text(encoding="utf-8").split("\n\n"):
+            yield "\n".join(line[2:] for line in paragraph.split("\n") if line.startswith("> "))
+    for path in ROOT.glob("examples/**/*.sm"):
+        yield from path.read_text(encoding="utf-8").split("\n\n")
+
+
+def closed(text):
+    """The module with `@main`'s parameters made constants, so that it runs by itself."""
+    header = re.search(r"@main\((.*?)\)( ->.*\{\n)", text)
+    aliases = dict(re.findall(r"^(!\w+) = (.*)", text, re.MULTILINE))
+    constants = ""
+    for name, ty in re.findall(r"(%\w+): (.*?)(?=, %| \{|$)", header[1]):
+        spelt = aliases.get(ty, ty)
+        one = "(1.0, 2.0)" if "complex" in spelt else "2.0" if re.search(r"f\d\d", spelt) else "1"
+        constants += f"{name} = arith.constant {f'dense<{one}>' if '<' in spelt else one} : {ty}\n"
+    return f"{text[: header.start()]}@main(){header[2]}{constants}{text[header.end() :]}"
+
+
+def exported():
+    tests = test_mlir_export
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "arrays.npz"), **tests.ARRAYS)
+        lines = [tests.PRELUDE, *(f'{name} = load("arrays.npz").{name}' for name in tests.ARRAYS)]
+        for expression in ";".join(tests.GROUPS.values()).split(";"):
+            names = ", ".join(sorted(set(re.findall(r"\w+", expression)) & set(tests.ARRAYS)))
+            for dialect in ("stablehlo", "linalg"):
+                lines.append(
+                    f'write_text("{len(lines)}.mlir", to_{dialect}(({names}) => {expression.strip()}, {names}))'
+                )
+        run("\n".join(lines), folder)
+        return [path.read_text() for path in Path(folder).glob("*.mlir")]
+
+
+def mlir():
+    linalg = [closed(test_mlir_linalg.function(*case)) for case in test_mlir_linalg.CASES.values()]
+    yield from linalg + [generic_form(text) for text in linalg] + [closed(text) for text in exported()]
+    yield from (closed(test_mlir_spirv.module(*case[:3])) for case in test_mlir_spirv.OPS)
+    yield from (closed(test_mlir_stablehlo.module(*case)) for case in test_mlir_stablehlo.TEXTS.values())
+    for function, *arrays in test_mlir_stablehlo.PROGRAMS.values():
+        yield closed(jax.jit(function).lower(*arrays).as_text())
+
+
+def table():
+    yield (ROOT / "examples/data/cooling.csv").read_bytes()[:600]
+    for separator, decimal in (",.", ";,", "\t.", "|.", " ."):
+        for frame in (test_files.FRAME, test_files.FRAME.select_dtypes("number")):
+            text = frame.to_csv(sep=separator, decimal=decimal, index=False)
+            for variant in (text, "Title\r\n# note\r\n\r\n" + text.replace("\n", "\r\n"), text.partition("\n")[2]):
+                yield from (variant.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"))
+
+
+def matrix_market():
+    real = np.array([[1.5, 0, -2], [0, 3, 4], [5, 0, 0]])
+    for matrix in (real, real + real.T, real - real.T, (real + real.T) + 1j * (real - real.T), real.astype(int)):
+        for form, field in (
+            (matrix, None),
+            (scipy.sparse.coo_array(matrix), None),
+            (scipy.sparse.coo_array(real), "pattern"),
+        ):
+            file = io.BytesIO()
+            scipy.io.mmwrite(file, form, field=field)
+            yield file.getvalue()
+
+
+def message():
+    for kind in ("execute", "complete", "history", "shutdown"):
+        content = {"code": "é = 1", "silent": False, "cursor_pos": 3, "user_expressions": {"a": "1"}}
+        parts = [{"msg_id": "1", "msg_type": f"{kind}_request"}, {}, {}, content]
+        yield "\0".join(["peer", "<IDS|MSG>", "0f" * 32, *map(json.dumps, parts)])
+
+
+def literals(folder):
+    """The words in the string literals of a parser's source, which are what it looks for."""
+    paths = [ROOT / folder] if folder.endswith(".rs") else (ROOT / folder).rglob("*.rs")
+    texts = re.findall(r'"((?:[^"\\\n]|\\.)*)"', "".join(path.read_text(encoding="utf-8") for path in paths))
+    return {word for text in texts if text.count(" ") < 4 for word in text.split() if len(word) < 40}
+
+
+EDGES = {"-1", "2147483648", "4294967296", "9223372036854775807", "-9223372036854775808", "1e999", "é", "\ufeff"}
+PARSERS = {
+    source: "lang/syntax/src",
+    mlir: "lang/mlir/src",
+    table: "stdlib/files/src/delimited",
+    matrix_market: "stdlib/files/src/matrix_market.rs",
+    message: "kernel/src/message.rs",
+}
+
+for target, parser in PARSERS.items():
+    seeds = {seed.encode() if isinstance(seed, str) else seed for seed in target()}
+    (CORPUS / target.__name__).mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(sorted(seed for seed in seeds if len(seed) <= LONGEST)):
+        (CORPUS / target.__name__ / f"seed-{number}").write_bytes(seed)
+    words = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in sorted(literals(parser) | EDGES))
+    (CORPUS / f"{target.__name__}.dict").write_text("".join(f'"{word}"\n' for word in words))
