@@ -75,6 +75,11 @@ pub fn is_staging() -> bool {
     innermost_builder().is_some()
 }
 
+/// Whether the code being exported lies in a loop or branch of the module, which may run it any number of times.
+pub fn is_staging_control_flow() -> bool {
+    RUNNING.with_borrow(|running| running.iter().filter(|entry| matches!(entry.1, Transform::Stage(_))).count() > 1)
+}
+
 /// Whether code is running once for many items, under `vmap` or an index.
 pub fn is_batching() -> bool {
     innermost(|_, transform| matches!(transform, Transform::Batch { .. }).then_some(())).is_some()

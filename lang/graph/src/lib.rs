@@ -33,7 +33,7 @@ pub use axis::{Axis, per_element, sum_of_products, tabulate, vmap};
 pub use branch::{Cond, Fork, cond};
 pub use derivative::{Linearized, TensorFn, jvp};
 pub use index::{Affine, Index};
-pub use level::{is_batching, is_differentiating, is_staging, require_unbatched};
+pub use level::{is_batching, is_differentiating, is_staging, is_staging_control_flow, require_unbatched};
 pub use loops::{For, While, for_loop, try_stage_for, while_loop};
 pub use number::Number;
 pub use opaque::{Batching, Opaque, Operand, Pullback};

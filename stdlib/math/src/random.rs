@@ -4,7 +4,9 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use rustc_hash::FxHashMap;
 use sumac_array::{Array, C128, DType, Element, Result, Scalar, Shape, bail, interrupt, memory, shape};
-use sumac_graph::{CastMode, Class, Tensor, is_batching, is_staging, per_element, require_unbatched};
+use sumac_graph::{
+    CastMode, Class, Tensor, is_batching, is_staging, is_staging_control_flow, per_element, require_unbatched,
+};
 use sumac_runtime::{Args, Def, Host, RandomStream, Value};
 
 use crate::create::new_shape;
@@ -101,7 +103,8 @@ pub(crate) const DEFS: &[Def] = &[
 ];
 
 fn next_stream(host: &mut dyn Host, a: &Args) -> Result<RandomStream> {
-    if is_staging() {
+    // A replayed statement repeats the draws that it made, so they are constants of the module.
+    if is_staging() && (!host.is_replaying() || is_staging_control_flow()) {
         bail!("cannot export `{}`: an exported function cannot draw random numbers", a.name();
             "draw them outside, and pass them as an argument");
     }

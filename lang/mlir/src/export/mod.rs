@@ -41,8 +41,8 @@ const DEFS: &[Def] = &[
         |host, args| export(host, args, Dialect::Linalg, None),
     )
     .examples(&[(
-        "write_text(\"m.mlir\", to_linalg((a, b) => a @ b, [1.0, 2.0], [3.0, 4.0])); load(\"m.mlir\").main([1.0, 1.0], [2.0, 3.0])",
-        "5.0",
+        "write_text(\"m.mlir\", to_linalg(x => x * x, 1.0)); load(\"m.mlir\").main(3.0)",
+        "9.0",
     )])
     .not_exportable(),
 ];

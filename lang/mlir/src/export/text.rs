@@ -2,12 +2,14 @@
 
 use crate::types::spelling;
 use rustc_hash::FxHashMap;
-use std::fmt::{Display, Write};
-use sumac_array::{Array, DType, Result, Scalar, memory};
+use std::fmt::Display;
+use sumac_array::{Array, DType, Result, Scalar, interrupt, memory};
 use sumac_graph::{Dialect, Type};
 
 /// Larger constants are written in hexadecimal, which is exact, compact and quick to read back.
 const MAX_DECIMAL_ELEMENTS: usize = 100;
+/// The bytes that are spelt out between polls for an interrupt.
+const HEX_CHUNK: usize = 1 << 20;
 /// A longer op is a large constant, which is not worth remembering.
 const MAX_SHARED_LENGTH: usize = 4000;
 
@@ -51,12 +53,13 @@ impl Text {
 
     /// Writes an op with one result, unless it is there already, and gives its name.
     pub fn op(&mut self, text: String) -> String {
-        if let Some(name) = self.scopes.iter().find_map(|scope| scope.get(&text)) {
+        let is_shared = text.len() <= MAX_SHARED_LENGTH;
+        if is_shared && let Some(name) = self.scopes.iter().find_map(|scope| scope.get(&text)) {
             return name.clone();
         }
         let name = self.fresh("");
         self.line(&format!("{name} = {text}"));
-        if let Some(scope) = self.scopes.last_mut().filter(|_| text.len() <= MAX_SHARED_LENGTH) {
+        if let Some(scope) = self.scopes.last_mut().filter(|_| is_shared) {
             scope.insert(text, name.clone());
         }
         name
@@ -135,6 +138,10 @@ pub fn dense(dialect: Dialect, array: &Array) -> Result<String> {
     };
     let mut text = String::with_capacity(2 * bytes.len() + 12);
     text.push_str("dense<\"0x");
-    bytes.iter().for_each(|byte| _ = write!(text, "{byte:02X}"));
+    for chunk in bytes.chunks(HEX_CHUNK) {
+        interrupt::check()?;
+        let nibbles = chunk.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        text.extend(nibbles.map(|nibble| char::from(b"0123456789ABCDEF"[usize::from(nibble)])));
+    }
     Ok(text + "\">")
 }

@@ -180,7 +180,8 @@ impl Machine<'_> {
             if def.effect == Effect::Output && (self.world.is_replaying() || self.vm.hoisting.is_some()) {
                 return Ok(Value::None);
             }
-            if def.effect != Effect::Random {
+            // An export reads files and checks known values as it is made. Other inputs refuse for themselves.
+            if def.effect == Effect::Output || (def.effect == Effect::Input && sumac_graph::is_batching()) {
                 sumac_graph::require_unbatched(def.name)?;
             }
             if def.effect == Effect::Output && sumac_graph::is_differentiating() {
