@@ -53,6 +53,17 @@ BAD = {
     "nested more than 200 deep": with_op("scf.execute_region {" * 100_000),
     "nested more than 200": with_op("%r = stablehlo.abs %a {k = " + "[" * 100_000),
     "nested more than": with_op("%r = stablehlo.tuple : " + "tuple<" * 100_000),
+    "the only rounding mode": with_op("%x = arith.constant 0.1 : f64 %r = arith.truncf %x downward : f64 to f32"),
+    "must be the last axes": with_op(
+        f"%m = stablehlo.constant dense<1.0> : tensor<2x2xf32> %r = chlo.broadcast_add %m, %a "
+        f"{{broadcast_dimensions = array<i64: 0>}} : (tensor<2x2xf32>, {VECTOR}) -> tensor<2x2xf32>"
+    ),
+    "no constant global `@g`": "memref.global @g : memref<2xf32> = dense<1.0> "
+    + with_op("%r = memref.get_global @g : memref<2xf32>"),
+    "`padding_value` is needed": with_op(
+        "%e = tensor.empty() : tensor<1x3xf32> "
+        f"%r = tensor.pack %a inner_dims_pos = [0] inner_tiles = [3] into %e : {VECTOR} -> tensor<1x3xf32>"
+    ),
     "the check failed at .0.": with_op(f"check.expect_eq_const %a, dense<[1.5, 2.0]> : {VECTOR}"),
 }
 

@@ -114,6 +114,51 @@ CASES: dict[str, tuple[str, list[Any], list[Any]]] = {
         [A],
         [np.full_like(A, 2.5), A.T, np.stack([A, A], axis=1)],
     ),
+    "tiles in parallel": (
+        """%r = scf.forall (%i, %j) in (2, %c2) shared_outs(%o = %c) -> (!c) {
+          %row = affine.apply affine_map<(d) -> (d * 2)>(%i)
+          %column = affine.apply affine_map<(d) -> (d * 2)>(%j)
+          %n = affine.min affine_map<(d) -> (3 - d, 2)>(%column)
+          %x = tensor.extract_slice %a[%row, 0] [2, 5] [1, 1] : !a to tensor<2x5xf64>
+          %y = tensor.extract_slice %b[0, %column] [5, %n] [1, 1] : !b to tensor<5x?xf64>
+          %z = tensor.extract_slice %o[%row, %column] [2, %n] [1, 1] : !c to tensor<2x?xf64>
+          %p = linalg.matmul ins(%x, %y : tensor<2x5xf64>, tensor<5x?xf64>) outs(%z : tensor<2x?xf64>) -> tensor<2x?xf64>
+          scf.forall.in_parallel {
+            tensor.parallel_insert_slice %p into %o[%row, %column] [2, %n] [1, 1] : tensor<2x?xf64> into !c
+          }
+        }
+        %s = scf.forall (%i) = (%c1) to (4) step (2) shared_outs(%o = %c) -> (!c) {
+          %x = tensor.extract_slice %b[%i, 0] [1, 3] [1, 1] : !b to tensor<3xf64>
+          scf.forall.in_parallel {
+            tensor.parallel_insert_slice %x into %o[%i, 0] [1, 3] [1, 1] : tensor<3xf64> into !c
+          }
+        }""",
+        [A, B, C],
+        [A @ B + C, put(C, np.s_[1::2], B[1:4:2])],
+    ),
+    "packing": (
+        """%x = arith.constant 9.0 : f64
+        %e = tensor.empty() : !r
+        %r = linalg.pack %a padding_value(%x : f64) outer_dims_perm = [1, 0] inner_dims_pos = [1, 0]
+          inner_tiles = [2, 3] into %e : !a -> !r
+        %s = linalg.unpack %r outer_dims_perm = [1, 0] inner_dims_pos = [1, 0] inner_tiles = [2, 3] into %a : !r -> !a
+        %f = tensor.empty() : !t
+        %t = linalg.pack %a inner_dims_pos = [0] inner_tiles = [2] into %f : !a -> !t""",
+        [A],
+        [
+            np.pad(A, ((0, 2), (0, 1)), constant_values=9).reshape(2, 3, 3, 2).transpose(2, 0, 3, 1),
+            A,
+            A.reshape(2, 2, 5).transpose(0, 2, 1),
+        ],
+    ),
+    "gather and scatter": (
+        """%r = tensor.gather %a[%b] gather_dims([1]) : (!a, !b) -> !r
+        %s = tensor.gather %a[%c] gather_dims([0, 1]) unique : (!a, !c) -> !s
+        %n = arith.negf %r : !r
+        %t = tensor.scatter %n into %a[%b] scatter_dims([1]) unique : (!r, !a, !b) -> !a""",
+        [A, np.int32([[4], [0]]), np.array([[3, 1], [0, 4], [2, 2]])],
+        [A.T[[4, 0], :, None], A[[3, 0, 2], [1, 4, 2]], put(A, np.s_[:, [4, 0]], -A[:, [4, 0]])],
+    ),
     "map, reduce and softmax": (
         """%r = linalg.map { arith.subf } ins(%a, %a : !a, !a) outs(%a : !a)
         %s = linalg.reduce { arith.maximumf } ins(%a : !a) outs(%b : !b) dimensions = [1]

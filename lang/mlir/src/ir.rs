@@ -17,7 +17,7 @@ pub const DYNAMIC: i64 = i64::MIN;
 pub struct Module {
     pub functions: Vec<Function>,
     pub by_name: FxHashMap<String, usize>,
-    /// The initial values of `memref.global`s.
+    /// The values of the constant `memref.global`s.
     pub globals: FxHashMap<String, Array>,
 }
 

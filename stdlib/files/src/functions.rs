@@ -60,7 +60,7 @@ fn load(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let label = options.encoding.as_deref();
     if format == Format::Mlir {
         let text = read(host, name, |input| encoding::read_all(input, label))?;
-        return sumac_mlir::load(host, name, &text);
+        return sumac_mlir::load(name, &text);
     }
     let sheet = args.value("sheet");
     read(host, name, |input| match format {

@@ -63,9 +63,8 @@ pub static OPS: &[OpDef] = &[
     })
     .on(Bits)
     .with("predicate"),
-    one("arith.extf arith.truncf arith.fptosi", 1, Free, |c| convert(&c.tensor(0)?, c.dtype()?))
-        .on(Float)
-        .with("rounding"),
+    one("arith.extf arith.fptosi", 1, Free, |c| convert(&c.tensor(0)?, c.dtype()?)).on(Float),
+    one("arith.truncf", 1, Free, narrow).on(Float).with("roundingmode"),
     one("arith.fptoui", 1, Free, to_unsigned).on(Float),
     one("arith.extsi arith.sitofp arith.index_cast arith.trunci", 1, Free, |c| {
         resize(&signed(&c.tensor(0)?)?, c.dtype()?)
@@ -165,6 +164,15 @@ pub fn select(c: &mut Call) -> Result<Tensor> {
         bail!("the condition must be i1, not {}", condition.dtype());
     }
     condition.select(yes, no)
+}
+
+fn narrow(c: &mut Call) -> Result<Tensor> {
+    // The custom form names the mode, and the generic form numbers it.
+    let mode = c.attributes().get("roundingmode");
+    if mode.is_some_and(|mode| mode.as_text() != Some("to_nearest_even") && mode.as_int() != Some(0)) {
+        bail!("the only rounding mode here is `to_nearest_even`");
+    }
+    convert(&c.tensor(0)?, c.dtype()?)
 }
 
 /// The low and the high half of the product.

@@ -19,26 +19,33 @@ pub static OPS: &[OpDef] = &[
     .up_to(MANY)
     .with("call_target_name"),
     many("check.expect_eq check.expect_eq_const", 1, Effect, |c| expect(c, Closeness::Exact)).up_to(2),
-    many("check.expect_close", 2, Effect, |c| expect(c, Closeness::Ulps))
-        .with("max_ulp_difference= min_ulp_difference="),
-    many("check.expect_almost_eq check.expect_almost_eq_const", 1, Effect, |c| expect(c, Closeness::Relative))
-        .up_to(2)
-        .with("tolerance="),
+    // An op's own bound can only widen ours, since it was set for another implementation's rounding.
+    many("check.expect_close", 2, Effect, |c| {
+        let stated = c.attributes().int_or("max_ulp_difference", 0)?;
+        expect(c, Closeness::Ulps(MAX_ULPS.max(stated.unsigned_abs())))
+    })
+    .with("max_ulp_difference= min_ulp_difference="),
+    many("check.expect_almost_eq check.expect_almost_eq_const", 1, Effect, |c| {
+        let stated = if c.attributes().has("tolerance") { c.attributes().float("tolerance")? } else { 0.0 };
+        expect(c, Closeness::Relative(TOLERANCE.max(stated)))
+    })
+    .up_to(2)
+    .with("tolerance="),
 ];
 
 #[derive(Clone, Copy)]
 pub enum Closeness {
     Exact,
-    Ulps,
-    Relative,
+    Ulps(u64),
+    Relative(f64),
 }
 
 /// The assertion that a custom call is, or `None` for a sharding annotation.
 pub fn custom_target(op: &Op) -> Result<Option<Closeness>> {
     match op.attributes.text("call_target_name")? {
         "check.expect_eq" | "check.eq" => Ok(Some(Closeness::Exact)),
-        "check.expect_close" => Ok(Some(Closeness::Ulps)),
-        "check.expect_almost_eq" => Ok(Some(Closeness::Relative)),
+        "check.expect_close" => Ok(Some(Closeness::Ulps(MAX_ULPS))),
+        "check.expect_almost_eq" => Ok(Some(Closeness::Relative(TOLERANCE))),
         "Sharding" => Ok(None),
         other => {
             bail!("the custom call `@{}` is not supported: it names code outside the module", other.escape_debug())
@@ -66,8 +73,8 @@ fn agree(got: Scalar, want: Scalar, closeness: Closeness) -> bool {
         _ if got == want || (a.is_nan() && b.is_nan()) => true,
         _ if !got.dtype().is_float() || !a.is_finite() || !b.is_finite() => false,
         Closeness::Exact => false,
-        Closeness::Ulps => ordinal(got).abs_diff(ordinal(want)) <= MAX_ULPS.into(),
-        Closeness::Relative => (a - b).abs() <= TOLERANCE * b.abs().max(1.0),
+        Closeness::Ulps(most) => ordinal(got).abs_diff(ordinal(want)) <= most.into(),
+        Closeness::Relative(tolerance) => (a - b).abs() <= tolerance * b.abs().max(1.0),
     }
 }
 

@@ -307,22 +307,45 @@ pub fn unravel(flat: &Tensor, lengths: &[usize]) -> Result<Vec<Tensor>> {
         .collect()
 }
 
+/// The points that a loop over several counters visits.
+pub struct Grid {
+    lows: Vec<Tensor>,
+    steps: Vec<Tensor>,
+    counts: Vec<usize>,
+}
+
+impl Grid {
+    pub fn new(lows: &[Tensor], highs: &[Tensor], steps: &[Tensor]) -> Result<Grid> {
+        if [highs.len(), steps.len()] != [lows.len(); 2] {
+            bail!("each counter needs two bounds and a step");
+        }
+        let counts = (0..lows.len()).map(|k| trip_count(&lows[k], &highs[k], &steps[k])).collect::<Result<_>>()?;
+        Ok(Grid { lows: lows.to_vec(), steps: steps.to_vec(), counts })
+    }
+
+    pub fn size(&self) -> Result<usize> {
+        shape::checked_size(&self.counts)
+    }
+
+    /// The counters at a row-major position.
+    pub fn point(&self, flat: &Tensor) -> Result<Vec<Tensor>> {
+        let position = unravel(flat, &self.counts)?;
+        position.iter().enumerate().map(|(k, at)| induction(&self.lows[k], &self.steps[k], at)).collect()
+    }
+}
+
 fn scf_parallel(c: &mut Call) -> Result<Vec<Item>> {
     let body = c.region(0)?;
     let rank = body.arguments.len();
     let (bounds, initial) = (c.tensors(..3 * rank)?, c.tensors(3 * rank..)?);
-    let (lows, highs, steps) = (&bounds[..rank], &bounds[rank..2 * rank], &bounds[2 * rank..]);
-    let counts: Vec<usize> = (0..rank).map(|k| trip_count(&lows[k], &highs[k], &steps[k])).collect::<Result<_>>()?;
+    let grid = Grid::new(&bounds[..rank], &bounds[rank..2 * rank], &bounds[2 * rank..])?;
     let (terms, reducers) = body
         .ops
         .last()
         .filter(|op| op.name == "scf.reduce")
         .map_or((&[][..], &[][..]), |op| (&op.operands, &op.regions));
-    let last = repeat_on(c.machine, shape::checked_size(&counts)?, initial, &mut |machine, counter, totals| {
-        let position = unravel(counter, &counts)?;
-        let counters: Vec<Tensor> =
-            (0..rank).map(|k| induction(&lows[k], &steps[k], &position[k])).collect::<Result<_>>()?;
-        let terms = machine.probe(body, &counters, terms)?;
+    let last = repeat_on(c.machine, grid.size()?, initial, &mut |machine, counter, totals| {
+        let terms = machine.probe(body, &grid.point(counter)?, terms)?;
         let folded = totals
             .into_iter()
             .zip(terms)

@@ -23,6 +23,7 @@ mod spirv_rules;
 mod stablehlo;
 mod table;
 mod tensor;
+mod tiling;
 mod verify;
 
 use crate::arithmetic::{convert, unsigned};
@@ -33,6 +34,9 @@ use machine::{Item, Machine};
 use std::rc::Rc;
 use sumac_array::{DType, Error, Result, bail, error, shape};
 use sumac_runtime::{Host, Signature, Value};
+
+/// A signature binds only so many parameters by name. A function with more takes `*args`.
+const MOST_NAMED: usize = 32;
 
 /// A module that has passed its checks.
 struct Loaded {
@@ -50,7 +54,7 @@ impl Loaded {
         let module =
             parse(text, &table::grammar).map_err(|Fault { line, message }| error!("{path}:{line}: {message}"))?;
         let mut loaded = Loaded { path: path.to_owned(), module, written: Vec::new() };
-        verify::calls(&loaded)?;
+        verify::ops(&loaded)?;
         loaded.written = verify::written_parameters(&loaded.module);
         Ok(loaded)
     }
@@ -130,19 +134,18 @@ fn give(machine: &Machine, item: &Item, marked_unsigned: bool) -> Result<Value> 
 
 fn signature(function: &Function) -> Signature {
     let parameters: Vec<String> = (0..function.parameters.len()).map(|position| format!("arg{position}")).collect();
-    // A signature binds at most 64 parameters one by one.
-    let parameters = if parameters.len() > 32 { "*args".to_owned() } else { parameters.join(", ") };
+    let parameters = if parameters.len() > MOST_NAMED { "*args".to_owned() } else { parameters.join(", ") };
     let mut signature = Signature::parse(&format!("imported({parameters})"));
     signature.name = function.name.escape_debug().to_string().as_str().into();
     signature
 }
 
 /// A record of the functions that the module defines. `path` names the text in errors.
-pub fn load(_host: &mut dyn Host, path: &str, text: &str) -> Result<Value> {
+pub fn load(path: &str, text: &str) -> Result<Value> {
     let loaded = Rc::new(Loaded::new(path, text)?);
     let defined = loaded.module.functions.iter().enumerate().filter(|(_, function)| function.body.is_some());
     Ok(Value::record(defined.map(|(index, function)| {
-        let (loaded, gathered) = (loaded.clone(), function.parameters.len() > 32);
+        let (loaded, gathered) = (loaded.clone(), function.parameters.len() > MOST_NAMED);
         let value = sumac_runtime::Function::with_signature(signature(function), move |host, args| {
             loaded.call(host, index, if gathered { args.rest() } else { args.values() })
         });

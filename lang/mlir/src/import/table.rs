@@ -1,7 +1,7 @@
 //! The definition of an op, and the lookup over every dialect's table.
 
 use super::machine::{Call, Item};
-use super::{arith, check, chlo, control, memref, named, spirv, stablehlo, tensor};
+use super::{arith, check, chlo, control, memref, named, spirv, stablehlo, tensor, tiling};
 use crate::arithmetic::{Fold, splat_of};
 use crate::parse::{Grammar, Typing};
 use rustc_hash::FxHashMap;
@@ -129,6 +129,7 @@ static DEFINITIONS: LazyLock<Vec<&'static OpDef>> = LazyLock::new(|| {
         control::OPS,
         arith::OPS,
         tensor::OPS,
+        tiling::OPS,
         memref::OPS,
         named::OPS,
         spirv::OPS,

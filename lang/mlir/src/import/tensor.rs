@@ -4,7 +4,7 @@ use super::layout::{self, Block, clamped};
 use super::machine::{Call, Item, integer, length, lengths, to_length};
 use super::region::{elementwise, scalar_results};
 use super::table::{MANY, OpDef, one};
-use crate::arithmetic::number;
+use crate::arithmetic::{convert, number};
 use crate::ir::DYNAMIC;
 use crate::parse::Typing::{Element, Free, Index, Result as Gives};
 use sumac_array::{DType, Result, bail, error, shape};
@@ -43,12 +43,9 @@ pub static OPS: &[OpDef] = &[
     })
     .up_to(MANY)
     .with(SLICE),
-    one("tensor.insert_slice", 2, Free, |c| {
-        let (target, slice) = (c.take(1)?, Slice::new(c, 2)?);
-        Block::new(target.shape(), &slice.offsets, &slice.sizes, &slice.strides, false)?.write(target, &c.tensor(0)?)
-    })
-    .up_to(MANY)
-    .with(SLICE),
+    one("tensor.insert_slice", 2, Free, insert_slice).up_to(MANY).with(SLICE),
+    one("tensor.gather", 2, Free, gather).with("gather_dims= unique="),
+    one("tensor.scatter", 3, Free, scatter).with("scatter_dims= unique="),
     one("tensor.collapse_shape", 1, Free, |c| c.tensor(0)?.reshape(&collapsed(c)?)).with("reassociation"),
     one("tensor.expand_shape", 1, Free, |c| c.tensor(0)?.reshape(&expanded(c)?))
         .up_to(MANY)
@@ -103,6 +100,57 @@ pub fn insert(target: &mut Tensor, indices: &[Tensor], value: &Tensor) -> Result
         Some(element) => target.update(&element, value, Combine::Set),
         None => target.scatter(&positions, value, Combine::Set),
     }
+}
+
+pub fn insert_slice(c: &mut Call) -> Result<Tensor> {
+    let (target, slice) = (c.take(1)?, Slice::new(c, 2)?);
+    Block::new(target.shape(), &slice.offsets, &slice.sizes, &slice.strides, false)?.write(target, &c.tensor(0)?)
+}
+
+/// The elements of a tensor that `tensor.gather` reads or `tensor.scatter` writes.
+struct Coordinates {
+    /// An index for each axis of the tensor. They broadcast to `shape`.
+    indices: Vec<Tensor>,
+    /// The coordinates' own leading axes, then the tensor's, with length 1 where it is indexed.
+    shape: Vec<usize>,
+}
+
+impl Coordinates {
+    /// The last axis of `coordinates` has one entry for each of `axes`.
+    fn new(source: &[usize], coordinates: &Tensor, axes: &[usize]) -> Result<Coordinates> {
+        layout::check_axes(axes, source.len())?;
+        let Some((_, outer)) = coordinates.shape().split_last().filter(|(count, _)| **count == axes.len()) else {
+            bail!("the last axis of the indices must have length {}", axes.len());
+        };
+        let inner = (0..source.len()).map(|axis| if axes.contains(&axis) { 1 } else { source[axis] });
+        let shape: Vec<usize> = outer.iter().copied().chain(inner).collect();
+        let leading: Vec<usize> = (0..outer.len()).collect();
+        let index = |axis: usize| match axes.iter().position(|&indexed| indexed == axis) {
+            Some(k) => layout::spread(&convert(&coordinates.pick(outer.len(), k)?, DType::I64)?, &shape, &leading),
+            None => layout::iota(&shape, outer.len() + axis, DType::I64),
+        };
+        Ok(Coordinates { indices: (0..source.len()).map(index).collect::<Result<_>>()?, shape })
+    }
+}
+
+fn gather(c: &mut Call) -> Result<Tensor> {
+    let ([x, coordinates], axes) = (c.first()?, c.attributes().sizes("gather_dims")?);
+    let Coordinates { indices, shape } = Coordinates::new(x.shape(), &coordinates, &axes)?;
+    let slices = x.gather(&indices)?;
+    if c.result(0)?.shape.len() == shape.len() {
+        return Ok(slices);
+    }
+    // The result may leave out the indexed axes.
+    let dropped: Vec<usize> = axes.iter().map(|axis| coordinates.rank() - 1 + axis).collect();
+    slices.reshape(&layout::picked(&shape, &layout::other_axes(&dropped, shape.len())))
+}
+
+fn scatter(c: &mut Call) -> Result<Tensor> {
+    let (slices, mut target, coordinates) = (c.tensor(0)?, c.take(1)?, c.tensor(2)?);
+    let axes = c.attributes().sizes("scatter_dims")?;
+    let Coordinates { indices, shape } = Coordinates::new(target.shape(), &coordinates, &axes)?;
+    layout::same_dtype(&target, &slices)?;
+    target.scatter(&indices, &slices.reshape(&shape)?, Combine::Set).map(|()| target)
 }
 
 /// A list attribute with its dynamic entries taken from the operands, from `next` on.

@@ -43,11 +43,26 @@ fn call(module: &Module, caller: &Function, op: &Op) -> Result<()> {
     Ok(())
 }
 
-/// Every call must name a function of its type, or a custom call that we know.
-pub(super) fn calls(loaded: &Loaded) -> Result<()> {
+/// CHLO's broadcasting ops run by NumPy's rule, which aligns the last axes.
+fn broadcast(function: &Function, op: &Op) -> Result<()> {
+    if op.name.starts_with("chlo.broadcast_") {
+        let ranks = op.operands.iter().filter_map(|&value| Some(function.types[value].shaped()?.shape.len()));
+        let (rank, axes) = (ranks.max().unwrap_or(0), op.attributes.sizes("broadcast_dimensions")?);
+        if !axes.iter().copied().eq(rank.saturating_sub(axes.len())..rank) {
+            bail!("`broadcast_dimensions` must be the last axes"; "use `stablehlo.broadcast_in_dim` first");
+        }
+    }
+    Ok(())
+}
+
+/// Every call must name a function of its type or a custom call that we know, and every broadcast be one that we do.
+pub(super) fn ops(loaded: &Loaded) -> Result<()> {
     for function in &loaded.module.functions {
         let Some(body) = &function.body else { continue };
-        body.walk(&mut |op| call(&loaded.module, function, op).map_err(|error| loaded.place(op.line, op.name, error)))?;
+        body.walk(&mut |op| {
+            let verdict = call(&loaded.module, function, op).and_then(|()| broadcast(function, op));
+            verdict.map_err(|error| loaded.place(op.line, op.name, error))
+        })?;
     }
     Ok(())
 }

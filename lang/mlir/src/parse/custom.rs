@@ -1,4 +1,4 @@
-//! Parses the custom forms that are an op's own: those of StableHLO, linalg, scf and the constants.
+//! Parses the custom forms that are an op's own: those of StableHLO, linalg and the constants.
 
 use super::cursor::{Cursor, Parsed};
 use super::grammar::Grammar;
@@ -43,6 +43,11 @@ impl<'a> Cursor<'a> {
                 draft.attributes.push("msg", self.bare_attribute()?);
             }
             "scf.for" => self.scf_for(&mut draft)?,
+            "scf.forall" => self.scf_forall(&mut draft)?,
+            "scf.forall.in_parallel" => draft.regions.push(self.region(Vec::new())?),
+            "tensor.pack" | "tensor.unpack" | "linalg.pack" | "linalg.unpack" => {
+                return self.packing(&mut draft).and_then(|()| self.common_form(grammar, draft, line));
+            }
             "scf.while" => self.scf_while(&mut draft)?,
             "scf.parallel" => self.scf_parallel(&mut draft)?,
             "scf.reduce" => self.scf_reduce(&mut draft)?,
@@ -122,7 +127,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// `(%inner = %outer, …)`: the outer values join the operands, and the inner names take their types.
-    fn carried(&mut self, draft: &mut Draft) -> Parsed<Vec<Argument<'a>>> {
+    pub(super) fn carried(&mut self, draft: &mut Draft) -> Parsed<Vec<Argument<'a>>> {
         self.list("(", ")", |cursor| {
             let name = cursor.value_name()?;
             cursor.expect("=")?;
@@ -217,6 +222,23 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    /// The destination comes last in the text, and second among the operands.
+    fn packing(&mut self, draft: &mut Draft) -> Parsed<()> {
+        let source = self.operand()?;
+        let (padding, mut tiles) = (self.operand_group("padding_value")?, Vec::new());
+        for key in ["outer_dims_perm", "inner_dims_pos", "inner_tiles"] {
+            if self.eat_word(key) {
+                self.expect("=")?;
+                draft.attributes.push(key, self.subscripts(&mut tiles)?);
+            }
+        }
+        self.expect_word("into")?;
+        let segments = [1, 1, padding.len(), tiles.len()].map(|count| count as i64);
+        draft.attributes.push("operandSegmentSizes", Attribute::from_ints(segments));
+        draft.operands = [vec![source, self.operand()?], padding, tiles].concat();
+        Ok(())
+    }
+
     /// The op inside `{ arith.addf }`, which `linalg.map` and `linalg.reduce` may have in place of a region.
     fn payload(&mut self) -> Parsed<Option<(&'a str, Attributes)>> {
         let start = self.rest;
@@ -305,92 +327,5 @@ impl<'a> Cursor<'a> {
         draft.attributes.push("operandSegmentSizes", Attribute::from_ints(segments));
         draft.operands = [inputs, outputs].concat();
         Ok(())
-    }
-
-    fn arrow_types(&mut self) -> Parsed<Vec<Type>> {
-        if !self.eat("->") {
-            Ok(Vec::new())
-        } else if self.sees("(") {
-            self.result_types()
-        } else {
-            self.separated(Self::ty)
-        }
-    }
-
-    fn scf_for(&mut self, draft: &mut Draft) -> Parsed<()> {
-        let line = self.line();
-        let counter = self.value_name()?;
-        for keyword in ["=", "to", "step"] {
-            self.expect(keyword)?;
-            draft.operands.push(self.operand()?);
-        }
-        let mut arguments = vec![(counter, self.scopes.types[draft.operands[0]].clone())];
-        if self.eat_word("iter_args") {
-            arguments.extend(self.carried(draft)?);
-            draft.results = self.arrow_types()?;
-            self.check_types(line, &draft.operands[3..], &draft.results)?;
-        }
-        if self.eat(":") {
-            self.ty()?;
-        }
-        draft.regions.push(self.region(arguments)?);
-        self.optional_dictionary().map(drop)
-    }
-
-    fn scf_while(&mut self, draft: &mut Draft) -> Parsed<()> {
-        let arguments = if self.sees("(") { self.carried(draft)? } else { Vec::new() };
-        self.expect(":")?;
-        self.functional_signature(draft)?;
-        draft.regions.push(self.region(arguments)?);
-        self.expect_word("do")?;
-        draft.regions.push(self.region(Vec::new())?);
-        self.announced_dictionary().map(drop)
-    }
-
-    fn scf_parallel(&mut self, draft: &mut Draft) -> Parsed<()> {
-        let counters = self.list("(", ")", Self::value_name)?;
-        for keyword in ["=", "to", "step"] {
-            self.expect(keyword)?;
-            draft.operands.extend(self.list("(", ")", Self::operand)?);
-        }
-        if self.eat_word("init") {
-            draft.operands.extend(self.list("(", ")", Self::operand)?);
-        }
-        draft.results = self.arrow_types()?;
-        draft
-            .regions
-            .push(self.region(counters.into_iter().map(|name| (name, Type::scalar(Element::Index))).collect())?);
-        self.optional_dictionary().map(drop)
-    }
-
-    fn scf_reduce(&mut self, draft: &mut Draft) -> Parsed<()> {
-        if self.eat("(") {
-            draft.operands = self.typed_operands()?;
-            self.expect(")")?;
-            draft.regions = self.separated(|cursor| cursor.region(Vec::new()))?;
-        }
-        Ok(())
-    }
-
-    fn scf_branches(&mut self, name: &str, draft: &mut Draft) -> Parsed<()> {
-        if name != "scf.execute_region" {
-            draft.operands.push(self.operand()?);
-        }
-        draft.results = self.arrow_types()?;
-        if name == "scf.index_switch" {
-            let mut cases = Vec::new();
-            while self.eat_word("case") {
-                cases.push(self.bare_attribute()?);
-                draft.regions.push(self.region(Vec::new())?);
-            }
-            self.expect_word("default")?;
-            draft.attributes.push("cases", Attribute::List(cases));
-        }
-        let region = self.region(Vec::new())?;
-        draft.regions.insert(0, region);
-        if name == "scf.if" {
-            draft.regions.push(if self.eat_word("else") { self.region(Vec::new())? } else { Region::default() });
-        }
-        self.optional_dictionary().map(drop)
     }
 }

@@ -6,6 +6,7 @@ mod custom;
 mod dense;
 mod grammar;
 mod op;
+mod scf;
 mod scope;
 mod token;
 mod types;
@@ -143,13 +144,13 @@ impl Cursor<'_> {
     }
 
     fn global(&mut self, generic: bool) -> Parsed<()> {
-        let (name, value) = if generic {
+        let (name, is_constant, value) = if generic {
             let attributes = self.generic_item(|_| Ok(()))?;
             let name = attributes.text("sym_name").unwrap_or_default().to_owned();
-            (name, attributes.dense("initial_value").ok().cloned())
+            (name, attributes.has("constant"), attributes.dense("initial_value").ok().cloned())
         } else {
             self.take(token::string);
-            self.eat_word("constant");
+            let is_constant = self.eat_word("constant");
             let name = self.need(token::symbol, "the global's name")?;
             self.expect(":")?;
             let ty = self.ty()?;
@@ -163,9 +164,10 @@ impl Cursor<'_> {
                 value = Some(dense::elements(elements, &shape, dtype).or_else(|message| self.fail(message))?);
             }
             self.optional_dictionary()?;
-            (name, value)
+            (name, is_constant, value)
         };
-        self.module.globals.extend(value.map(|value| (name, value)));
+        // A call has no memory of the one before, so it could not keep what is written to a global.
+        self.module.globals.extend(value.filter(|_| is_constant).map(|value| (name, value)));
         Ok(())
     }
 

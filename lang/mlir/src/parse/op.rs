@@ -235,6 +235,11 @@ impl<'a> Cursor<'a> {
         self.rest[1..].trim_ascii_start().starts_with('^')
     }
 
+    /// `: [`, as opposed to the colon before an op's types.
+    fn sees_labelled_list(&self) -> bool {
+        self.rest.strip_prefix(':').is_some_and(|rest| rest.trim_ascii_start().starts_with('['))
+    }
+
     fn form_attribute(&mut self, grammar: &Grammar, draft: &mut Draft, positionals: &mut usize) -> Parsed<()> {
         let start = self.rest;
         if let Some(word) = self.take(token::word) {
@@ -244,7 +249,9 @@ impl<'a> Cursor<'a> {
             if let Some(name) = grammar.keyed(word) {
                 let value = match () {
                     () if self.eat("=") || self.eat("(") => self.bare_attribute()?,
-                    () if self.eat(":") || self.sees("[") => self.subscripts(&mut draft.operands)?,
+                    () if self.sees("[") || (self.sees_labelled_list() && self.eat(":")) => {
+                        self.subscripts(&mut draft.operands)?
+                    }
                     () => Attribute::Unit,
                 };
                 draft.attributes.push(name, value);
@@ -264,9 +271,13 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// A list in which values stand among the numbers; they join the operands.
     pub fn subscripts(&mut self, operands: &mut Vec<ValueId>) -> Parsed<Attribute> {
-        let items = self.list("[", "]", |cursor| {
+        self.mixed_list("[", "]", operands)
+    }
+
+    /// A list in which values stand among the numbers; they join the operands.
+    pub fn mixed_list(&mut self, open: &str, close: &str, operands: &mut Vec<ValueId>) -> Parsed<Attribute> {
+        let items = self.list(open, close, |cursor| {
             if cursor.sees("%") {
                 operands.push(cursor.operand()?);
                 return Ok(Attribute::Int(DYNAMIC));
