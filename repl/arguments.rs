@@ -20,7 +20,7 @@ pub struct Call {
 pub enum Task {
     Run(Run),
     Kernel(PathBuf),
-    InstallKernel(Option<PathBuf>),
+    InstallKernel { prefix: Option<PathBuf>, options: Vec<String> },
 }
 
 pub struct Run {
@@ -45,13 +45,18 @@ pub enum Colour {
 
 impl Colour {
     pub fn suits(self, stream: &impl IsTerminal) -> bool {
+        self.is_wanted(stream.is_terminal() && !terminal::is_dumb())
+    }
+
+    pub fn suits_notebook(self) -> bool {
+        self.is_wanted(true)
+    }
+
+    fn is_wanted(self, can_be_shown: bool) -> bool {
         match self {
             Colour::Always => true,
             Colour::Never => false,
-            Colour::Auto => {
-                let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-                stream.is_terminal() && !declined && !terminal::is_dumb()
-            }
+            Colour::Auto => can_be_shown && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
         }
     }
 }
@@ -72,11 +77,20 @@ pub fn parse() -> Call {
         Some(_) if matches.contains_id("code") || matches.get_flag("interactive") => {
             Status::WrongCall.exit_saying("`-e` and `-i` do not go with `kernel`")
         }
-        Some(("install", install)) => Task::InstallKernel(install.get_one::<PathBuf>("prefix").cloned()),
+        Some(("install", install)) => Task::InstallKernel {
+            prefix: install.get_one::<PathBuf>("prefix").cloned(),
+            options: given_options(&matches),
+        },
         Some((_, run)) => Task::Kernel(run.get_one::<PathBuf>("connection").cloned().unwrap_or_default()),
         None => Task::Run(run(&matches)),
     };
     Call { task, limits, colour }
+}
+
+/// The options of this call, as words for another.
+fn given_options(matches: &ArgMatches) -> Vec<String> {
+    let given = |name| Some(format!("--{name}={}", matches.get_raw(name)?.next()?.display()));
+    ["threads", "max-memory", "color"].into_iter().filter_map(given).collect()
 }
 
 fn run(matches: &ArgMatches) -> Run {
@@ -132,7 +146,7 @@ fn kernel_grammar() -> Command {
     let path =
         |name: &'static str, value: &'static str| Arg::new(name).value_name(value).value_parser(value_parser!(PathBuf));
     let install = Command::new("install")
-        .about("Makes Sumac a kernel that Jupyter offers")
+        .about("Makes Sumac a kernel that Jupyter offers; it will run with the options given here")
         .arg(path("prefix", "DIR").long("prefix").help("Installs in DIR/share/jupyter, as for a virtual environment"));
     let run = Command::new("run")
         .about("Runs the kernel; Jupyter calls this")

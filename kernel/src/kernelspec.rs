@@ -14,16 +14,18 @@ const LOGOS: [(&str, &[u8]); 3] = [
     ("logo-64x64.png", include_bytes!("../assets/logo-64x64.png")),
 ];
 
-/// Writes the kernelspec `sumac`, which starts this very executable, and returns its folder.
-pub fn install(prefix: Option<&Path>) -> Result<PathBuf, String> {
+/// Writes the kernelspec `sumac`, which starts this very executable with `options`, and returns its folder.
+pub fn install(prefix: Option<&Path>, options: &[String]) -> Result<PathBuf, String> {
     let data = match prefix {
         Some(prefix) => prefix.join("share/jupyter"),
         None => user_data_folder().ok_or("there is no home folder: set JUPYTER_DATA_DIR, or pass --prefix DIR")?,
     };
     let program = env::current_exe().map_err(|error| format!("cannot find this program's own path: {error}"))?;
     let program = program.to_str().ok_or("Jupyter cannot start a program whose path is not UTF-8")?;
+    let mut argv = vec![program];
+    argv.extend(options.iter().map(String::as_str).chain(["kernel", "run", "{connection_file}"]));
     let spec = json!({
-        "argv": [program, "kernel", "run", "{connection_file}"],
+        "argv": argv,
         "display_name": "Sumac",
         "language": "sumac",
         "interrupt_mode": "signal",

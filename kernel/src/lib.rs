@@ -40,7 +40,8 @@ pub fn new_session(interrupt: &Flag) -> Session {
 }
 
 /// Runs the kernel until it is shut down. The process should then exit, since a cell may still be running.
-pub fn run(connection_file: &Path, limits: Limits) -> Result<(), String> {
+/// `colour` is that of tracebacks.
+pub fn run(connection_file: &Path, limits: Limits, colour: bool) -> Result<(), String> {
     let connection = Connection::read(connection_file)?;
     let (outbox, parcels) = Outbox::new(Codec::new(connection.key.as_bytes()));
     let outbox = Arc::new(outbox);
@@ -53,7 +54,7 @@ pub fn run(connection_file: &Path, limits: Limits) -> Result<(), String> {
     let session_outbox = outbox.clone();
     let session_thread = std::thread::Builder::new().spawn(move || {
         let _lives = session_lives;
-        on_evaluator(limits, move || Shell::new(&session_outbox, queue, interrupt).serve(&stopping))
+        on_evaluator(limits, move || Shell::new(&session_outbox, queue, interrupt, colour).serve(&stopping))
     });
     let session_thread = session_thread.map_err(|error| format!("cannot start a thread: {error}"))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

@@ -29,14 +29,15 @@ pub struct Shell<'a> {
     interrupt: Flag,
     history: History,
     execution_count: usize,
+    colour: bool,
 }
 
 impl<'a> Shell<'a> {
-    pub fn new(outbox: &'a Outbox, queue: Receiver<Request>, interrupt: Flag) -> Shell<'a> {
+    pub fn new(outbox: &'a Outbox, queue: Receiver<Request>, interrupt: Flag, colour: bool) -> Shell<'a> {
         let mut session = crate::new_session(&interrupt);
         session.set_interactive(true);
         let (behind_failure, history) = Default::default();
-        Shell { session, outbox, queue, behind_failure, interrupt, history, execution_count: 0 }
+        Shell { session, outbox, queue, behind_failure, interrupt, history, execution_count: 0, colour }
     }
 
     pub fn serve(mut self, stopping: &AtomicBool) {
@@ -121,7 +122,7 @@ impl<'a> Shell<'a> {
                     "user_expressions": self.user_expressions(request),
                 })
             }
-            Err(diagnostic) => self.failure(request, error_content(&diagnostic)),
+            Err(diagnostic) => self.failure(request, error_content(&diagnostic, self.colour)),
         }
     }
 
@@ -150,7 +151,7 @@ impl<'a> Shell<'a> {
         let mut answer = |code: &Value| match self.session.evaluate(code.as_str().unwrap_or_default()) {
             Ok(shown) => json!({"status": "ok", "data": bundle(&shown), "metadata": {}}),
             Err(diagnostic) => {
-                let mut error = error_content(&diagnostic);
+                let mut error = error_content(&diagnostic, self.colour);
                 error["status"] = "error".into();
                 error
             }
@@ -181,8 +182,8 @@ fn cursor(request: &Request, code: &str) -> usize {
     character.map_or(code.len(), |(offset, _)| offset)
 }
 
-fn error_content(diagnostic: &Diagnostic) -> Value {
-    let traceback = diagnostic.render(true);
+fn error_content(diagnostic: &Diagnostic, colour: bool) -> Value {
+    let traceback = diagnostic.render(colour);
     json!({
         "ename": diagnostic.kind_name(),
         "evalue": diagnostic.message(),

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -18,12 +18,12 @@ Message = dict[str, Any]
 
 
 @contextmanager
-def installed_kernelspec() -> Iterator[None]:
+def installed_kernelspec(options: Sequence[str] = ()) -> Iterator[None]:
     """Makes the binary under test the kernel named `sumac`, whatever else is installed."""
     with tempfile.TemporaryDirectory() as folder:
         variables = {"JUPYTER_DATA_DIR": folder, "JUPYTER_PATH": folder}
         with mock.patch.dict(os.environ, variables):
-            subprocess.run([BINARY, "kernel", "install"], check=True, capture_output=True)
+            subprocess.run([BINARY, "kernel", "install", *options], check=True, capture_output=True)
             yield
 
 
@@ -113,8 +113,8 @@ class Kernel:
 
 
 @contextmanager
-def running_kernel(env: dict[str, str] | None = None, **settings: Any) -> Iterator[Kernel]:
-    with installed_kernelspec():
+def running_kernel(env: dict[str, str] | None = None, options: Sequence[str] = (), **settings: Any) -> Iterator[Kernel]:
+    with installed_kernelspec(options):
         manager = KernelManager(kernel_name="sumac", **settings)
         manager.start_kernel(env=os.environ | (env or {}))
         try:

@@ -263,6 +263,12 @@ def test_install_writes_a_kernelspec_with_logos(tmp_path: Path) -> None:
     assert ElementTree.parse(folder / "logo-svg.svg").getroot().tag.endswith("svg")
 
 
+def test_the_kernel_runs_with_the_options_of_its_install() -> None:
+    with running_kernel(options=["--max-memory", "1M", "--color", "never"]) as kernel:
+        traceback = "".join(kernel.execute("rand(1000000)").reply["traceback"])
+    assert "1.0 MiB limit" in traceback and "\x1b" not in traceback
+
+
 def test_a_bad_connection_file_is_named(tmp_path: Path) -> None:
     (tmp_path / "broken.json").write_text("{")
     done = subprocess.run(

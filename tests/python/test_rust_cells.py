@@ -96,6 +96,18 @@ def test_a_failed_cell_changes_no_name(kernel: Kernel, code: str, expected: str)
 
 
 @needs_helper
+def test_a_cell_can_use_a_crate(kernel: Kernel, tmp_path_factory: pytest.TempPathFactory) -> None:
+    # Every later cell builds against the crate too, so its folder must outlive this test.
+    crate = tmp_path_factory.mktemp("triple")
+    (crate / "Cargo.toml").write_text('[package]\nname = "triple"\nedition = "2024"\n[lib]\npath = "lib.rs"\n')
+    (crate / "lib.rs").write_text("pub fn of(x: f64) -> f64 { 3.0 * x }")
+    run(kernel, "x = 1.5")
+    run(kernel, f'%%rust x -> y\n:dep triple = {{ path = "{crate}" }}\nlet y: f64 = triple::of(x);')
+    assert kernel.value("y") == "4.5"
+    assert "absent" in failure(kernel, f'%%rust\n:dep absent = {{ path = "{crate}/absent" }}\n1')
+
+
+@needs_helper
 def test_an_interrupt_keeps_the_items(kernel: Kernel) -> None:
     run(kernel, "%%rust\nconst ANSWER: i32 = 42;")
     request = kernel.start_cell('%%rust\nprintln!("started"); while ANSWER > 0 {}')

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use annotate_snippets::renderer::AnsiColor;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use sumac_array::{Error, ErrorKind};
 
@@ -11,6 +12,14 @@ use crate::escape::printable;
 /// Holds the place of `file:line:column`, which the renderer would count within a clipped line.
 /// No printable message contains it.
 const ORIGIN: &str = "\u{fffe}";
+
+/// Jupyter draws bold or bright colours in darker shades, which its dark theme hides.
+const COLOURED: Renderer = Renderer::styled()
+    .error(AnsiColor::Red.on_default())
+    .warning(AnsiColor::Yellow.on_default())
+    .note(AnsiColor::Green.on_default())
+    .help(AnsiColor::Cyan.on_default())
+    .line_num(AnsiColor::Blue.on_default());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -99,7 +108,7 @@ impl Diagnostic {
         let group = group
             .elements(notes.iter().map(|note| Level::NOTE.message(printable(note))))
             .elements(hint.iter().map(|hint| Level::HELP.with_name("hint").message(printable(hint))));
-        let mut rendered = if color { Renderer::styled() } else { Renderer::plain() }.render(&[group]);
+        let mut rendered = if color { COLOURED } else { Renderer::plain() }.render(&[group]);
         if let (Some((file, line, column)), Some(start)) = (self.location(), rendered.find(ORIGIN)) {
             let end = rendered[start..].find('\n').map_or(rendered.len(), |length| start + length);
             rendered.replace_range(start..end, &format!("{}:{line}:{column}", printable(file)));
