@@ -10,7 +10,8 @@
 //! # Ok::<(), sumac::Error>(())
 //! ```
 //!
-//! This crate is the whole stable interface. The `sumac-*` crates under it may change in any release.
+//! This crate is the whole stable interface. The `sumac-*` crates under it may change in any release, and so may the
+//! wording of errors and the layout of shown values.
 
 #![warn(missing_docs)]
 
@@ -18,8 +19,64 @@ use std::fmt;
 use std::sync::mpsc::{self, Sender};
 
 use sumac_session::array::interrupt::Flag;
-pub use sumac_session::array::{C128, DType, Element};
 use sumac_session::{Diagnostic, Event, Shown, Window, array};
+
+/// A complex number: `Complex<f64>` of the `num-complex` crate, version 0.4.
+pub type C128 = array::C128;
+
+/// A Rust type that arrays can hold. Only Sumac can implement it.
+pub trait Element: sealed::Stored {}
+
+/// Keeps the array crate's own trait out of the interface.
+mod sealed {
+    use super::array::{self, Array, Result};
+
+    pub trait Stored: Copy {
+        fn store(shape: &[usize], values: &[Self]) -> Result<Array>;
+        fn fetch(array: &Array) -> Result<Vec<Self>>;
+    }
+
+    impl<T: array::Element> Stored for T {
+        fn store(shape: &[usize], values: &[T]) -> Result<Array> {
+            Array::from_slice(shape, values)
+        }
+
+        fn fetch(array: &Array) -> Result<Vec<T>> {
+            array.values().map(|values| values.into_owned())
+        }
+    }
+}
+
+macro_rules! dtypes {
+    ($($variant:ident = $element:ty),*) => {
+        /// The type of an array's elements. `Display` gives its name in Sumac.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum DType {
+            $(#[doc = concat!("[`", stringify!($element), "`]")] $variant),*
+        }
+
+        impl DType {
+            fn of(dtype: array::DType) -> DType {
+                match dtype {
+                    $(array::DType::$variant => DType::$variant),*
+                }
+            }
+        }
+
+        impl fmt::Display for DType {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self {
+                    $(DType::$variant => array::DType::$variant.name()),*
+                })
+            }
+        }
+
+        $(impl Element for $element {})*
+    };
+}
+
+dtypes!(Bool = bool, I32 = i32, I64 = i64, U32 = u32, U64 = u64, F32 = f32, F64 = f64, C128 = C128);
 
 /// An error in a program or its data. `Display` gives the message, the marked source and the hint.
 #[derive(Clone)]
@@ -62,7 +119,7 @@ pub struct Array(array::Array);
 impl Array {
     /// Copies `values`, which are in row-major order. The shape `&[]` makes a scalar.
     pub fn new<T: Element>(shape: &[usize], values: &[T]) -> Result<Array, Error> {
-        array::Array::from_slice(shape, values).map(Array).map_err(Error::of)
+        T::store(shape, values).map(Array).map_err(Error::of)
     }
 
     /// The length of each axis.
@@ -72,12 +129,12 @@ impl Array {
 
     /// The element type.
     pub fn dtype(&self) -> DType {
-        self.0.dtype()
+        DType::of(self.0.dtype())
     }
 
     /// The elements in row-major order. `T` must be the element type: nothing is converted.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>, Error> {
-        self.0.values().map(|values| values.into_owned()).map_err(Error::of)
+        T::fetch(&self.0).map_err(Error::of)
     }
 
     /// Prints the array in the form that evcxr's REPL and notebooks show as a table.
@@ -122,6 +179,7 @@ type Job = Box<dyn FnOnce(&mut sumac_session::Session) + Send>;
 /// Names and their history. An error leaves them as the statements that had finished made them.
 ///
 /// The code runs on a thread of the session's own, so it needs nothing of the caller's stack.
+#[derive(Debug)]
 pub struct Session {
     jobs: Sender<Job>,
     interrupt: Flag,

@@ -3,9 +3,15 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sumac::{Array, DType, Session};
+use sumac::{Array, C128, DType, Error, Interrupter, Output, Session};
 
 use super::sandbox::sandboxed;
+
+/// Callers may rely on these, so no change of the types' insides may lose them.
+const _: fn() = || {
+    fn crosses_threads<T: Send + Sync + 'static>() {}
+    crosses_threads::<(Array, DType, Error, Interrupter, Output, Session)>();
+};
 
 #[test]
 fn arrays_go_in_and_out() {
@@ -17,6 +23,11 @@ fn arrays_go_in_and_out() {
         assert_eq!((doubled.shape(), doubled.dtype()), (&[2, 2][..], DType::F32));
         assert_eq!(doubled.to_vec::<f32>().unwrap(), [2.0, 6.0, 4.0, 8.0]);
         assert!(doubled.to_vec::<f64>().is_err() && session.eval("\"text\"").is_err());
+        let complex = session.eval("1 + 2j").unwrap();
+        assert_eq!(
+            (complex.dtype().to_string(), complex.to_vec().unwrap()),
+            ("c128".into(), vec![C128::new(1.0, 2.0)])
+        );
         assert!(session.set("not a name", doubled).is_err());
         assert!(session.run(":why B").unwrap().text.starts_with("A = f32([1.0, 2.0, 3.0, 4.0]).reshape(2, 2)"));
     });
