@@ -95,6 +95,8 @@ einsum("ij,jk->ik", A[:, :1], B)
 einsum("abii,ij,k->kj", Q, B, v)
 einsum(",i", x[0], v)
 einsum("ij,ik", F, F)
+einsum(A, [0, 1], B, [1, 30])
+einsum(T, [2, 1, 0], x, (0,), [1, 2])
 dot_general(T, U, contract=((2,), (1,)), batch=((0,), (0,))) ==> T @ U
 dot_general(U, T, contract=((1,), (2,))) ==> einsum("akb,cdk->abcd", U, T)
 dot_general(A, B) ==> A @ B
@@ -105,6 +107,8 @@ matrix_power(M, -2)
 cross(B, v)
 cross(B.T, B[::-1].T, axis=0)
 cross(T, B, 1, 1, 0)
+cross(B[:, :2], v[:2]) ==> B[:, 0] * v[1] - B[:, 1] * v[0]
+cross(B[:, :2], v) ==> cross(pad(B[:, :2], ((0, 0), (0, 1))), v)
 polyval(x, A)
 polyval(v, x[0])
 """
@@ -133,6 +137,7 @@ matrix_rank(x)
 matrix_rank(0 * A)
 matrix_rank(A, 2.0)
 matrix_rank(A, rtol=0.5)
+matrix_rank(triu(M) - diag(diag(M)), none, true)
 """
 
 FACTORS = """
@@ -155,6 +160,7 @@ slogdet(Q)[1]
 slogdet(0 * M)[1]
 pinv(A)
 pinv(T)
+pinv(tril(S), hermitian=true)
 pinv(outer(x, b), 1e-5)
 pinv(F * 1.0)
 lstsq(A, b) ==> lstsq(A, b)[0]
@@ -189,6 +195,7 @@ qr(A, mode="complete")[1]
 qr(A, "r")
 qr(F)[1]
 svd(T)[1]
+svd(Q, false, true, true)[1]
 svd(A, compute_uv=false)
 abs(svd(A)[0]) ==> abs(svd(A, false)[0])
 abs(svd(T)[2]) ==> abs(svd(T, false)[2])
@@ -219,6 +226,12 @@ def test_polynomial_fits() -> None:
     polyfit(b, A, 1, w=abs(A[:, 0]))
     polyfit(b, A[:, 0], 2, cov=true)[1]
     polyfit(b, A, 2, w=abs(A[:, 0]), cov="unscaled")[1]
+    polyfit(b, A[:, 0], 2, full=true)[1]
+    polyfit(b, A, 2, none, true, abs(A[:, 0]))[1]
+    polyfit(b, A, 4, full=true)[1]
+    polyfit(b, A, 2, full=true)[2] == 3
+    polyfit(b, A, 2, full=true)[3]
+    polyfit(b, A, 2, full=true)[4] * 1e15
     polyval([], b)
     sort(roots([0, 1, -3, 2, 0, 0]).real)
     sort(roots([1, -1e8, 1]).real) * [1e8, 1e-8]

@@ -53,12 +53,45 @@ def test_points_lie_where_the_axes_say(tmp_path):
     np.testing.assert_allclose(reader(svg, "end", "y")(line[:, 1]), [0.25, -1, 2.5], atol=0.03)
 
 
-def test_histogram_heights_are_numpys(tmp_path):
-    data = np.random.default_rng(1).normal(size=300)
-    np.save(tmp_path / "data.npy", data)
-    (svg,) = svgs(tmp_path, 'hist(load("data.npy"), bins=7)')
-    tops = [float(bar.get("y")) for bar in svg.iter(SVG + "rect") if bar.get("fill") == "#0072B2"]
-    np.testing.assert_allclose(reader(svg, "end", "y")(tops), np.histogram(data, 7)[0], atol=0.5)
+def boxes(svg, color="#0072B2"):
+    """The left, right, foot and top of each bar of one colour, as the axes give them."""
+    across, up = reader(svg, "middle", "x"), reader(svg, "end", "y")
+    found = [bar for bar in svg.iter(SVG + "rect") if bar.get("fill") == color]
+    x, y, width, height = np.array([[float(bar.get(key)) for key in ("x", "y", "width", "height")] for bar in found]).T
+    return np.column_stack([across(x), across(x + width), up(y + height), up(y)])
+
+
+@pytest.mark.parametrize("options", ["bins=7", "range=(-1, 2)", "5, (-2, 2), True, x**2"])
+def test_histogram_heights_are_numpys(tmp_path, options):
+    x = np.random.default_rng(1).normal(size=300)
+    np.save(tmp_path / "x.npy", x)
+    (svg,) = svgs(tmp_path, f"hist(x, {options})", setup='x = load("x.npy")')
+    heights = eval(f"np.histogram(x, {options})")[0]
+    np.testing.assert_allclose(boxes(svg)[:, 3], heights, atol=0.005 * heights.max())
+
+
+def test_bars_stack_and_take_widths_and_colours(tmp_path):
+    stacked, placed = svgs(
+        tmp_path,
+        "bar([0, 1], [1, 2]) + bar([0, 1], 3, bottom=[1, 2])",
+        'bar([0, 2], [1, 2], 0.5, color=("vermilion", "blue"))',
+    )
+    np.testing.assert_allclose(boxes(stacked), [[-0.4, 0.4, 0, 1], [0.6, 1.4, 0, 2]], atol=0.03)
+    np.testing.assert_allclose(boxes(stacked, "#D55E00"), [[-0.4, 0.4, 1, 4], [0.6, 1.4, 2, 5]], atol=0.03)
+    np.testing.assert_allclose(boxes(placed), [[1.75, 2.25, 0, 2]], atol=0.03)
+
+
+def test_a_band_fills_only_where_it_is_asked_to(tmp_path):
+    (svg,) = svgs(tmp_path, "fill_between(0..6, 1, where=[true, true, false, true, true, true])")
+    spans = [re.findall(r"(\d+),", band.get("points")) for band in svg.iter(SVG + "polygon")]
+    ends = [[min(map(int, span)), max(map(int, span))] for span in spans]
+    np.testing.assert_allclose(reader(svg, "middle", "x")(np.ravel(ends)), [0, 1, 3, 5], atol=0.03)
+
+
+def test_colour_limits_set_the_ends_of_the_map(tmp_path):
+    (svg,) = svgs(tmp_path, 'heatmap([[-5, 1, 9]], cmap="gray", vmin=0, vmax=4)')
+    row = image(svg)[0, :, 0]
+    np.testing.assert_allclose(row[[0, len(row) // 2, -1]], [0, 64, 255], atol=1)
 
 
 def test_overlaid_histograms_share_their_bins(tmp_path):

@@ -1,9 +1,12 @@
-//! Interrupts at random moments leave every name whole.
+//! Interrupts leave every name whole, at random moments and in the middle of a file.
 
 use std::sync::mpsc;
 use std::time::Duration;
 
 use sumac::Session;
+use sumac_session::Event;
+
+use super::sandbox::sandboxed;
 
 /// Each loop never ends, and keeps its condition true between any two assignments.
 const LOOPS: [(&str, &str); 8] = [
@@ -46,4 +49,29 @@ fn no_name_is_left_half_written() {
             session.run("r.n = r.w[0]").unwrap();
         }
     }
+}
+
+#[test]
+fn a_long_load_shows_progress_and_stops() {
+    sandboxed(|| {
+        let mut session = sumac_session::Session::new();
+        let setup = r#"x = zeros(1200000); save("a.npy", x); save("a.npz", {x: x}); save("a.safetensors", {x: x})"#;
+        session.run("setup", setup, &mut |_| {}).unwrap();
+        let numbers = "0.000000000000000000000000000001\n".repeat(300_000);
+        std::fs::write("a.csv", &numbers).unwrap();
+        std::fs::write("a.json", &numbers).unwrap();
+        std::fs::write("a.mtx", format!("%%MatrixMarket matrix array real general\n300000 1\n{numbers}")).unwrap();
+        for name in ["a.npy", "a.npz", "a.safetensors", "a.csv", "a.json", "a.mtx"] {
+            let (flag, mut reports) = (session.interrupt_flag(), Vec::new());
+            let outcome = session.run("load", &format!("x = load({name:?})"), &mut |event| {
+                if let Event::Progress { label, done, total } = event {
+                    reports.push((label == name, done < total.unwrap()));
+                    flag.raise();
+                }
+            });
+            assert!(outcome.is_err_and(|error| error.message().contains("interrupt")), "{name}");
+            assert_eq!(reports.first(), Some(&(true, true)), "{name}");
+            session.run("check", "assert(x.shape == (1200000,))", &mut |_| {}).unwrap();
+        }
+    });
 }

@@ -1,6 +1,6 @@
 //! Einstein summation: reads NumPy's subscripts into a contraction.
 
-use sumac_array::{Result, bail, shape};
+use sumac_array::{Result, bail, error, shape};
 use sumac_graph::Tensor;
 use sumac_runtime::{Def, Value};
 
@@ -8,10 +8,14 @@ pub const DEFS: &[Def] = &[Def::native(
     "einsum(subscripts, *operands, optimize=true)",
     "Multiplies the operands, matching axes by letter, and sums over the letters that are not after `->`. Without \
      `->`, the result has the letters that appear once, in alphabetical order. `...` stands for the remaining axes. \
-     The cheapest order is used whatever `optimize` says.",
+     Lists of numbers may stand for the letters: `einsum(A, [0, 1], x, [1], [0])`. The cheapest order is used \
+     whatever `optimize` says.",
     |_, args| {
+        let Some(subscripts) = args.value("subscripts").as_text() else {
+            return Ok(numbered(&[&[args.value(0).clone()], args.rest()].concat())?.into());
+        };
         let operands: Vec<Tensor> = args.rest().iter().map(Value::to_tensor).collect::<Result<_>>()?;
-        Ok(einsum(args.text("subscripts")?, &operands)?.into())
+        Ok(einsum(subscripts, &operands)?.into())
     },
 )
 .examples(&[("einsum(\"ij,j->i\", [[1, 2], [3, 4]], [1, 1])", "[3, 7]")])];
@@ -53,6 +57,28 @@ impl Term {
 
 fn spelt(label: u32) -> String {
     if label < ELLIPSIS { char::from(label as u8).to_string() } else { "...".to_owned() }
+}
+
+/// Each operand is followed by the numbers of its axes, and those of the result may come last.
+fn numbered(values: &[Value]) -> Result<Tensor> {
+    let letters = |axes: &Value| -> Result<String> {
+        let letter = |number: i64| usize::try_from(number).ok().and_then(|at| ('A'..='Z').chain('a'..='z').nth(at));
+        let numbers = axes.to_ints().map_err(|error| error.context("the axes of an operand of `einsum`"))?;
+        numbers
+            .into_iter()
+            .map(letter)
+            .collect::<Option<_>>()
+            .ok_or_else(|| error!("`einsum` numbers axes from 0 to 51"))
+    };
+    let (pairs, result) = values.as_chunks::<2>();
+    if pairs.is_empty() {
+        bail!("`einsum` needs subscripts"; "write `einsum(\"ij,j->i\", A, x)`");
+    }
+    let mut subscripts = pairs.iter().map(|[_, axes]| letters(axes)).collect::<Result<Vec<_>>>()?.join(",");
+    if let [axes] = result {
+        subscripts = format!("{subscripts}->{}", letters(axes)?);
+    }
+    einsum(&subscripts, &pairs.iter().map(|[operand, _]| operand.to_tensor()).collect::<Result<Vec<_>>>()?)
 }
 
 fn einsum(subscripts: &str, operands: &[Tensor]) -> Result<Tensor> {

@@ -2,6 +2,7 @@
 
 use sumac_array::{DType, Result, Shape, bail, shape};
 use sumac_graph::{Reducer, Tensor};
+use sumac_math::kept_shape;
 use sumac_runtime::{Args, Def, Host, Value};
 
 use crate::factorise::svd;
@@ -17,7 +18,8 @@ pub const DEFS: &[Def] = &[
     .examples(&[("norm([3, 4]) == 5", "true"), ("norm([[1, -2], [3, 4]], 1, axis=1)", "[3.0, 7.0]")]),
     Def::native(
         "cross(a, b, axisa=-1, axisb=-1, axisc=-1, *, axis=none)",
-        "The cross product of vectors of length 3, along the last axis or along `axis`.",
+        "The cross product of vectors of length 3, along the last axis or along `axis`. A vector of length 2 lies in \
+         the plane, and two of those give just the third component.",
         cross,
     )
     .examples(&[("cross([1, 0, 0], [0, 1, 0])", "[0, 0, 1]")]),
@@ -71,10 +73,6 @@ impl Order {
     }
 }
 
-fn kept_shape(x: &Tensor, axes: &[usize]) -> Shape {
-    x.shape().iter().enumerate().map(|(axis, &length)| if axes.contains(&axis) { 1 } else { length }).collect()
-}
-
 /// The largest or smallest of `sizes`; the largest of none is zero.
 fn extreme(sizes: &Tensor, axes: &[usize], largest: bool) -> Result<Tensor> {
     match largest {
@@ -107,7 +105,7 @@ fn euclidean(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let largest = extreme(&x.stop_gradient().abs()?, axes, true)?;
     let scale =
         largest.gt(safe)?.select(1.0 / shift, largest.lt(1.0 / safe)?.select(shift, 1.0)?)?.cast(largest.dtype())?;
-    let total = sum_of_squares(&x.mul(scale.reshape(&kept_shape(x, axes))?)?, axes)?;
+    let total = sum_of_squares(&x.mul(scale.reshape(&kept_shape(x.shape(), axes))?)?, axes)?;
     unless_zero(&total, Tensor::sqrt)?.div(scale)
 }
 
@@ -123,7 +121,7 @@ fn vector_norm(x: &Tensor, axis: usize, power: f64) -> Result<Tensor> {
             // Dividing by the dominant size keeps every power within one.
             let dominant = extreme(&sizes.stop_gradient(), axes, power > 0.0)?;
             let scale = dominant.gt(0)?.and(dominant.lt(f64::INFINITY)?)?.select(&dominant, 1)?;
-            let ratios = sizes.div(scale.reshape(&kept_shape(x, axes))?)?;
+            let ratios = sizes.div(scale.reshape(&kept_shape(x.shape(), axes))?)?;
             let powers = if power > 0.0 { unless_zero(&ratios, |x| x.pow(power))? } else { ratios.pow(power)? };
             let total = powers.sum(axes)?;
             if power > 0.0 { unless_zero(&total, |x| x.pow(1.0 / power))? } else { total.pow(1.0 / power)? }.mul(scale)
@@ -161,22 +159,25 @@ fn norm(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
             "choose them with `axis=`, or pass `ravel(x)`")
         }
     };
-    Ok(if args.flag("keepdims")? { result.reshape(&kept_shape(&x, &axes))? } else { result }.into())
+    Ok(if args.flag("keepdims")? { result.reshape(&kept_shape(x.shape(), &axes))? } else { result }.into())
 }
 
 fn cross(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let axis_name = |own| if args.is_none("axis") { own } else { "axis" };
-    let components = |name, own| -> Result<[Tensor; 3]> {
+    let components = |name, own| -> Result<Vec<Tensor>> {
         let x = args.tensor(name)?;
         let axis = args.axis(axis_name(own), x.rank())?;
-        if x.shape()[axis] != 3 {
-            bail!("`cross` needs vectors of length 3, but `{name}` has shape {}", shape::format(x.shape());
-                "in the plane, write `a[0] * b[1] - a[1] * b[0]`");
+        if !(2..=3).contains(&x.shape()[axis]) {
+            bail!("`cross` needs vectors of length 2 or 3, but `{name}` has shape {}", shape::format(x.shape()));
         }
-        Ok([x.pick(axis, 0)?, x.pick(axis, 1)?, x.pick(axis, 2)?])
+        (0..x.shape()[axis]).map(|at| x.pick(axis, at)).collect()
     };
     let (a, b) = (components("a", "axisa")?, components("b", "axisb")?);
-    let minor = |i: usize, j: usize| a[i].mul(&b[j])?.sub(a[j].mul(&b[i])?);
+    let product = |i: usize, j: usize| a.get(i).zip(b.get(j)).map_or(Ok(0.into()), |(a, b)| a.mul(b));
+    let minor = |i: usize, j: usize| product(i, j)?.sub(product(j, i)?);
+    if a.len() == 2 && b.len() == 2 {
+        return Ok(minor(0, 1)?.into());
+    }
     let parts = [minor(1, 2)?, minor(2, 0)?, minor(0, 1)?];
     Ok(Tensor::stack(&parts, args.axis(axis_name("axisc"), parts[0].rank() + 1)?)?.into())
 }

@@ -10,8 +10,6 @@ mod solvers;
 
 use sumac_runtime::Family;
 
-pub use factorise::{cholesky, det, inv, slogdet, solve, solve_triangular};
-
 pub static FAMILIES: &[Family] = &[
     Family::new("Products", products::DEFS),
     Family::new("Products", einsum::DEFS),

@@ -2,6 +2,8 @@
 
 use sumac_array::{DType, Result, Shape, bail, shape};
 use sumac_graph::Tensor;
+use sumac_math::{tril, triu};
+use sumac_runtime::Args;
 
 /// A tensor of at least two axes, seen as a stack of matrices.
 pub(crate) trait Matrices {
@@ -43,11 +45,11 @@ impl Matrices for Tensor {
     }
 
     fn lower(&self, offset: i64) -> Result<Tensor> {
-        offsets(self.rows(), self.columns())?.le(offset)?.select(self, 0)
+        tril(self, offset)
     }
 
     fn upper(&self, offset: i64) -> Result<Tensor> {
-        offsets(self.rows(), self.columns())?.ge(offset)?.select(self, 0)
+        triu(self, offset)
     }
 
     fn only_diagonal(&self) -> Result<Tensor> {
@@ -71,13 +73,8 @@ impl Matrices for Tensor {
     }
 }
 
-/// Each entry's column minus its row.
-fn offsets(m: usize, n: usize) -> Result<Tensor> {
-    Tensor::iota(n)?.sub(as_column(&Tensor::iota(m)?)?)
-}
-
 pub(crate) fn on_diagonal(m: usize, n: usize) -> Result<Tensor> {
-    offsets(m, n)?.eq(0)
+    Tensor::iota(n)?.eq(as_column(&Tensor::iota(m)?)?)
 }
 
 pub(crate) fn identity(m: usize, n: usize, dtype: DType) -> Result<Tensor> {
@@ -121,6 +118,15 @@ pub(crate) fn matrices(function: &str, a: &Tensor) -> Result<Tensor> {
         bail!("`{function}` needs a matrix or a stack of them, but the shape is {}", shape::format(a.shape()));
     }
     a.inexact()
+}
+
+/// The argument `name`. With `hermitian=true`, it is the matrices that its lower triangles define, as in NumPy.
+pub(crate) fn maybe_hermitian(args: &Args, name: &str) -> Result<Tensor> {
+    if !args.flag("hermitian")? {
+        return args.tensor(name);
+    }
+    let a = square(args.name(), &args.tensor(name)?)?;
+    a.lower(-1)?.add(a.lower(-1)?.adjoint()?)?.add(a.real()?.only_diagonal()?)
 }
 
 /// As [`matrices`], and square.

@@ -1,10 +1,11 @@
 //! Products of vectors, matrices and tensors.
 
-use sumac_array::{Result, Shape, Step, View, bail, interrupt, shape};
+use sumac_array::{Result, Shape, bail, interrupt, shape};
 use sumac_graph::Tensor;
+use sumac_math::diagonal;
 use sumac_runtime::{Args, Def, Host, Value};
 
-use crate::factorise::inv;
+use crate::factorise::systems::inv;
 use crate::matrix::{Matrices, as_column, identity, restack, square};
 
 pub const DEFS: &[Def] = &[
@@ -57,7 +58,7 @@ pub const DEFS: &[Def] = &[
             Ok(general("dot_general", &a, &b, [&summed[0], &summed[1]], [&batch[0], &batch[1]])?.into())
         },
     )
-    .examples(&[("dot_general([[1, 2], [3, 4]], [[1, 1], [2, 2]], contract=((1,), (1,)), batch=((0,), (0,)))", "[3, 14]")]),
+    .examples(&[("dot_general([1, 2; 3, 4], [1, 1; 2, 2], ((1,), (1,)), ((0,), (0,)))", "[3, 14]")]),
     Def::native(
         "matrix_power(a, n)",
         "A square matrix multiplied by itself `n` times; for a negative `n`, its inverse. `a^n` works on each entry instead.",
@@ -144,19 +145,8 @@ fn trace(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
         bail!("`trace` needs a matrix or a stack of them, but the shape is {}", shape::format(a.shape()));
     }
     let (pair, offset) = ([args.axis("axis1", a.rank())?, args.axis("axis2", a.rank())?], args.int("offset")?);
-    if pair[0] == pair[1] {
-        bail!("`trace` needs two different axes, but both are {}", pair[0]);
-    }
-    let mut view = View { starts: a.shape().iter().map(|_| 0).collect(), ..View::default() };
-    for source in (0..a.rank()).filter(|axis| !pair.contains(axis)) {
-        view.steps.push(Step { axis: view.shape.len(), source, by: 1 });
-        view.shape.push(a.shape()[source]);
-    }
-    let (last, shifted) = (view.shape.len(), pair[usize::from(offset > 0)]);
-    view.starts[shifted] = a.shape()[shifted].min(offset.unsigned_abs() as usize);
-    view.steps.extend(pair.map(|source| Step { axis: last, source, by: 1 }));
-    view.shape.push(pair.iter().map(|&axis| a.shape()[axis] - view.starts[axis]).fold(usize::MAX, usize::min));
-    let diagonal = if view.size() == 0 { Tensor::zeros(&view.shape, a.dtype())? } else { a.view(&view)? };
+    let diagonal = diagonal(&a, offset, pair[0], pair[1])?;
+    let last = diagonal.rank() - 1;
     Ok(match args.optional("dtype", Args::dtype)? {
         Some(dtype) => diagonal.cast(dtype)?.sum(&[last])?.cast(dtype)?,
         None => diagonal.sum(&[last])?,

@@ -1,4 +1,4 @@
-//! Assertions, and errors that a program raises itself.
+//! Checks on values: a program's assertions and errors, and the library's own.
 
 use sumac_array::{Array, Error, Result, bail, error, shape};
 use sumac_graph::{Reducer, Tensor, require_unbatched};
@@ -29,6 +29,11 @@ pub(crate) const DEFS: &[Def] = &[
     .input()
     .examples(&[("if 1 > 2 { error(\"impossible\") } else { \"fine\" }", "fine")]),
 ];
+
+/// Whether a check on arguments passes. An exported function cannot fail, so there it always does.
+pub(crate) fn holds_everywhere(condition: &Tensor) -> Result<bool> {
+    Ok(condition.is_staged() || condition.reduce_all(Reducer::All)?.item()?.is_true())
+}
 
 /// The row-major position of the first false element, and how many there are.
 fn failures(holds: &Tensor) -> Result<Option<(usize, usize)>> {

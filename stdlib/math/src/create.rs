@@ -10,14 +10,14 @@ use crate::shaping::diagonal;
 use crate::text::Alphabet;
 
 pub(crate) const DEFS: &[Def] = &[
-    Def::native("array(object, *, dtype=none)", "An array from nested tuples, or a matrix from a table's columns.", |_, a| {
+    Def::native("array(object, *, dtype=none)", "An array from nested tuples, or a matrix from a table's columns.", |host, a| {
         let array = match a.value(0) {
             Value::Table(table) => table_matrix(table)?.into(),
             Value::Tuple(items) => stack(items)?,
             text if text.as_texts().is_some() => text.clone(),
             _ => a.tensor(0)?.typed().into(),
         };
-        if a.is_none("dtype") { Ok(array) } else { Ok(array.into_tensor()?.cast(a.dtype("dtype")?)?.into()) }
+        if a.is_none("dtype") { Ok(array) } else { host.call(&a.dtype("dtype")?.into(), vec![array]) }
     })
     .aliases(&["asarray"])
     .examples(&[("array((1.0, 2.0), dtype=f64)", "[1.0, 2.0]"), ("array(table({x: [1, 2], y: [3, 4]}))", "[[1, 3], [2, 4]]")]),
@@ -35,7 +35,7 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("full(3, 2.5)", "[2.5, 2.5, 2.5]")]),
     Def::native("eye(N, M=none, k=0, *, dtype=f64)", "A matrix with ones on diagonal `k`, and zeros elsewhere.", |_, a| {
         let rows = a.size(0)?;
-        Ok(shifted_eye(rows, a.optional(1, Args::size)?.unwrap_or(rows), a.int(2)?, a.dtype(3)?)?.into())
+        Ok(eye(rows, a.optional(1, Args::size)?.unwrap_or(rows), a.int(2)?, a.dtype(3)?)?.into())
     })
     .examples(&[("eye(2)", "[[1.0, 0.0], [0.0, 1.0]]")]),
     Def::native("zeros_like(a, *, dtype=none, shape=none)", "Zeros with the shape and dtype of `a`.", |_, a| like(a, 0.into()))
@@ -125,12 +125,7 @@ fn like(a: &Args, value: Tensor) -> Result<Value> {
     Ok(value.cast_for_storing(dtype)?.computed()?.broadcast_to(&shape)?.into())
 }
 
-/// The identity matrix.
-pub fn eye(size: usize, dtype: DType) -> Result<Tensor> {
-    shifted_eye(size, size, 0, dtype)
-}
-
-fn shifted_eye(rows: usize, columns: usize, k: i64, dtype: DType) -> Result<Tensor> {
+fn eye(rows: usize, columns: usize, k: i64, dtype: DType) -> Result<Tensor> {
     let mut matrix = Array::zeros(&[rows, columns], dtype)?;
     let view = diagonal_view(&[rows, columns], k, 0, 1);
     with_dtype!(dtype, T => {

@@ -1,19 +1,17 @@
 //! Discrete Fourier transforms.
 
-use std::cell::RefCell;
 use std::f64::consts::PI;
 
-use rayon::prelude::*;
-use rustfft::{FftDirection, FftPlanner};
-use sumac_array::{Array, C128, DType, Result, Shape, bail, interrupt, memory, shape};
+use rustfft::FftDirection;
+use sumac_array::{Array, DType, Result, Shape, bail, shape};
 use sumac_graph::{Batching, Class, Dialect, Opaque, Operand, Pullback, Tensor, Type};
 use sumac_runtime::{Args, Def, Value};
 
+use crate::fourier_lanes;
 use crate::joining::roll;
 use crate::padding::pad_axis;
 use crate::scalar::map1;
 use crate::scalar::trigonometric::{COS, SIN};
-use crate::shaping::resized;
 use crate::sorting::along_last;
 use crate::text::rearranged;
 
@@ -162,36 +160,15 @@ pub fn rfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
     Class::Ordered.check("rfft", x.dtype()).map_err(|error| error.with_hint("use `fft`"))?;
     let x = fitted(x, n, axis)?;
     let length = x.shape()[axis];
-    if length >= 64 && length.is_multiple_of(2) && x.size() > 0 && !x.is_traced() {
-        return along_last(&x.cast(DType::F64)?, axis, |x| by_halves(&x, length));
+    if suits_halving(&x, length) {
+        return along_last(&x.cast(DType::F64)?, axis, |x| Ok(fourier_lanes::from_real(&x.array()?)?.into()));
     }
     fft(&x, None, axis)?.slice(axis, 0, length / 2 + 1)
 }
 
-/// `rfft` of an even length at half the cost: the even and odd samples go through one transform, as real and
-/// imaginary parts, and their spectra are then told apart by symmetry.
-fn by_halves(x: &Tensor, length: usize) -> Result<Tensor> {
-    let (half, last, samples) = (length / 2, x.rank() - 1, x.array()?);
-    let samples = samples.values::<f64>()?;
-    let pairs = Array::from_fn(&resized(x.shape(), last, half), |k| C128::new(samples[2 * k], samples[2 * k + 1]))?;
-    let mixed = Tensor::call_one(Fourier(FftDirection::Forward), &[pairs.into()])?.array()?;
-    // Each twiddle factor is a product from two short tables, which spares a sine and cosine for every point.
-    let bits = half.ilog2() / 2;
-    let turn = |k: usize| C128::cis(-PI * k as f64 / half as f64);
-    let fine: Vec<C128> = (0..1 << bits).map(turn).collect();
-    let coarse: Vec<C128> = (0..=half >> bits).map(|k| turn(k << bits)).collect();
-    let mut spectrum = Array::zeros(&resized(x.shape(), last, half + 1), DType::C128)?;
-    for (lane, mixed) in spectrum.values_mut::<C128>()?.chunks_mut(half + 1).zip(mixed.values::<C128>()?.chunks(half)) {
-        interrupt::check()?;
-        (lane[0], lane[half]) = ((mixed[0].re + mixed[0].im).into(), (mixed[0].re - mixed[0].im).into());
-        for k in 1..=half / 2 {
-            let (own, mirror) = (mixed[k] * 0.5, mixed[half - k].conj() * 0.5);
-            let (even, odd) =
-                (own + mirror, (own - mirror) * -C128::I * coarse[k >> bits] * fine[k & (fine.len() - 1)]);
-            (lane[k], lane[half - k]) = (even + odd, (even - odd).conj());
-        }
-    }
-    Ok(spectrum.into())
+/// Whether real signals of this length can take the transforms that cost half as much, which have no rules of their own.
+fn suits_halving(x: &Tensor, length: usize) -> bool {
+    length >= 64 && length.is_multiple_of(2) && x.size() > 0 && !x.is_traced()
 }
 
 /// NumPy's `irfft`, giving `n` points.
@@ -199,38 +176,17 @@ pub fn irfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
     let own = x.shape()[shape::axis(axis as i64, x.rank())?];
     let n = points(n.unwrap_or(2 * own.saturating_sub(1)))?;
     let half = fitted(&x.cast(DType::C128)?, Some(n / 2 + 1), axis)?;
-    let mirror = half.slice(axis, 1, n.div_ceil(2))?.flip(axis)?.conj()?;
-    let signal = ifft(&Tensor::concat(&[half, mirror], axis)?, None, axis)?.real()?;
+    let signal = if suits_halving(&half, n) {
+        along_last(&half, axis, |half| Ok(fourier_lanes::to_real(&half.array()?)?.into()))?
+    } else {
+        let mirror = half.slice(axis, 1, n.div_ceil(2))?.flip(axis)?.conj()?;
+        ifft(&Tensor::concat(&[half, mirror], axis)?, None, axis)?.real()?
+    };
     if x.dtype() == DType::F32 { signal.cast(DType::F32) } else { Ok(signal) }
 }
 
 /// The transform of the last axis, which is not empty. The inverse divides by its length.
 struct Fourier(FftDirection);
-
-/// Whether a length has only small prime factors.
-fn is_smooth(mut length: usize) -> bool {
-    for prime in [2, 3, 5, 7] {
-        while length.is_multiple_of(prime) {
-            length /= prime;
-        }
-    }
-    length == 1
-}
-
-fn plan(length: usize, direction: FftDirection) -> std::sync::Arc<dyn rustfft::Fft<f64>> {
-    /// The planner keeps every plan's tables, so it starts again once it has planned this many points.
-    const KEPT_POINTS: usize = 1 << 23;
-    thread_local!(static PLANNER: RefCell<(FftPlanner<f64>, Vec<usize>)> = RefCell::new((FftPlanner::new(), Vec::new())));
-    PLANNER.with_borrow_mut(|(planner, lengths)| {
-        if !lengths.contains(&length) {
-            if lengths.iter().sum::<usize>() + length > KEPT_POINTS {
-                (*planner, *lengths) = (FftPlanner::new(), Vec::new());
-            }
-            lengths.push(length);
-        }
-        planner.plan_fft(length, direction)
-    })
-}
 
 impl Opaque for Fourier {
     fn name(&self) -> &str {
@@ -242,25 +198,7 @@ impl Opaque for Fourier {
     }
 
     fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
-        const POINTS_PER_JOB: usize = 1 << 14;
-        let (mut result, length) = (inputs[0].copy()?, inputs[0].shape()[inputs[0].rank() - 1]);
-        if result.size() == 0 {
-            return Ok(vec![result]);
-        }
-        // A prime length is done as a convolution some four times as long, with tables and scratch to match.
-        memory::check(length.saturating_mul(size_of::<C128>() * if is_smooth(length) { 3 } else { 16 }))?;
-        let (plan, flag) = (plan(length, self.0), interrupt::current());
-        let transform = |lanes: &mut [C128]| {
-            flag.check()?;
-            plan.process(lanes);
-            if self.0 == FftDirection::Inverse {
-                lanes.iter_mut().for_each(|value| *value /= length as f64);
-            }
-            Ok::<_, sumac_array::Error>(())
-        };
-        let (values, job) = (result.values_mut::<C128>()?, POINTS_PER_JOB.next_multiple_of(length));
-        if values.len() <= job { transform(values) } else { values.par_chunks_mut(job).try_for_each(transform) }?;
-        Ok(vec![result])
+        Ok(vec![fourier_lanes::complex(&inputs[0], self.0)?])
     }
 
     /// The transform's matrix is symmetric.

@@ -5,8 +5,8 @@ use sumac_graph::{Index, Tensor};
 use sumac_runtime::{Args, Def, Record, Table, Value};
 
 use crate::basics::tuple_of;
-use crate::search::take;
 use crate::shaping::{axis_or_ravel, resized, with_rank};
+use crate::take::take;
 use crate::text::{Alphabet, rearranged};
 
 pub(crate) const DEFS: &[Def] = &[

@@ -5,8 +5,12 @@
 
 mod basics;
 mod checks;
+mod covariance;
 mod create;
 mod fourier;
+mod fourier_lanes;
+mod groups;
+mod histogram;
 mod joining;
 mod networks;
 mod padding;
@@ -20,45 +24,15 @@ mod search;
 mod shaping;
 mod signal;
 mod sorting;
-mod statistics;
+mod take;
 mod text;
-pub mod transforms;
+mod transforms;
 
 use sumac_runtime::Family;
 
-pub use create::{diag, eye, integer_range, linspace, tril, triu, vander};
-pub use fourier::{fft, ifft, irfft, rfft};
-pub use joining::roll;
-pub use networks::{log_softmax, softmax};
-pub use padding::{pad, pad_axis};
-pub use quantiles::median;
-pub use reduce::{logsumexp, mean, var};
-pub use scalar::arithmetic::round;
-pub use scalar::bits::bitcast;
-pub use scalar::complex::angle;
-pub use scalar::logic::{isclose, isfinite, isnan};
-pub use scalar::{map1, map2};
-pub use scan::difference;
-pub use search::{searchsorted, take, take_along_axis};
+pub use create::{tril, triu};
+pub use reduce::kept_shape;
 pub use shaping::diagonal;
-pub use sorting::{argsort, sort};
-
-/// Every scalar op: the graph's, and this crate's.
-pub mod ops {
-    pub use sumac_graph::ops::*;
-
-    pub use crate::scalar::activation::{GELU, RELU, SIGMOID};
-    pub use crate::scalar::arithmetic::{
-        CBRT, CEIL, COPYSIGN, FLOOR, FMAX, FMIN, FMOD, FRACT, GCD, HYPOT, LCM, NEXTAFTER, RINT, RSQRT, SIGN, TRUNC,
-    };
-    pub use crate::scalar::bits::{BIT_REVERSE, COUNT_ONES, LEADING_ZEROS, ROUND_BF16, ROUND_TF32};
-    pub use crate::scalar::exponential::{EXP2, EXPM1, LOG1P, LOG2, LOG10, LOGADDEXP};
-    pub use crate::scalar::logic::{ISFINITE, ISINF, ISNAN};
-    pub use crate::scalar::special::{DIGAMMA, ERF, ERFC, ERFINV, GAMMA, GAMMALN, POLYGAMMA};
-    pub use crate::scalar::trigonometric::{
-        ACOS, ACOSH, ASIN, ASINH, ATAN, ATAN2, ATANH, COS, COSH, SIN, SINH, TAN, TANH,
-    };
-}
 
 pub static FAMILIES: &[Family] = &[
     Family::new("Basics", basics::DEFS),
@@ -86,8 +60,12 @@ pub static FAMILIES: &[Family] = &[
     Family::new("Scan", scan::DEFS),
     Family::new("Order", sorting::DEFS),
     Family::new("Order", search::DEFS),
+    Family::new("Order", groups::ORDER),
+    Family::new("Order", take::DEFS),
     Family::new("Statistics", quantiles::DEFS),
-    Family::new("Statistics", statistics::DEFS),
+    Family::new("Statistics", covariance::DEFS),
+    Family::new("Statistics", histogram::DEFS),
+    Family::new("Statistics", groups::STATISTICS),
     Family::new("Signal", fourier::DEFS),
     Family::new("Signal", signal::DEFS),
     Family::new("Networks", networks::DEFS),

@@ -4,9 +4,9 @@ use sumac_array::{DType, Result, Shape, Step, View, bail, shape};
 use sumac_graph::{Class, Labels, Reducer, Tensor};
 use sumac_runtime::{Args, Def, Value};
 
+use crate::checks::holds_everywhere;
 use crate::padding::pad;
 use crate::reduce::{finite_peak, kept_shape, mean, shifted_logsumexp};
-use crate::search::holds_everywhere;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native("softmax(x, *, axis=-1)", "`exp(x) / sum(exp(x))` along an axis, without overflow.", |_, a| along_axes(a, softmax))

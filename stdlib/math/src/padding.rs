@@ -9,8 +9,8 @@ use crate::quantiles::median;
 use crate::reduce::mean;
 use crate::scalar::arithmetic::{FLOOR, RINT};
 use crate::scalar::map1;
-use crate::search::take;
 use crate::shaping::resized;
+use crate::take::take;
 
 pub(crate) const DEFS: &[Def] = &[Def::native(
     "pad(array, pad_width, mode=\"constant\", *, constant_values=0, end_values=0)",

@@ -1,26 +1,29 @@
 //! Medians and quantiles, read from sorted lanes.
 
 use sumac_array::{DType, Result, Scalar, Shape, bail, shape};
-use sumac_graph::{CastMode, Class, Tensor, common_dtype};
+use sumac_graph::{CastMode, Class, Reducer, Tensor, common_dtype};
 use sumac_runtime::{Args, Def, Value};
 
+use crate::checks::holds_everywhere;
 use crate::reduce::{count, kept_shape, reduced};
 use crate::scalar::arithmetic::{CEIL, FLOOR, RINT};
 use crate::scalar::logic::{isfinite, isnan};
 use crate::scalar::map1;
-use crate::search::{holds_everywhere, take_along_axis};
-use crate::sorting::sort;
+use crate::shaping::{along, resized};
+use crate::sorting::{argsort, sort};
+use crate::take::take_along_axis;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native("median(a, *, axis=none, keepdims=false)", "The middle value. NaN propagates.", |_, a| reduced(a, median))
         .examples(&[("median([7.0, 1.0, 2.0, 4.0])", "3.0")]),
     Def::native(
-        "quantile(a, q, *, axis=none, method=\"linear\", keepdims=false)",
-        "The value below which a fraction `q` of the elements lie. The axes of `q` come first. The methods are NumPy's.",
+        "quantile(a, q, *, axis=none, method=\"linear\", keepdims=false, weights=none)",
+        "The value below which a fraction `q` of the elements lie. The axes of `q` come first. The methods are NumPy's; \
+         `weights` go with \"inverted_cdf\".",
         |_, a| quantile(a, 1.0),
     )
     .examples(&[("quantile([1.0, 2.0, 4.0], 0.75)", "3.0")]),
-    Def::native("percentile(a, q, *, axis=none, method=\"linear\", keepdims=false)", "`quantile`, with `q` from 0 to 100.", |_, a| {
+    Def::native("percentile(a, q, *, axis=none, method=\"linear\", keepdims=false, weights=none)", "`quantile`, with `q` from 0 to 100.", |_, a| {
         quantile(a, 100.0)
     })
     .examples(&[("percentile([1.0, 2.0, 4.0], [25.0, 75.0])", "[1.5, 3.0]")]),
@@ -48,16 +51,22 @@ const METHODS: [&str; 13] = [
     "normal_unbiased",
 ];
 
-/// The elements along `axes` as one sorted first axis. An empty lane becomes one NaN.
+/// The elements along `axes` as one first axis.
+fn lanes(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let others: Shape = (0..x.rank()).filter(|axis| !axes.contains(axis)).collect();
+    let shape: Shape = [count(x, axes)].into_iter().chain(others.iter().map(|&axis| x.shape()[axis])).collect();
+    x.permute(&[axes, &others].concat())?.reshape(&shape)
+}
+
+/// [`lanes`], sorted. An empty lane becomes one NaN.
 fn sorted_lanes(x: &Tensor, axes: &[usize], function: &str) -> Result<Tensor> {
     Class::Ordered.check(function, x.dtype())?;
-    let others: Shape = (0..x.rank()).filter(|axis| !axes.contains(axis)).collect();
-    let mut shape: Shape = others.iter().map(|&axis| x.shape()[axis]).collect();
-    shape.insert(0, count(x, axes).max(1));
-    if count(x, axes) == 0 {
-        return Tensor::full(&shape, Scalar::F64(f64::NAN).cast(x.dtype().inexact())?);
+    match lanes(x, axes)? {
+        empty if count(x, axes) == 0 => {
+            Tensor::full(&resized(empty.shape(), 0, 1), Scalar::F64(f64::NAN).cast(x.dtype().inexact())?)
+        }
+        lanes => sort(&lanes, 0, false),
     }
-    sort(&x.permute(&[axes, &others].concat())?.reshape(&shape)?, 0, false)
 }
 
 /// NaN for each lane that holds one, which sorting has put last.
@@ -115,10 +124,57 @@ fn interpolate(low: &Tensor, high: &Tensor, weight: &Tensor) -> Result<Tensor> {
     isfinite(&gap)?.select(usual, rest.mul(low)?.add(weight.mul_or_zero(high)?)?)
 }
 
-/// The usual quantile of a vector that is not empty and has no NaN.
-pub(crate) fn linear_quantile(x: &Tensor, q: f64) -> Result<Tensor> {
-    let (sorted, place) = (sort(x, 0, false)?, q * (x.size() - 1) as f64);
-    interpolate(&sorted.pick(0, place as usize)?, &sorted.pick(0, place.ceil() as usize)?, &place.fract().into())
+/// Of a vector that is not empty and has no NaN.
+pub(crate) fn interquartile_range(x: &Tensor) -> Result<Tensor> {
+    let sorted = sort(x, 0, false)?;
+    let at = |q: f64| {
+        let place = q * (x.size() - 1) as f64;
+        interpolate(&sorted.pick(0, place as usize)?, &sorted.pick(0, place.ceil() as usize)?, &place.fract().into())
+    };
+    at(0.75)?.sub(at(0.25)?)
+}
+
+/// The share of each lane's weight that lies up to each of its elements, once they are sorted.
+fn weight_shares(x: &Tensor, axes: &[usize], a: &Args) -> Result<Tensor> {
+    let (given, values) = (a.tensor("weights")?, lanes(x, axes)?);
+    Class::Ordered.check(a.name(), given.dtype())?;
+    let weights = if given.shape() == x.shape() {
+        lanes(&given, axes)?
+    } else if given.shape().iter().eq(axes.iter().map(|&axis| &x.shape()[axis])) && !a.is_none("axis") {
+        along(&given.ravel()?, 0, values.rank())?
+    } else {
+        let (own, given) = (shape::format(x.shape()), shape::format(given.shape()));
+        bail!("`weights` must have the data's shape, {own}, or that of its `axis`, not {given}");
+    };
+    let weights = weights.stop_gradient().cast(DType::F64)?;
+    let total = weights.sum(&[0])?;
+    if !holds_everywhere(&weights.ge(0)?)? || !holds_everywhere(&total.gt(0)?.and(isfinite(&total)?)?)? {
+        bail!("`weights` must be finite and not negative, and cannot all be zero");
+    }
+    let running = take_along_axis(&weights, &argsort(&values, 0, false)?, 0)?.scan(Reducer::Sum, 0, false)?;
+    running.div(running.pick(0, values.shape()[0] - 1)?)
+}
+
+/// The first element with weight at which a lane's share of it reaches `q`.
+fn weighted_quantile(sorted: &Tensor, shares: &Tensor, q: &Tensor) -> Result<Tensor> {
+    let wanted = along(&q.ravel()?, 0, sorted.rank() + 1)?;
+    let places = shares.lt(wanted)?.or(shares.eq(0)?)?.sum(&[1])?;
+    take_along_axis(sorted, &places, 0)?.reshape(&[q.shape(), &sorted.shape()[1..]].concat())
+}
+
+/// The quantiles `q` of each sorted lane. An interpolated result has `dtype`.
+fn plain_quantile(sorted: &Tensor, q: &Tensor, method: &str, dtype: DType) -> Result<Tensor> {
+    let last = sorted.shape()[0] as i64 - 1;
+    let place = position(method, q, last as f64 + 1.0)?;
+    let place = place.lt(0)?.select(0, place.gt(last)?.select(last, &place)?)?;
+    let below = place.cast_with(DType::I64, CastMode::Wrapping)?.maximum(0)?;
+    let low = sorted.gather(std::slice::from_ref(&below))?;
+    if ["lower", "higher", "nearest", "inverted_cdf", "closest_observation"].contains(&method) {
+        return Ok(low);
+    }
+    let column: Shape = q.shape().iter().copied().chain(sorted.shape()[1..].iter().map(|_| 1)).collect();
+    let high = sorted.gather(&[below.add(1)?.minimum(last)?])?;
+    interpolate(&low.cast(dtype)?, &high.cast(dtype)?, &place.sub(below)?.cast(dtype)?.reshape(&column)?)
 }
 
 fn quantile(a: &Args, whole: f64) -> Result<Value> {
@@ -128,19 +184,13 @@ fn quantile(a: &Args, whole: f64) -> Result<Value> {
     if !holds_everywhere(&given.ge(0)?.and(given.le(whole)?)?)? {
         bail!("the `q` of `{}` must lie between 0 and {whole}", a.name(); "`quantile` takes fractions, and `percentile` percentages");
     }
-    let sorted = sorted_lanes(&x, &axes, a.name())?;
-    let last = sorted.shape()[0] as i64 - 1;
-    let place = position(method, &given.cast(DType::F64)?.div(whole)?, last as f64 + 1.0)?;
-    let place = place.lt(0)?.select(0, place.gt(last)?.select(last, &place)?)?;
-    let below = place.cast_with(DType::I64, CastMode::Wrapping)?.maximum(0)?;
-    let low = sorted.gather(std::slice::from_ref(&below))?;
-    let result = if ["lower", "higher", "nearest", "inverted_cdf", "closest_observation"].contains(&method) {
-        low
+    let (sorted, q) = (sorted_lanes(&x, &axes, a.name())?, given.cast(DType::F64)?.div(whole)?);
+    let result = if a.is_none("weights") {
+        plain_quantile(&sorted, &q, method, common_dtype(a.name(), [&sorted.inexact()?, &given.inexact()?])?)?
+    } else if method == "inverted_cdf" && count(&x, &axes) > 0 {
+        weighted_quantile(&sorted, &weight_shares(&x, &axes, a)?, &q)?
     } else {
-        let dtype = common_dtype(a.name(), [&sorted.inexact()?, &given.inexact()?])?;
-        let column: Shape = given.shape().iter().copied().chain(sorted.shape()[1..].iter().map(|_| 1)).collect();
-        let high = sorted.gather(&[below.add(1)?.minimum(last)?])?;
-        interpolate(&low.cast(dtype)?, &high.cast(dtype)?, &place.sub(below)?.cast(dtype)?.reshape(&column)?)?
+        bail!("`weights` need at least one element, and `method=\"inverted_cdf\"`");
     };
     let result = propagate_nan(&sorted, result)?;
     shape::check_rank(result.rank())?;

@@ -9,10 +9,11 @@ use sumac_graph::{
 };
 use sumac_runtime::{Args, Def, Host, RandomStream, Value};
 
+use crate::checks::holds_everywhere;
 use crate::create::new_shape;
 use crate::random_bits::{Words, ZIGGURAT, fill};
-use crate::search::{holds_everywhere, take_items};
 use crate::sorting::argsort;
+use crate::take::take_items;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(

@@ -1,14 +1,13 @@
-//! Finding elements, and taking them by position.
+//! Finding elements in sorted vectors.
 
 use rayon::prelude::*;
-use sumac_array::{Array, DType, Result, Scalar, Shape, bail, interrupt, shape, with_dtype};
-use sumac_graph::{CastMode, Class, Dialect, Index, Opaque, Reducer, Tensor, Type, common_dtype};
-use sumac_runtime::{Args, Def, Record, Table, Value, show_scalar};
+use sumac_array::{Array, DType, Result, Scalar, bail, interrupt, shape, with_dtype};
+use sumac_graph::{CastMode, Dialect, Opaque, Tensor, Type, common_dtype};
+use sumac_runtime::{Def, show_scalar};
 
-use crate::scalar::logic::isnan;
-use crate::shaping::{along, axis_or_ravel};
-use crate::sorting::{Ranked, argsort, precedes, sort};
-use crate::text::{Alphabet, rearranged};
+use crate::sorting::{Ranked, precedes, sort};
+use crate::take::take;
+use crate::text::Alphabet;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
@@ -21,121 +20,13 @@ pub(crate) const DEFS: &[Def] = &[
         },
     )
     .examples(&[("searchsorted([1.0, 2.0, 4.0], [0.0, 3.0])", "[0, 2]")]),
-    Def::native(
-        "unique(ar, return_index=false, return_inverse=false, return_counts=false, *, axis=none, equal_nan=true)",
-        "The distinct elements, sorted. It can also give where each first occurs, the positions that rebuild the array, \
-         and how often each occurs.",
-        |_, a| unique(a),
-    )
-    .not_exportable()
-    .examples(&[("unique([3.0, 1.0, 2.0])", "[1.0, 2.0, 3.0]"), ("unique([\"b\", \"a\", \"b\"], return_counts=true)", "([\"a\", \"b\"], [1, 2])")]),
     Def::native("isin(element, test_elements, *, invert=false)", "Whether each element occurs among `test_elements`.", |_, a| {
         let (_, [elements, candidates]) = Alphabet::arguments(a, [0, 1])?;
         let found = isin(&elements, &candidates.ravel()?)?;
         Ok(if a.flag("invert")? { found.not()? } else { found }.into())
     })
     .examples(&[("isin([1, 2, 3], [3, 1])", "[true, false, true]")]),
-    Def::native("nonzero(a)", "The positions of the elements that are true or not zero: a vector for each axis.", |_, a| {
-        nonzero(&a.tensor(0)?)
-    })
-    .not_exportable()
-    .examples(&[("nonzero([0, 4, 5])", "([1, 2],)")]),
-    Def::native(
-        "take(a, indices, *, axis=none, mode=\"raise\")",
-        "The elements at these positions of an axis. With `mode=\"wrap\"` or `\"clip\"`, no position is out of range.",
-        |_, a| {
-            rearranged(a, |x| {
-                let ((x, axis), positions) = (axis_or_ravel(x, a)?, positions(a)?);
-                let length = x.shape()[axis].max(1) as i64;
-                match a.choice("mode", &["raise", "wrap", "clip"])? {
-                    0 => take(&x, &positions, axis),
-                    1 => take(&x, &positions.modulo(length)?, axis),
-                    _ => take(&x, &positions.minimum(length - 1)?.maximum(0)?, axis),
-                }
-            })
-        },
-    )
-    .examples(&[("take([10.0, 20.0, 30.0], [2, 0])", "[30.0, 10.0]")]),
-    Def::native(
-        "take_along_axis(arr, indices, axis=-1)",
-        "Takes from each lane of an axis by that lane's own positions, such as those of `argsort`.",
-        |_, a| {
-            rearranged(a, |x| {
-                let (x, axis) = axis_or_ravel(x, a)?;
-                take_along_axis(&x, &positions(a)?, axis)
-            })
-        },
-    )
-    .examples(&[("take_along_axis([1.0, 2.0; 3.0, 4.0], [[1], [0]], axis=1)", "[[2.0], [3.0]]")]),
 ];
-
-/// Whether a check on arguments passes. An exported function cannot fail, so there it always does.
-pub(crate) fn holds_everywhere(condition: &Tensor) -> Result<bool> {
-    Ok(condition.is_staged() || condition.reduce_all(Reducer::All)?.item()?.is_true())
-}
-
-fn positions(a: &Args) -> Result<Tensor> {
-    let positions = a.tensor("indices")?;
-    if positions.size() > 0 {
-        Class::Integer.check(a.name(), positions.dtype()).map_err(|error| a.blame("indices", error))?;
-    }
-    positions.cast(DType::I64)
-}
-
-pub(crate) fn nonzero(x: &Tensor) -> Result<Value> {
-    if x.rank() == 0 {
-        bail!("a scalar has no positions"; "put it in brackets: `[x]`");
-    }
-    Ok(Value::tuple(x.nonzero()?))
-}
-
-/// Picks integer `positions` along one axis; negatives count from the end.
-pub fn take(x: &Tensor, positions: &Tensor, axis: usize) -> Result<Tensor> {
-    let mut indices = vec![Index::ALL; axis];
-    indices.push(Index::Array(positions.clone()));
-    x.get(&indices)
-}
-
-/// NumPy's `take_along_axis`.
-pub fn take_along_axis(x: &Tensor, positions: &Tensor, axis: usize) -> Result<Tensor> {
-    if positions.rank() != x.rank() {
-        let (own, given) = (shape::format(x.shape()), shape::format(positions.shape()));
-        bail!("`take_along_axis` needs as many axes in the indices, {given}, as in the array, {own}";
-            "keep the axis with `keepdims=true`, or add one with `[:, none]`");
-    }
-    let index =
-        |k: usize| if k == axis { Ok(positions.clone()) } else { along(&Tensor::iota(x.shape()[k])?, k, x.rank()) };
-    x.get(&(0..x.rank()).map(|k| index(k).map(Index::Array)).collect::<Result<Vec<_>>>()?)
-}
-
-/// Picks from the first axis of an array, the rows of a table, or the items of a tuple.
-pub(crate) fn take_items(items: &Value, positions: &Tensor) -> Result<Value> {
-    if items.is_numeric() {
-        return Ok(take(&items.to_tensor()?, positions, 0)?.into());
-    }
-    if positions.rank() > 1 && items.shape().is_none() {
-        bail!("cannot arrange the items of {} in shape {}", items.describe(), shape::format(positions.shape()));
-    }
-    if let Value::Table(table) = items {
-        let columns = table.columns().values().iter().map(|column| take_items(column, positions));
-        let record = Record::from_parts(table.names().to_vec(), columns.collect::<Result<_>>()?);
-        return Ok(if positions.rank() == 0 { record.into() } else { Table::new(record)?.into() });
-    }
-    let positions = positions.array()?;
-    let places = positions.values::<i64>()?;
-    match items {
-        Value::TextArray(texts) => {
-            let shape: Shape = positions.shape().iter().chain(&texts.shape()[1..]).copied().collect();
-            shape::check_rank(shape.len())?;
-            sumac_array::memory::check(shape::checked_size(&shape)?.saturating_mul(8))?;
-            let each: usize = texts.shape()[1..].iter().product();
-            let picked = places.iter().flat_map(|&place| &texts.items()[place as usize * each..][..each]);
-            Ok(Value::from_texts(&shape, picked.cloned().collect()))
-        }
-        _ if positions.rank() == 0 => items.item_at(places[0] as usize),
-        _ => crate::basics::tuple_of(places.len(), |k| items.item_at(places[k] as usize)),
-    }
-}
 
 /// Two arrays in one dtype in which they compare as they should.
 fn comparable(function: &str, a: &Tensor, b: &Tensor) -> Result<[Tensor; 2]> {
@@ -178,6 +69,9 @@ impl Search {
         let many = sorted.len() <= wanted.len().min(1 << 20);
         let keys: Vec<T::Key> = if many { sorted.iter().map(|value| value.key(false)).collect() } else { Vec::new() };
         let search = |(places, wanted): (&mut [i64], &[T])| {
+            if wanted.len() > 1 && wanted.is_sorted_by_key(|value| value.key(false)) {
+                return self.find_rising(&sorted, wanted, places);
+            }
             for (place, key) in places.iter_mut().zip(wanted.iter().map(|value| value.key(false))) {
                 *place = match (many, self.right) {
                     (true, true) => keys.partition_point(|&other| other <= key),
@@ -194,6 +88,20 @@ impl Search {
             chunks.zip(wanted.par_chunks(CHUNK)).try_for_each(|chunk| flag.check().map(|()| search(chunk)))?;
         }
         Ok(places)
+    }
+
+    /// Rising values, such as a grid to resample on, are each found in doubling steps from the one before.
+    fn find_rising<T: Ranked>(&self, sorted: &[T], wanted: &[T], places: &mut [i64]) {
+        let mut passed = 0;
+        for (place, key) in places.iter_mut().zip(wanted.iter().map(|value| value.key(false))) {
+            let is_before = |value: &T| if self.right { value.key(false) <= key } else { value.key(false) < key };
+            let mut reach = 0;
+            while sorted.get(passed + reach).is_some_and(is_before) {
+                (passed, reach) = (passed + reach + 1, 2 * reach + 1);
+            }
+            passed += sorted[passed..sorted.len().min(passed + reach)].partition_point(is_before);
+            *place = passed as i64;
+        }
     }
 
     /// Binary search, a bit of the answer at a time.
@@ -252,76 +160,4 @@ fn isin(elements: &Tensor, candidates: &Tensor) -> Result<Tensor> {
     let sorted = sort(&candidates, 0, false)?;
     let places = searchsorted(&sorted, &elements, false, "the candidates")?.minimum(sorted.size() as i64 - 1)?;
     sorted.gather(&[places])?.eq(elements)
-}
-
-/// The runs of equal rows of a matrix, once sorted.
-pub(crate) struct Groups {
-    /// The positions that sort the rows.
-    pub order: Tensor,
-    /// For each sorted row, whether it differs from the one before.
-    is_first: Tensor,
-    /// Where in `order` each run starts, and then the number of rows.
-    pub bounds: Tensor,
-}
-
-impl Groups {
-    pub fn new(rows: &Tensor, equal_nan: bool) -> Result<Groups> {
-        let rows = Tensor::from(rows.peek()?);
-        let (count, mut order) = (rows.shape()[0], Tensor::iota(rows.shape()[0])?);
-        for column in (0..rows.shape()[1]).rev().filter(|_| count > 1) {
-            interrupt::check()?;
-            let keys = rows.pick(1, column)?.gather(std::slice::from_ref(&order))?;
-            order = order.gather(&[argsort(&keys, 0, false)?])?.computed()?;
-        }
-        let is_first = run_starts(&rows.gather(std::slice::from_ref(&order))?.computed()?, equal_nan)?;
-        let bounds =
-            Tensor::concat(&[is_first.nonzero()?.remove(0), Tensor::full(&[1], Scalar::I64(count as i64))?], 0)?;
-        Ok(Groups { order, is_first, bounds })
-    }
-
-    pub fn count(&self) -> usize {
-        self.bounds.size() - 1
-    }
-
-    /// The original position of each run's first row.
-    pub fn firsts(&self) -> Result<Tensor> {
-        self.order.gather(&[self.bounds.slice(0, 0, self.count())?])
-    }
-}
-
-fn run_starts(sorted: &Tensor, equal_nan: bool) -> Result<Tensor> {
-    let count = sorted.shape()[0];
-    let (earlier, later) = (sorted.slice(0, 0, count.saturating_sub(1))?, sorted.slice(0, count.min(1), count)?);
-    let differs = if equal_nan {
-        earlier.ne(&later)?.and(isnan(&earlier)?.and(isnan(&later)?)?.not()?)?
-    } else {
-        earlier.ne(&later)?
-    };
-    Tensor::concat(&[Tensor::ones(&[count.min(1)], DType::Bool)?, differs.reduce(Reducer::Any, &[1])?], 0)
-}
-
-fn unique(a: &Args) -> Result<Value> {
-    let (alphabet, [given]) = Alphabet::arguments(a, [0])?;
-    let ((x, axis), equal_nan) = (axis_or_ravel(&given, a)?, a.flag("equal_nan")?);
-    let wanted = [a.flag("return_index")?, a.flag("return_inverse")?, a.flag("return_counts")?];
-    let count = x.shape()[axis];
-    if x.rank() == 1 && wanted == [false; 3] {
-        let sorted = sort(&x, 0, false)?;
-        return alphabet.decode(sorted.gather(&run_starts(&sorted.expand_dims(1)?, equal_nan)?.nonzero()?)?);
-    }
-    let groups = Groups::new(&x.move_axis(axis, 0)?.reshape(&[count, x.size() / count.max(1)])?, equal_nan)?;
-    let mut results = vec![alphabet.decode(take(&x, &groups.firsts()?, axis)?)?];
-    if wanted[0] {
-        results.push(groups.firsts()?.into());
-    }
-    if wanted[1] {
-        let mut inverse = Tensor::zeros(&[count], DType::I64)?;
-        let numbers = groups.is_first.scan(Reducer::Sum, 0, false)?.sub(1)?;
-        inverse.scatter(std::slice::from_ref(&groups.order), &numbers, sumac_graph::Combine::Set)?;
-        results.push(if a.is_none("axis") { inverse.reshape(given.shape())? } else { inverse }.into());
-    }
-    if wanted[2] {
-        results.push(crate::scan::difference(&groups.bounds, 0)?.into());
-    }
-    Ok(if results.len() == 1 { results.remove(0) } else { results.into() })
 }

@@ -6,11 +6,12 @@ use sumac_array::{DType, Result, Step, View, bail, shape};
 use sumac_graph::{Class, Tensor};
 use sumac_runtime::{Args, Def};
 
+use crate::checks::holds_everywhere;
 use crate::padding::pad_axis;
 use crate::scalar::logic::{isfinite, isnan};
 use crate::scalar::map1;
 use crate::scalar::trigonometric::COS;
-use crate::search::{holds_everywhere, searchsorted};
+use crate::search::searchsorted;
 use crate::sorting::argsort;
 
 pub(crate) const DEFS: &[Def] = &[

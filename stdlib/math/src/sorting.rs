@@ -6,8 +6,8 @@ use sumac_graph::{Batching, Dialect, Opaque, Operand, Pullback, Tensor, Type};
 use sumac_runtime::{Args, Def};
 
 use crate::scalar::logic::isnan;
-use crate::search::take_along_axis;
 use crate::shaping::axis_or_ravel;
+use crate::take::take_along_axis;
 use crate::text::{Alphabet, rearranged};
 
 pub(crate) const DEFS: &[Def] = &[

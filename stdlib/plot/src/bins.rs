@@ -10,16 +10,17 @@ use crate::ticks::round_step;
 #[derive(Clone)]
 pub(crate) struct Sample {
     pub values: Series,
+    pub weights: Option<Series>,
     pub is_density: bool,
 }
 
 impl Sample {
     pub fn heights(&self, edges: &[f64]) -> Result<Series> {
         interrupt::check()?;
-        let counts = count(&self.values, edges);
+        let counts = count(&self.values, self.weights.as_deref(), edges);
         let total: f64 = counts.iter().sum();
         let divisor =
-            |bin: usize| if self.is_density && total > 0.0 { total * (edges[bin + 1] - edges[bin]) } else { 1.0 };
+            |bin: usize| if self.is_density && total != 0.0 { total * (edges[bin + 1] - edges[bin]) } else { 1.0 };
         Series::from_fn(counts.len(), |bin| counts[bin] / divisor(bin))
     }
 }
@@ -38,11 +39,11 @@ pub(crate) fn share(panel: &mut Panel) -> Result<()> {
 }
 
 /// As in NumPy, a bin holds its lower edge, and the last bin its upper edge too.
-fn count(values: &[f64], edges: &[f64]) -> Vec<f64> {
+fn count(values: &[f64], weights: Option<&[f64]>, edges: &[f64]) -> Vec<f64> {
     let mut counts = vec![0.0; edges.len().saturating_sub(1)];
     let [first, inner @ .., last] = edges else { return counts };
-    for value in values.iter().filter(|value| (first..=last).contains(value)) {
-        counts[inner.partition_point(|edge| edge <= value)] += 1.0;
+    for (at, value) in values.iter().enumerate().filter(|(_, value)| (first..=last).contains(value)) {
+        counts[inner.partition_point(|edge| edge <= value)] += weights.map_or(1.0, |weights| weights[at]);
     }
     counts
 }
@@ -87,6 +88,6 @@ mod tests {
     #[test]
     fn the_last_bin_holds_its_upper_edge() {
         let values = [0.0, 0.5, 1.0, 2.0, 2.5, -1.0, f64::NAN];
-        assert_eq!(super::count(&values, &[0.0, 1.0, 2.0]), [2.0, 2.0]);
+        assert_eq!(super::count(&values, None, &[0.0, 1.0, 2.0]), [2.0, 2.0]);
     }
 }

@@ -97,6 +97,14 @@ pub(crate) enum Colormap {
     Diverging,
 }
 
+/// How a layer's values become colours.
+#[derive(Clone, Copy)]
+pub(crate) struct Shading {
+    pub colormap: Colormap,
+    /// The values at the ends of the colour map, where the data does not decide them.
+    pub limits: [Option<f64>; 2],
+}
+
 impl Colormap {
     pub const NAMES: [&str; 3] = ["viridis", "gray", "diverging"];
     pub const ALL: [Colormap; 3] = [Colormap::Viridis, Colormap::Gray, Colormap::Diverging];

@@ -8,7 +8,7 @@ use sumac_array::{Array, Result, bail};
 use sumac_runtime::{Object, Value};
 
 use crate::bins::{self, Sample};
-use crate::color::{Color, Colormap};
+use crate::color::{Color, Shading};
 use crate::frame;
 use crate::grid::Grid;
 
@@ -61,8 +61,9 @@ pub(crate) struct Layer {
 pub(crate) enum Mark {
     Line,
     /// With a value for each point that picks its colour.
-    Scatter(Option<(Series, Colormap)>),
-    Bars,
+    Scatter(Option<(Series, Shading)>),
+    /// `y` holds their tops.
+    Bars(Bars),
     /// `x` holds the bins' edges. The sample is kept if the bins were automatic, since an overlay may change them.
     Histogram(Option<Sample>),
     /// The low and high ends of the bars along each axis.
@@ -75,15 +76,25 @@ pub(crate) enum Mark {
     /// `x` and `y` hold the cells' edges.
     Cells {
         grid: Grid,
-        colormap: Colormap,
+        shading: Shading,
         is_matrix: bool,
         is_square: bool,
     },
     Contour {
         grid: Grid,
         levels: Vec<f64>,
-        colormap: Colormap,
+        shading: Shading,
     },
+}
+
+#[derive(Clone)]
+pub(crate) struct Bars {
+    /// Bars of a given width are centred on their positions; the others share the room there.
+    pub width: Option<f64>,
+    /// Bars with bottoms stand in the place of the layer before them; the others rise from zero.
+    pub bottoms: Option<Series>,
+    /// One for each bar, if they differ.
+    pub colors: Option<Vec<Color>>,
 }
 
 /// Row-major `f64` elements that share their array's buffer.
@@ -133,7 +144,7 @@ impl Mark {
         match self {
             Mark::Line => "line",
             Mark::Scatter(_) => "scatter",
-            Mark::Bars => "bar chart",
+            Mark::Bars(_) => "bar chart",
             Mark::Histogram(_) => "histogram",
             Mark::ErrorBars { .. } => "error bars",
             Mark::Band(_) => "band",

@@ -67,7 +67,7 @@ impl<'a> Frame<'a> {
             measure(layer, bar_width, panel.x.limits, &mut x, &mut y);
         }
         let is_filled = has(|mark| matches!(mark, Mark::Cells { .. } | Mark::Contour { .. }));
-        let stands = has(|mark| matches!(mark, Mark::Bars | Mark::Histogram(_)));
+        let stands = has(|mark| matches!(mark, Mark::Bars(_) | Mark::Histogram(_)));
         let margin = if is_filled { 0.0 } else { MARGIN };
         let margins = [y.low, y.high].map(|end| if stands && end == 0.0 { 0.0 } else { margin });
         if stands && panel.y.is_log == Some(true) {
@@ -146,13 +146,11 @@ fn measure(layer: &Layer, bar_width: f64, x_limits: [Option<f64>; 2], x: &mut Ex
             across.as_deref().into_iter().flatten().for_each(|xs| include_points(xs, &layer.y));
             up.as_deref().into_iter().flatten().for_each(|ys| include_points(&layer.x, ys));
         }
-        Mark::Bars => {
-            layer
-                .x
-                .iter()
-                .for_each(|center| x.include_all(&[center - bar_width / 2.0, *center, center + bar_width / 2.0]));
+        Mark::Bars(bars) => {
+            let half = bars.width.unwrap_or(bar_width) / 2.0;
+            layer.x.iter().for_each(|center| x.include_all(&[center - half, *center, center + half]));
             y.include_all(&layer.y);
-            y.include(0.0);
+            y.include_all(bars.bottoms.as_deref().unwrap_or(&[0.0]));
         }
         Mark::Histogram(_) | Mark::Cells { .. } | Mark::Contour { .. } => {
             x.include_all(&layer.x);
@@ -166,7 +164,7 @@ fn measure(layer: &Layer, bar_width: f64, x_limits: [Option<f64>; 2], x: &mut Ex
 
 /// Four fifths of the least distance between bars.
 fn bar_width(layers: &[Layer]) -> f64 {
-    let bars = layers.iter().filter(|layer| matches!(layer.mark, Mark::Bars));
+    let bars = layers.iter().filter(|layer| matches!(layer.mark, Mark::Bars(_)));
     let mut centers: Vec<f64> = bars.flat_map(|layer| layer.x.iter().copied()).filter(|x| x.is_finite()).collect();
     centers.sort_unstable_by(f64::total_cmp);
     let gaps = centers.windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > 0.0 && gap.is_finite());
@@ -194,16 +192,17 @@ fn colors(layers: &[Layer]) -> Vec<Color> {
 
 fn shading(layers: &[Layer]) -> Option<(Axis, Colormap)> {
     let on_cells = layers.iter().any(|layer| matches!(layer.mark, Mark::Cells { .. }));
-    let (mut extent, mut chosen) = (Extent::new(false), None);
+    let (mut extent, mut chosen, mut limits) = (Extent::new(false), None, [None; 2]);
     for layer in layers.iter().filter(|layer| is_shaded(layer)) {
-        let (values, colormap): (&[f64], _) = match &layer.mark {
-            Mark::Scatter(Some((values, colormap))) => (values, colormap),
-            Mark::Cells { grid, colormap, .. } if grid.channels == 1 => (&grid.values, colormap),
-            Mark::Contour { levels, colormap, .. } if !on_cells && !levels.is_empty() => (levels, colormap),
+        let (values, shading): (&[f64], _) = match &layer.mark {
+            Mark::Scatter(Some((values, shading))) => (values, shading),
+            Mark::Cells { grid, shading, .. } if grid.channels == 1 => (&grid.values, shading),
+            Mark::Contour { levels, shading, .. } if !on_cells && !levels.is_empty() => (levels, shading),
             _ => continue,
         };
         extent.include_all(values);
-        chosen = chosen.or(Some(*colormap));
+        chosen = chosen.or(Some(shading.colormap));
+        limits = [0, 1].map(|end| shading.limits[end].or(limits[end]));
     }
     if chosen == Some(Colormap::Diverging) {
         extent.include_all(&[-extent.low, -extent.high]);
@@ -212,5 +211,5 @@ fn shading(layers: &[Layer]) -> Option<(Axis, Colormap)> {
     let is_lines =
         layers.iter().filter(|layer| is_shaded(layer)).all(|layer| matches!(layer.mark, Mark::Contour { .. }));
     let headroom = if is_lines && chosen != Some(Colormap::Diverging) { 0.15 } else { 0.0 };
-    Some((Axis::new(extent, [0.0, headroom], [None; 2]), chosen?))
+    Some((Axis::new(extent, [0.0, headroom], limits), chosen?))
 }

@@ -147,7 +147,7 @@ impl Page {
         if frame.is_covered() {
             return;
         }
-        let has_bars = frame.panel.layers.iter().any(|layer| matches!(layer.mark, Mark::Bars | Mark::Histogram(_)));
+        let has_bars = frame.panel.layers.iter().any(|layer| matches!(layer.mark, Mark::Bars(_) | Mark::Histogram(_)));
         for tick in x_ticks.marks.iter().filter(|tick| !tick.label.is_empty() && !has_bars) {
             let x = area.left + tick.share * area.width();
             self.rule((x, area.top), (x, area.bottom), GRID_LINE);
@@ -235,7 +235,7 @@ impl Page {
                     Mark::ErrorBars { .. } => {
                         self.shapes.extend([path((x + 8.0, y - 7.0), (x + 8.0, y + 7.0), 1.2), dot])
                     }
-                    Mark::Bars | Mark::Histogram(_) => self.shapes.push(Shape::Box { rect: patch, color }),
+                    Mark::Bars(_) | Mark::Histogram(_) => self.shapes.push(Shape::Box { rect: patch, color }),
                     Mark::Band(_) => {
                         self.shapes.push(Shape::Box { rect: patch, color: color.faded(marks::BAND_OPACITY) })
                     }

@@ -5,7 +5,7 @@ use sumac_array::{Result, interrupt, memory};
 use crate::color::{self, Color};
 use crate::contour;
 use crate::density::Density;
-use crate::figure::{Layer, Mark, Series};
+use crate::figure::{Bars, Layer, Mark, Series};
 use crate::frame::Frame;
 use crate::geometry::{Point, Rect, Shape};
 use crate::grid::Grid;
@@ -47,7 +47,7 @@ pub(crate) fn draw(frame: &Frame, rect: Rect, medium: Medium, budget: usize) -> 
     let mut order: Vec<usize> = (0..layers.len()).collect();
     order.sort_by_key(|&at| match layers[at].mark {
         Mark::Cells { .. } => 0,
-        Mark::Band(_) | Mark::Bars | Mark::Histogram(_) => 1,
+        Mark::Band(_) | Mark::Bars(_) | Mark::Histogram(_) => 1,
         _ => 2,
     });
     let weight = |layer: &Layer| layer.y.len().clamp(100, 4000);
@@ -59,17 +59,19 @@ pub(crate) fn draw(frame: &Frame, rect: Rect, medium: Medium, budget: usize) -> 
         painter.budget = budget * weight(layer) / total;
         match &layer.mark {
             Mark::Line => painter.line(layer, color),
-            Mark::Scatter(values) => painter.scatter(layer, values.as_ref().map(|(values, _)| values), color),
-            Mark::Bars => {
-                let is_bars = |mark: &Mark| matches!(mark, Mark::Bars);
-                painter.bars(layer, (count(is_bars, &layers[..at]), count(is_bars, layers)), color);
+            Mark::Scatter(values) => painter.scatter(layer, values.as_ref().map(|(values, _)| values), color)?,
+            Mark::Bars(bars) => {
+                let takes_room = |mark: &Mark| matches!(mark, Mark::Bars(Bars { width: None, bottoms: None, .. }));
+                let place = (count(takes_room, &layers[..=at]).max(1) - 1, count(takes_room, layers).max(1));
+                painter.bars(layer, bars, place, color);
             }
             Mark::Histogram(_) => {
                 let is_alone = count(|mark| matches!(mark, Mark::Histogram(_)), layers) == 1;
-                let bins = layer.x.windows(2).zip(layer.y.iter()).map(|(edges, &count)| (edges[0], edges[1], count));
+                let bins =
+                    layer.x.windows(2).zip(layer.y.iter()).map(|(edges, &count)| [edges[0], edges[1], 0.0, count]);
                 painter.columns(bins, color.faded(if is_alone { 0.9 } else { 0.55 }), true);
             }
-            Mark::ErrorBars { x, y } => painter.error_bars(layer, x.as_deref(), y.as_deref(), color),
+            Mark::ErrorBars { x, y } => painter.error_bars(layer, x.as_deref(), y.as_deref(), color)?,
             Mark::Band(other) => painter.band(layer, other, color.faded(BAND_OPACITY)),
             Mark::Cells { grid, .. } => painter.cells(layer, grid)?,
             Mark::Contour { grid, levels, .. } => painter.contours(layer, grid, levels, color)?,
@@ -152,17 +154,17 @@ impl Painter<'_> {
         self.stroke(paths, if is_crowded { 1.1 } else { LINE_WIDTH }, color);
     }
 
-    fn scatter(&mut self, layer: &Layer, values: Option<&Series>, color: Color) {
+    fn scatter(&mut self, layer: &Layer, values: Option<&Series>, color: Color) -> Result<()> {
         let (rect, shade) = (self.rect, self.shade());
         let tint = |at: usize| values.map_or(color, |values| shade(values[at]));
         let points = self.points(&layer.x, &layer.y);
         let dots =
             || points.iter().enumerate().filter(|(_, point)| rect.contains(**point)).map(|(at, &p)| (p, tint(at)));
         let dots = || dots().filter(|(_, color)| *color != color::CLEAR);
-        if SHAPE_COST * dots().count() > self.budget && self.medium == Medium::Picture {
+        if dots().nth(self.budget / SHAPE_COST).is_some() && self.medium == Medium::Picture {
             let density = self.density();
             density.is_opaque |= values.is_some();
-            return dots().for_each(|(center, color)| density.dot(center, color));
+            return dots().try_for_each(|(center, color)| interrupt::check().map(|()| density.dot(center, color)));
         }
         let scatters = self.frame.panel.layers.iter().filter(|layer| matches!(layer.mark, Mark::Scatter(_)));
         let crowd: usize = scatters.map(|layer| layer.y.len()).sum();
@@ -173,27 +175,33 @@ impl Painter<'_> {
         };
         let opacity = if values.is_some() { 1.0 } else { opacity };
         self.shapes.extend(dots().map(|(center, color)| Shape::Dot { center, radius, color: color.faded(opacity) }));
+        Ok(())
     }
 
     /// Several bar layers stand side by side: this is number `index` of `count`.
-    fn bars(&mut self, layer: &Layer, (index, count): (usize, usize), color: Color) {
-        let (group, width) = (self.frame.bar_width, self.frame.bar_width / count as f64);
-        let bars = layer.x.iter().zip(layer.y.iter()).map(|(&center, &height)| {
-            let left = center - group / 2.0 + index as f64 * width;
-            (left, left + width, height)
-        });
-        self.columns(bars, color, count > 1);
+    fn bars(&mut self, layer: &Layer, bars: &Bars, (index, count): (usize, usize), color: Color) {
+        let (room, share) = (self.frame.bar_width, self.frame.bar_width / count as f64);
+        let (offset, width) =
+            bars.width.map_or((index as f64 * share - room / 2.0, share), |width| (-width / 2.0, width));
+        let bar = |at: usize| {
+            let left = layer.x[at] + offset;
+            [left, left + width, bars.bottoms.as_ref().map_or(0.0, |bottoms| bottoms[at]), layer.y[at]]
+        };
+        match &bars.colors {
+            Some(colors) => {
+                (0..layer.y.len()).for_each(|at| self.columns([bar(at)].into_iter(), colors[at], count > 1))
+            }
+            None => self.columns((0..layer.y.len()).map(bar), color, count > 1),
+        }
     }
 
-    /// Upright boxes from zero. Those narrower than a pixel merge into the tallest, both up and down.
-    fn columns(&mut self, bars: impl Iterator<Item = (f64, f64, f64)>, color: Color, set_apart: bool) {
-        let (rect, foot) = (self.rect, self.y_or_floor(0.0));
+    /// Boxes, each as its left, right, foot and top. Those narrower than a pixel merge into the tallest, both up and down.
+    fn columns(&mut self, bars: impl Iterator<Item = [f64; 4]>, color: Color, set_apart: bool) {
+        let rect = self.rect;
         let (mut boxes, mut slivers) = (Vec::new(), vec![None::<(f64, f64)>; rect.width() as usize + 1]);
-        for (left, right, height) in bars {
-            let (left, right, top) = (self.x(left), self.x(right), self.y(height));
-            if left.is_nan()
-                || right.is_nan()
-                || top.is_nan()
+        for [left, right, foot, top] in bars {
+            let (left, right, foot, top) = (self.x(left), self.x(right), self.y_or_floor(foot), self.y(top));
+            if [left, right, foot, top].iter().any(|side| side.is_nan())
                 || left.max(right) < rect.left
                 || left.min(right) > rect.right
             {
@@ -245,7 +253,13 @@ impl Painter<'_> {
         }
     }
 
-    fn error_bars(&mut self, layer: &Layer, x: Option<&[Series; 2]>, y: Option<&[Series; 2]>, color: Color) {
+    fn error_bars(
+        &mut self,
+        layer: &Layer,
+        x: Option<&[Series; 2]>,
+        y: Option<&[Series; 2]>,
+        color: Color,
+    ) -> Result<()> {
         let (rect, centers) = (self.rect, self.points(&layer.x, &layer.y));
         let cap = if centers.len() <= 150 && self.medium == Medium::Picture { 3.0 } else { 0.0 };
         let mut paths = Vec::new();
@@ -268,7 +282,7 @@ impl Painter<'_> {
         }
         self.budget /= 2;
         self.stroke(paths, 1.2, color);
-        self.scatter(layer, None, color);
+        self.scatter(layer, None, color)
     }
 
     fn band(&mut self, layer: &Layer, other: &[f64], color: Color) {

@@ -6,7 +6,7 @@ use sumac_graph::{Pullback, Tensor, Type};
 use sumac_runtime::{Args, Def, Host};
 
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, check_sides, first};
-use crate::matrix::{Matrices, epsilon, matrices, solve_with};
+use crate::matrix::{Matrices, epsilon, matrices, maybe_hermitian, solve_with};
 
 pub const DEFS: &[Def] = &[
     Def::native(
@@ -18,15 +18,15 @@ pub const DEFS: &[Def] = &[
     .examples(&[("lstsq([[1, 0], [1, 1], [1, 2]], [1, 3, 5])", "[1.0, 2.0]")])
     .not_exportable(),
     Def::native(
-        "pinv(a, rcond=none, *, rtol=none)",
+        "pinv(a, rcond=none, hermitian=false, *, rtol=none)",
         "The pseudo-inverse. Singular values up to `rcond` (or `rtol`) times the largest count as zero; \
-         by default, those within rounding error.",
+         by default, those within rounding error. With `hermitian`, only the lower triangle is read.",
         |_, args| {
             let cutoff = match (cutoff(args, "rcond")?, cutoff(args, "rtol")?) {
                 (Some(_), Some(_)) => bail!("`pinv` takes `rcond` or `rtol`, not both"),
                 (rcond, rtol) => rcond.or(rtol),
             };
-            Ok(pinv("pinv", &args.tensor("a")?, cutoff)?.into())
+            Ok(pinv("pinv", &maybe_hermitian(args, "a")?, cutoff)?.into())
         },
     )
     .examples(&[("pinv([[2, 0], [0, 0]])[0]", "[0.5, 0.0]")])

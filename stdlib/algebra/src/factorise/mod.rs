@@ -10,6 +10,3 @@ mod routine;
 pub(crate) mod svd;
 pub(crate) mod systems;
 pub(crate) mod triangular;
-
-pub use systems::{det, inv, slogdet, solve};
-pub use triangular::{cholesky, solve_triangular};

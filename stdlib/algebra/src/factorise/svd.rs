@@ -7,15 +7,15 @@ use sumac_runtime::{Args, Def, Host, Value};
 
 use super::eigen::{fix_phases, inverse_gaps};
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, first};
-use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, epsilon, matrices};
+use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, epsilon, matrices, maybe_hermitian};
 
 pub const DEFS: &[Def] = &[
     Def::native(
-        "svd(a, full_matrices=false, compute_uv=true)",
+        "svd(a, full_matrices=false, compute_uv=true, hermitian=false)",
         "`(U, s, Vh)` with `(U * s) @ Vh == a` and s descending. It is thin unless `full_matrices` is true. \
-         The largest component of each column of U is positive.",
+         The largest component of each column of U is positive. With `hermitian`, only the lower triangle is read.",
         |_, args| {
-            let (a, full) = (args.tensor("a")?, args.flag("full_matrices")?);
+            let (a, full) = (maybe_hermitian(args, "a")?, args.flag("full_matrices")?);
             Ok(if args.flag("compute_uv")? {
                 Value::tuple(factors("svd", &a, full)?)
             } else {
@@ -31,8 +31,9 @@ pub const DEFS: &[Def] = &[
     .examples(&[("svdvals([[3], [4]])", "[5.0]")])
     .not_exportable(),
     Def::native(
-        "matrix_rank(A, tol=none, *, rtol=none)",
-        "How many singular values exceed `tol`, or `rtol` times the largest; by default, those above rounding error.",
+        "matrix_rank(A, tol=none, hermitian=false, *, rtol=none)",
+        "How many singular values exceed `tol`, or `rtol` times the largest; by default, those above rounding error. \
+         With `hermitian`, only the lower triangle is read.",
         matrix_rank,
     )
     .examples(&[("matrix_rank([[1, 2], [2, 4]])", "1")])
@@ -123,7 +124,7 @@ pub(crate) fn values(name: &'static str, a: &Tensor) -> Result<Tensor> {
 }
 
 fn matrix_rank(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
-    let mut a = args.tensor("A")?.stop_gradient();
+    let mut a = maybe_hermitian(args, "A")?.stop_gradient();
     if a.rank() < 2 {
         a = a.reshape(&[1, a.size()])?;
     }

@@ -219,13 +219,10 @@ impl Routine for Substitute {
     }
 }
 
-/// Solves `a x = b` with the lower or upper triangle of `a`, taking its diagonal to be ones if `unit`.
-/// A NaN in `b` spreads; one in the triangle, or a zero on its diagonal, is an error.
-pub fn solve_triangular(a: &Tensor, b: &Tensor, lower: bool, unit: bool) -> Result<Tensor> {
-    Substitute::inner("solve_triangular", Side::of(lower), unit).solve(&square("solve_triangular", a)?, b)
-}
-
 fn cho_solve(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
+    if let Some([_, Value::Bool(_)]) = args.value("L").as_tuple() {
+        bail!("`cho_solve` takes the lower factor alone, not SciPy's pair"; "write `cho_solve(cholesky(a), b)`");
+    }
     let factor = square("cho_solve", &args.tensor("L")?)?;
     let half = Substitute::strict("cho_solve", Side::OnlyLower, false).solve(&factor, &args.tensor("b")?)?;
     let back = Substitute::inner("cho_solve", Side::Lower, false);

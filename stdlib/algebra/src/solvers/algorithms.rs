@@ -21,10 +21,10 @@ static SOURCES: [Def; 7] = [
     Def::source("bracketed(f, a, b, fa, fb, budget)", "", include_str!("bracketed.sm")),
     Def::source("covariance(f, x)", "", include_str!("covariance.sm")),
     Def::source("implicit(f, x)", "", include_str!("implicit.sm")),
-    Def::source("integrate(f, y0, times, rtol, atol, budget, traced)", "", include_str!("integrate.sm")),
+    Def::source("integrate(f, y0, times, limits, traced)", "", include_str!("integrate.sm")),
     Def::source("lbfgs(f, x0, budget)", "", include_str!("lbfgs.sm")),
     Def::source("least_squares(f, x0, noise, budget)", "", include_str!("least_squares.sm")),
-    Def::source("quadrature(f, a, b, rtol, atol)", "", include_str!("quadrature.sm")),
+    Def::source("quadrature(f, a, b, points, rtol, atol)", "", include_str!("quadrature.sm")),
 ];
 
 thread_local! {

@@ -31,6 +31,16 @@ fn limit(args: &Args, name: &str) -> Result<(Tensor, f64)> {
     })
 }
 
+fn break_points(args: &Args) -> Result<Tensor> {
+    args.read("points", |value| match value {
+        Value::None => Tensor::zeros(&[0], DType::F64),
+        _ => match value.to_tensor()? {
+            points if points.dtype().is_complex() || !is_finite(&points)? => bail!("expected finite real numbers"),
+            points => points.cast(DType::F64)?.ravel(),
+        },
+    })
+}
+
 pub(super) fn quad(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let (f, [rtol, atol], a, b) = (args.function("f")?, tolerances(args)?, limit(args, "a")?, limit(args, "b")?);
     if a.1 == b.1 && (a.1.is_infinite() || !(a.0.is_taped() || b.0.is_taped())) {
@@ -47,13 +57,14 @@ pub(super) fn quad(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         stacked.to_tensor()?.peek()?;
         Ok(stacked)
     });
-    let outcome = Algorithm::Quadrature.run(host, vec![sampled, low.into(), high.into(), rtol.into(), atol.into()])?;
-    converged(
-        host,
-        args,
-        &field(&outcome, "failure")?,
-        "the integral may diverge; split the range at any singular point",
-    )?;
+    let inputs = vec![sampled, low.into(), high.into(), break_points(args)?.into(), rtol.into(), atol.into()];
+    let outcome = Algorithm::Quadrature.run(host, inputs)?;
+    let advice = "the integral may diverge; if not, list any singular points in `points=`";
+    converged(host, args, &field(&outcome, "failure")?, advice)?;
+    if field(&outcome, "doubtful")?.to_bool()? {
+        host.warn(error!("`quad` found the integrand zero wherever it looked in this wide range";
+            "if it has a narrow peak, say where with `points=`"));
+    }
     let value = field(&outcome, "value")?.into_tensor()?;
     Ok(if reversed { value.neg()? } else { value }.into())
 }
@@ -94,7 +105,17 @@ pub(super) fn odeint(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let (traced, budget) = (y0.is_taped() || first.is_taped(), args.size("max_steps")?);
     // Below this, rounding alone would fail every step.
     let rtol = if rtol > 0.0 { rtol.max(4.0 * f64::EPSILON) } else { rtol };
-    let inputs = vec![slope, y0.into(), times.clone().into(), rtol.into(), atol.into(), budget.into(), traced.into()];
+    let longest = args.optional("hmax", Args::float)?.unwrap_or(f64::INFINITY);
+    if longest.is_nan() || longest <= 0.0 {
+        bail!("the `hmax` of `odeint` must be positive, not {longest}");
+    }
+    let limits = Value::record([
+        ("rtol", rtol.into()),
+        ("atol", atol.into()),
+        ("step", longest.into()),
+        ("steps", budget.into()),
+    ]);
+    let inputs = vec![slope, y0.into(), times.clone().into(), limits, traced.into()];
     let outcome = Algorithm::Integrate.run(host, inputs)?;
     converged(
         host,

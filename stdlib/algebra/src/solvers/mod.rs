@@ -27,7 +27,7 @@ pub const DEFS: &[Def] = &[
          the residuals estimate one. Not converging is an error, or with `strict=false` a warning.",
         search::curve_fit,
     )
-    .examples(&[("round(curve_fit((x, p) => p[0] * p[1]^x, [0, 1, 2], [3, 6, 12], [1, 1]).p, 9)", "[3.0, 2.0]")])
+    .examples(&[("round(curve_fit((x, p) => p^x, [1, 2, 3], [2, 4, 8], 1).p, 9)", "2.0")])
     .not_exportable(),
     Def::native(
         "root(f, x0=none, *, bracket=none, max_iterations=5000, strict=true)",
@@ -38,17 +38,19 @@ pub const DEFS: &[Def] = &[
     .examples(&[("f\"{root(x => x^2 - 2, bracket=(0, 2)):.6f}\"", "1.414214")])
     .not_exportable(),
     Def::native(
-        "quad(f, a, b, *, rtol=1e-8, atol=0.0, strict=true)",
+        "quad(f, a, b, *, points=none, rtol=1e-8, atol=0.0, strict=true)",
         "The integral of `f` from `a` to `b`, either of which may be infinite. `f` may be singular at the ends, and \
-         may return an array. Missing the tolerance is an error, or with `strict=false` a warning.",
+         may return an array. `points` lists any narrow peaks, jumps and singularities within the range. Missing the \
+         tolerance is an error, or with `strict=false` a warning.",
         calculus::quad,
     )
     .examples(&[("f\"{quad(x => exp(-x^2), -inf, inf)^2:.6f}\"", "3.141593")])
     .not_exportable(),
     Def::native(
-        "odeint(f, y0, t, rtol=1e-8, atol=1e-10, *, max_steps=1000000, strict=true)",
+        "odeint(f, y0, t, rtol=1e-8, atol=1e-10, *, hmax=none, max_steps=1000000, strict=true)",
         "Solves y' = f(y, t) from y = y0 at the first time in `t`, and gives one row for each time. `y0` may be a \
-         record. Steps adapt, and stiff problems are recognised. With `strict=false`, times not reached get NaN.",
+         record. Steps adapt, and stiff problems are recognised. `hmax` limits a step's length, so that none \
+         passes over a short pulse. With `strict=false`, times not reached get NaN.",
         calculus::odeint,
     )
     .examples(&[("round(odeint((y, t) => 2 * t, 0, [0, 1, 3]), 6)", "[0.0, 1.0, 9.0]")])

@@ -2,7 +2,7 @@
 
 use sumac_array::{DType, Result, Shape, bail, shape};
 use sumac_graph::Tensor;
-use sumac_runtime::{Tree, Value};
+use sumac_runtime::{Tree, Value, tree_map};
 
 #[derive(Clone)]
 pub(super) struct Packing {
@@ -40,7 +40,7 @@ impl Packing {
             }
             _ => match Tree::flatten(value)? {
                 (tree, leaves) if tree == self.tree => leaves,
-                _ => bail!("expected the same fields and items in the same order, found {}", value.describe()),
+                _ => self.leaves_by_name(value)?,
             },
         };
         if leaves.len() != self.shapes.len() {
@@ -52,6 +52,13 @@ impl Packing {
             }
         }
         join(&leaves)
+    }
+
+    /// The arrays of a structure whose fields may be in another order.
+    fn leaves_by_name(&self, value: &Value) -> Result<Vec<Tensor>> {
+        let layout = self.tree.rebuild(self.shapes.iter().map(|_| 0.0));
+        let reordered = tree_map(&[layout, value.clone()], &mut |mut pair| Ok(pair.swap_remove(1)))?;
+        Ok(Tree::flatten(&reordered)?.1)
     }
 
     /// The structure from the last axis of `vectors`. Their other axes go in front of each array's own.

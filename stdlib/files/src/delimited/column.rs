@@ -235,8 +235,7 @@ impl Evidence {
             Storage::Text if self.has_words() => {
                 let stray = if self.has(Sort::Word) { Sort::Word } else { Sort::Bool };
                 if self.numbers() >= self.count(&[Sort::Word, Sort::Bool]) {
-                    let hint =
-                        "correct the cell, or write NA for a missing value; skip= leaves out lines above the table";
+                    let hint = "correct the cell, or write NA for a missing value; `f64(where(c == \"-\", \"nan\", c))` converts a column `c`";
                     warnings.push(about(stray, "is not a number, so the column stays text").with_hint(hint));
                 }
             }

@@ -19,6 +19,9 @@ impl Reading<'_> {
         let Some(&first) = fitting.first() else {
             return Placement { header: None, data: 0, doubt: None };
         };
+        if header != Some(false) && self.has_row_names() {
+            return Placement { header: Some(0), data: 1, doubt: None };
+        }
         let is_title = |row: &Row| self.needed > 1 && row.filled() == 1 && row.words() == 1;
         let widest = fitting.iter().map(|&index| self.rows[index].words()).max().unwrap_or(0);
         let top = fitting.iter().copied().find(|&index| !is_title(&self.rows[index])).unwrap_or(first);
@@ -81,6 +84,21 @@ impl Reading<'_> {
         }
     }
 
+    /// R's `write.table` quotes the names of rows and columns, and gives the column of row names no name.
+    fn has_row_names(&self) -> bool {
+        let [names, rows @ ..] = &self.rows[..] else { return false };
+        names.fields.len() + 1 == self.width
+            && names.fields.len() > 1
+            && names.fields.iter().all(|field| field.quoted)
+            && rows.iter().all(|row| row.fields.len() == self.width && row.fields[0].quoted && !row.after_gap)
+    }
+
+    /// A name for each column, from the header `row`.
+    pub fn names_in(&self, row: &Row) -> Vec<String> {
+        let unnamed = self.has_row_names().then(String::new);
+        unnamed.into_iter().chain(row.names()).collect()
+    }
+
     /// In one column of text, a line or two set off by an empty line are a title.
     fn after_titles(&self, top: usize) -> usize {
         let gaps: Vec<usize> = (top + 1..self.rows.len()).filter(|&index| self.rows[index].after_gap).collect();
@@ -118,7 +136,7 @@ impl Reading<'_> {
     pub fn comment_header(&self, row: &Row) -> Option<Vec<String>> {
         let mut names: Vec<String> = row.comment.iter().map(|field| field.text().into_owned()).collect();
         let first = names.first_mut()?;
-        *first = first.trim_start_matches('#').trim().to_owned();
+        *first = first.trim_start_matches(['#', '%', '!', '/']).trim().to_owned();
         if first.is_empty() && names.len() > self.width {
             names.remove(0);
         }

@@ -127,7 +127,7 @@ impl Reading<'_> {
         let place = self.place(options.header);
         let top = place.header.unwrap_or(place.data);
         let mut warnings: Vec<Error> = place.doubt.into_iter().collect();
-        let mut header = place.header.map(|index| self.rows[index].names());
+        let mut header = place.header.map(|index| self.names_in(&self.rows[index]));
         if header.is_none()
             && let Some(row) = self.rows.get(top)
         {

@@ -75,7 +75,10 @@ impl<'a> Reading<'a> {
             let is_header = rows.is_empty() && fields.len() > 1 && fields[0].bytes == b"#";
             // Among one column's numbers `""` is a missing value; under a title it is an empty row.
             let is_empty_cell = fields.len() == 1 && fields[0].quoted && rows.last().is_none_or(|row| row.words() == 0);
-            if record == Record::Comment && !(is_header && matches!(delimiter, Delimiter::Byte(b',' | b';' | b'|'))) {
+            let is_foreign_comment = delimiter == Delimiter::Spaces && rows.is_empty() && is_foreign_comment(&fields);
+            if is_foreign_comment
+                || record == Record::Comment && !(is_header && matches!(delimiter, Delimiter::Byte(b',' | b';' | b'|')))
+            {
                 comment = fields.clone();
             } else if fields.iter().all(Field::is_empty) && !is_empty_cell {
                 after_gap = true;
@@ -124,6 +127,11 @@ fn usual_width(rows: &[Row]) -> usize {
         }
     }
     votes.iter().rev().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(1, |&(width, _)| width)
+}
+
+/// MATLAB's, Fortran's and C's comments, whose mark would otherwise pass for the name of a column.
+fn is_foreign_comment(fields: &[Field]) -> bool {
+    fields.len() > 1 && matches!(fields[0].bytes, b"%" | b"%%" | b"!" | b"//") && !fields[0].quoted
 }
 
 /// A line such as `-----` or `|---|---|` under a header, or a Markdown fence.

@@ -29,7 +29,7 @@ pub fn digamma(x: f64) -> f64 {
         let term = |order: usize| polygamma(order as f64, DIGAMMA_ZERO[0]);
         return (1..=8).rev().fold(0.0, |rest, order| (term(order) + rest) * offset / order as f64);
     }
-    polygamma(0.0, x)
+    if x > 0.0 { polygamma_of_positive(0.0, x) } else { polygamma(0.0, x) }
 }
 
 /// The `order`th derivative of digamma.
@@ -46,20 +46,27 @@ pub fn polygamma(order: f64, x: f64) -> f64 {
         }
         return sign * polygamma(order, 1.0 - x) - PI.powi(n + 1) * cotangent_derivative(n as usize, PI * offset);
     }
-    // The recurrence moves up to where the asymptotic series is exact. Both are in units of `-sign * n!`.
-    let (mut x, mut sum) = (x, 0.0);
+    polygamma_of_positive(order, x)
+}
+
+/// Inlined, so that digamma's order of zero folds the powers away.
+#[inline(always)]
+fn polygamma_of_positive(order: f64, mut x: f64) -> f64 {
+    let n = order as i32;
+    // The recurrence moves up to where the asymptotic series is exact. Both are in units of `(-1)^(n + 1) n!`.
+    let mut sum = 0.0;
     while x < 10.0 + 2.0 * order {
         sum += x.powi(-n - 1);
         x += 1.0;
     }
     sum += if n == 0 { -x.ln() } else { x.powi(-n) / order } + 0.5 * x.powi(-n - 1);
-    let mut factor = x.powi(-n - 2) * (order + 1.0) / 2.0;
+    let (mut factor, inverse_square) = (x.powi(-n - 2) * (order + 1.0) / 2.0, x.powi(-2));
     for (k, bernoulli) in BERNOULLI.iter().enumerate() {
         let degree = 2.0 * (k + 1) as f64;
         sum += bernoulli * factor;
-        factor *= (order + degree) * (order + degree + 1.0) / ((degree + 1.0) * (degree + 2.0) * x * x);
+        factor *= (order + degree) * (order + degree + 1.0) / ((degree + 1.0) * (degree + 2.0)) * inverse_square;
     }
-    -sign * (1..=n).map(f64::from).product::<f64>() * sum
+    (1..=n).fold(-sum, |product, k| product * f64::from(-k))
 }
 
 /// Every derivative of the cotangent is a polynomial in it.

@@ -78,7 +78,7 @@ pub fn isfinite(x: &Tensor) -> Result<Tensor> {
 fn choose(a: &Args) -> Result<Value> {
     let condition = a.tensor(0)?;
     match (a.is_none(1), a.is_none(2)) {
-        (true, true) => crate::search::nonzero(&condition),
+        (true, true) => crate::take::nonzero(&condition),
         (false, false) => {
             let (alphabet, [yes, no]) = Alphabet::arguments(a, [1, 2])?;
             alphabet.decode(condition.select(yes, no)?)

@@ -13,10 +13,6 @@ pub struct Argnums {
 }
 
 impl Argnums {
-    pub fn one(position: i64) -> Argnums {
-        Argnums { positions: vec![position], several: false }
-    }
-
     pub fn all(count: usize) -> Argnums {
         Argnums { positions: (0..count as i64).collect(), several: true }
     }

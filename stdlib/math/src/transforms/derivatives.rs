@@ -21,11 +21,6 @@ fn gradient(recorded: &Recorded) -> Result<(Value, Value)> {
     Ok((value, recorded.input.rebuild(recorded.linear.pull(&[1.0.into()])?)))
 }
 
-/// The value of `function(x)` and its gradient.
-pub fn gradient_of(host: &mut dyn Host, function: &Value, x: Value) -> Result<(Value, Value)> {
-    gradient(&Call::positional(function.clone(), vec![x]).record(host, &Argnums::one(0), false)?)
-}
-
 pub fn grad(args: &Args, with_value: bool) -> Result<Value> {
     let (function, argnums, has_aux) = (args.function("f")?, Argnums::read(args)?, args.flag("has_aux")?);
     Ok(Function::native(&format!("{}(*args, **options)", args.name()), move |host, args| {
@@ -87,12 +82,6 @@ fn partials(linear: &Linearized) -> Result<Vec<Vec<Tensor>>> {
 
 fn jacobian_value(recorded: &Recorded) -> Result<Value> {
     Ok(recorded.output.rebuild(partials(&recorded.linear)?.into_iter().map(|row| recorded.input.rebuild(row))))
-}
-
-/// The value of `function(x)` and its Jacobian.
-pub fn jacobian_of(host: &mut dyn Host, function: &Value, x: Value) -> Result<(Value, Value)> {
-    let recorded = Call::positional(function.clone(), vec![x]).record(host, &Argnums::one(0), false)?;
-    Ok((recorded.output.rebuild(recorded.linear.outputs()), jacobian_value(&recorded)?))
 }
 
 pub fn jacobian(args: &Args, order: usize) -> Result<Value> {

@@ -6,8 +6,6 @@ mod mapping;
 
 use sumac_runtime::{Def, Tree};
 
-pub use derivatives::{gradient_of, jacobian_of};
-
 pub const DEFS: &[Def] = &[
     Def::native(
         "grad(f, *, argnums=0, has_aux=false)",

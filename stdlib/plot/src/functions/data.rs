@@ -7,12 +7,12 @@ use sumac_runtime::{Args, Text, Value};
 
 use crate::figure::{MAX_LAYERS, Series, categorize};
 
-/// Numbers of any real type.
+/// Numbers of any real type. No derivative passes through a plot, so it may show values that are being differentiated.
 pub(super) fn real(args: &Args, name: &str) -> Result<Array> {
     if let Value::Table(_) | Value::Record(_) = args.value(name) {
         bail!("`{}` takes arrays, not {}", args.name(), args.value(name).describe(); "pass its columns, as in `t.x`");
     }
-    let array = args.array(name)?;
+    let array = args.tensor(name)?.peek()?;
     if array.dtype().is_complex() {
         bail!("`{}` cannot draw complex numbers", args.name(); "pass `abs(z)`, `z.real` or `z.imag`");
     }
@@ -90,6 +90,11 @@ impl Columns {
         let count = if counts.0 == 1 { counts.1 } else { counts.0 };
         Ok(self.series.iter().cloned().cycle().zip(other.series.iter().cloned().cycle()).take(count).collect())
     }
+}
+
+/// [`per_point`] of an argument.
+pub(super) fn per_point_of(args: &Args, name: &str, len: usize) -> Result<Series> {
+    per_point(&real(args, name)?, len).map_err(|error| args.blame(name, error))
 }
 
 /// One number for each of `len` points, from a vector or a single number.

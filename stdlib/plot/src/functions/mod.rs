@@ -38,22 +38,23 @@ pub(crate) const DEFS: &[Def] = &[
         "plot(sin, 0, 2 * pi, title=\"Sine\") + plot([0, 6], [0, 0])" => "<plot \"Sine\": 2 × line>"
     ),
     panel_function!(
-        "scatter(x, y, *, cmap=none",
+        "scatter(x, y, *, cmap=none, vmin=none, vmax=none",
         "A dot at each (x, y). `color` may be an array of numbers, which gets a colour bar, or of text, which gets a \
          legend.",
         series::scatter,
         "scatter([1, 2, 3], [2, 1, 3], color=[\"a\", \"b\", \"a\"])" => "<plot: 2 × scatter>"
     ),
     panel_function!(
-        "bar(x, height=none, *",
-        "A bar at each number or name in `x`. The columns of a matrix, and overlaid bar charts, stand side by side.",
+        "bar(x, height=none, width=none, bottom=none, *",
+        "A bar at each number or name in `x`. The columns of a matrix, and overlaid bar charts, stand side by side; \
+         `bar(x, a) + bar(x, b, bottom=a)` stacks them. `color` may have one name for each bar.",
         series::bar,
         "bar([\"ash\", \"elm\"], [12, 7])" => "<plot: bar chart>"
     ),
     panel_function!(
-        "hist(x, bins=none, *, density=false",
-        "A histogram, or one for each column of a matrix. `bins` is a count or the edges; by default they are round \
-         numbers that suit the data. `density=true` scales the area to 1.",
+        "hist([x], bins=none, range=none, density=false, weights=none, *",
+        "A histogram, or one for each array of a list or column of a matrix. `bins` is a count or the edges; by \
+         default they are round numbers that suit the data. `range` is the pair that they span. `density=true` scales the area to 1.",
         histogram::hist,
         "hist([1, 2, 2, 3], bins=3)" => "<plot: histogram>"
     ),
@@ -64,27 +65,28 @@ pub(crate) const DEFS: &[Def] = &[
         "errorbar([1, 2], [3, 5], [0.2, 0.4])" => "<plot: error bars>"
     ),
     panel_function!(
-        "fill_between(x, y1, y2=0, *",
-        "A band between two curves. In an overlay, the nth band takes the colour of the nth line.",
+        "fill_between(x, y1, y2=0, where=none, *",
+        "A band between two curves, at the points `where` is true. In an overlay, the nth band takes the colour of the nth line.",
         series::fill_between,
         "fill_between([0, 1], [1, 2], [2, 4])" => "<plot: band>"
     ),
     panel_function!(
-        "heatmap(x, y=none, z=none, *, cmap=none",
+        "heatmap(x, y=none, z=none, *, cmap=none, vmin=none, vmax=none",
         "A matrix as colours, with a colour bar: `heatmap(z)`, with the first row on top, or `heatmap(x, y, z)`, with \
-         a number or name for each column and row. `cmap` is \"viridis\", \"gray\" or \"diverging\".",
+         a number or name for each column and row. `cmap` is \"viridis\", \"gray\" or \"diverging\", and \
+         `vmin` and `vmax` are the values at its ends.",
         surfaces::heatmap,
         "heatmap(eye(3))" => "<plot: heat map>"
     ),
     panel_function!(
-        "imshow(image, *, cmap=none",
+        "imshow(image, *, cmap=none, vmin=none, vmax=none",
         "An image with square pixels: a matrix, or rows by columns by 3 or 4 channels, as floats from 0 to 1 or \
          integers from 0 to 255.",
         surfaces::imshow,
         "imshow(ones(4, 4, 3))" => "<plot: image>"
     ),
     panel_function!(
-        "contour(x, y=none, z=none, *, levels=none, cmap=none",
+        "contour(x, y=none, z=none, levels=none, *, cmap=none, vmin=none, vmax=none",
         "Contour lines: `contour(z)` or `contour(x, y, z)`, with `x` along the columns. `levels` is a rough count or \
          the values.",
         surfaces::contour,

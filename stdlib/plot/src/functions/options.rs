@@ -5,14 +5,30 @@ use sumac_runtime::{Args, Host, Value};
 
 use super::data;
 use crate::Plot;
-use crate::color::{Color, Colormap};
-use crate::figure::{AxisOptions, Layer, MAX_SIDE, Mark, Panel};
+use crate::color::{Color, Colormap, Shading};
+use crate::figure::{AxisOptions, Layer, MAX_LAYERS, MAX_SIDE, Mark, Panel};
 use crate::font::printable;
 
 const MIN_SIDE: u32 = 120;
 
-/// Applies `label=` and `color=`: one for all the layers, or one for each.
+/// Applies `label=` and `color=`: one for all the layers, or one for each. Lone bars may have a colour each.
 pub(super) fn style(args: &Args, layers: &mut [Layer]) -> Result<()> {
+    label(args, layers)?;
+    if let [Layer { mark: Mark::Bars(bars), y, color, .. }] = layers
+        && let Some(names) = data::texts(args.value("color"))
+            .filter(|names| names.len() == y.len() && (2..=MAX_LAYERS).contains(&y.len()))
+    {
+        let colors: Vec<Color> = names.iter().map(|name| Color::parse(name)).collect::<Result<_>>()?;
+        (*color, bars.colors) = (Some(colors[0]), Some(colors));
+    } else if let Some(names) = each(args, "color", layers.len())? {
+        for (layer, name) in layers.iter_mut().zip(names.iter().cycle()) {
+            layer.color = Some(Color::parse(name)?);
+        }
+    }
+    Ok(())
+}
+
+fn label(args: &Args, layers: &mut [Layer]) -> Result<()> {
     if let Some(labels) = each(args, "label", layers.len())? {
         let is_shared = labels.len() < layers.len();
         for (at, (layer, label)) in layers.iter_mut().zip(labels.iter().cycle()).enumerate() {
@@ -24,11 +40,6 @@ pub(super) fn style(args: &Args, layers: &mut [Layer]) -> Result<()> {
             };
         }
     }
-    if let Some(names) = each(args, "color", layers.len())? {
-        for (layer, name) in layers.iter_mut().zip(names.iter().cycle()) {
-            layer.color = Some(Color::parse(name)?);
-        }
-    }
     Ok(())
 }
 
@@ -38,12 +49,17 @@ fn each(args: &Args, name: &str, count: usize) -> Result<Option<Vec<String>>> {
         _ if value.is_none() => return Ok(None),
         Some(texts) => texts.iter().map(ToString::to_string).collect(),
         None if name == "label" && value.is_numeric() => {
-            args.array(name)?.scalars().take(count + 1).map(|n| n.to_string()).collect()
+            args.tensor(name)?.peek()?.scalars().take(count + 1).map(|n| n.to_string()).collect()
         }
         None => return Err(args.blame(name, error!("expected text, found {}", value.describe()))),
     };
     if texts.len() != 1 && texts.len() != count {
-        return Err(args.blame(name, error!("there are {count} series, so give one {name} or {count}")));
+        let wanted = if count == 1 {
+            "one series, so give one".to_owned()
+        } else {
+            format!("{count} series, so give one or {count}")
+        };
+        return Err(args.blame(name, error!("found {} for {wanted}", texts.len())));
     }
     Ok(Some(texts))
 }
@@ -73,9 +89,17 @@ pub(super) fn is_log(args: &Args, name: &str) -> Result<Option<bool>> {
     args.optional(name, |args, name| Ok(args.choice(name, &["linear", "log"])? == 1))
 }
 
-pub(super) fn colormap(args: &Args) -> Result<Colormap> {
+pub(super) fn shading(args: &Args) -> Result<Shading> {
     let chosen = args.optional("cmap", |args, name| args.choice(name, &Colormap::NAMES))?;
-    Ok(Colormap::ALL[chosen.unwrap_or(0)])
+    let limits = [args.optional("vmin", Args::float)?, args.optional("vmax", Args::float)?];
+    if limits.iter().flatten().any(|end| !end.is_finite()) || matches!(limits, [Some(low), Some(high)] if low >= high) {
+        bail!("vmin= and vmax= must be finite, with vmin below vmax");
+    }
+    Ok(Shading { colormap: Colormap::ALL[chosen.unwrap_or(0)], limits })
+}
+
+pub(super) fn has_shading(args: &Args) -> bool {
+    ["cmap", "vmin", "vmax"].iter().any(|&name| !args.is_none(name))
 }
 
 fn read_axis(args: &Args, [label, limits, scale]: [&str; 3], options: &mut AxisOptions) -> Result<()> {
@@ -93,7 +117,7 @@ fn read_axis(args: &Args, [label, limits, scale]: [&str; 3], options: &mut AxisO
     Ok(())
 }
 
-fn pair(value: &Value) -> Result<[Option<f64>; 2]> {
+pub(super) fn pair(value: &Value) -> Result<[Option<f64>; 2]> {
     if value.walk_length().ok() != Some(2) {
         bail!("expected two numbers, found {}", value.describe());
     }

@@ -6,7 +6,7 @@ use sumac_runtime::{Args, Host, Text, Value};
 use super::data::{self, Columns, per_point};
 use super::options;
 use crate::color::Color;
-use crate::figure::{AxisOptions, Layer, Mark, Panel, Series, categorize};
+use crate::figure::{AxisOptions, Bars, Layer, Mark, Panel, Series, categorize};
 
 /// More than a plot is wide, and odd so that the middle of the range is among them.
 const SAMPLES: usize = 1001;
@@ -64,7 +64,7 @@ fn sample(host: &mut dyn Host, args: &Args) -> Result<(Columns, Columns)> {
     })?;
     let heights = x.scalars().map(|x| host.call(args.value("x"), vec![x.into()])).collect::<Result<Vec<_>>>()?;
     let in_result = |error: sumac_array::Error| error.context("the result of the function given to `plot`");
-    let heights = sumac_runtime::stack(&heights).and_then(|heights| heights.to_array()).map_err(in_result)?;
+    let heights = sumac_runtime::stack(&heights).and_then(|heights| heights.to_tensor()?.peek()).map_err(in_result)?;
     if heights.dtype().is_complex() {
         return Err(in_result(error!("complex numbers cannot be drawn"; "return `abs(z)`, `z.real` or `z.imag`")));
     }
@@ -72,14 +72,29 @@ fn sample(host: &mut dyn Host, args: &Args) -> Result<(Columns, Columns)> {
 }
 
 pub(super) fn bar(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
-    let (x, heights) = coordinates(args, "height")?;
+    let (x, mut heights) = coordinates(args, "height")?;
+    if let ([], [height]) = (&heights.shape[..], &heights.series[..]) {
+        heights = Columns { series: vec![Series::from_fn(x.len(), |_| height[0])?], shape: vec![x.len()], ..heights };
+    }
     if heights.categories.is_some() {
         bail!("`bar` needs numbers for its heights"; "write `bar(names, heights)`, or `hist(names)` to count them");
     }
     if x.categories.as_ref().is_some_and(|names| names.len() < x.len()) {
         host.warn(error!("some names repeat, so their bars hide each other"; "combine them first with `groupby`"));
     }
-    of_pairs(host, args, Mark::Bars, (x, heights), "height")
+    let width = args.optional("width", Args::float)?;
+    if width.is_some_and(|width| !(width > 0.0 && width.is_finite())) {
+        bail!("the `width` of `bar` must be positive and finite");
+    }
+    let bottoms = args.optional("bottom", |args, name| data::per_point_of(args, name, heights.len()))?;
+    match (&mut heights.series[..], &bottoms) {
+        ([tops], Some(bottoms)) => *tops = Series::from_fn(tops.len(), |at| bottoms[at] + tops[at])?,
+        ([_, _, ..], _) if width.is_some() || bottoms.is_some() => {
+            bail!("`width` and `bottom` go with one series of bars"; "overlay the columns: `bar(x, a) + bar(x, b, bottom=a)`")
+        }
+        _ => {}
+    }
+    of_pairs(host, args, Mark::Bars(Bars { width, bottoms, colors: None }), (x, heights), "height")
 }
 
 /// Every element of `x` with that of `y`.
@@ -93,8 +108,8 @@ pub(super) fn scatter(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let (x, y, mut layer) = points(args, "y")?;
     let color = args.value("color");
     let is_shaded = color.is_numeric() && !color.dtype().is_some_and(|dtype| dtype.is_bool());
-    if !is_shaded && !args.is_none("cmap") {
-        bail!("cmap= applies only when color= is an array of numbers");
+    if !is_shaded && options::has_shading(args) {
+        bail!("cmap=, vmin= and vmax= apply only when color= is an array of numbers");
     }
     if color.is_none() || color.as_text().is_some() {
         return of_pairs(host, args, Mark::Scatter(None), (x, y), "y");
@@ -104,7 +119,7 @@ pub(super) fn scatter(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     layer.label = options::caption(args, "label")?;
     let layers = match data::texts(color) {
         Some(names) => groups(&layer, &names)?,
-        None if is_shaded => vec![Layer { mark: Mark::Scatter(Some((values, options::colormap(args)?))), ..layer }],
+        None if is_shaded => vec![Layer { mark: Mark::Scatter(Some((values, options::shading(args)?))), ..layer }],
         None => groups(&layer, &values.iter().map(|&truth| (truth != 0.0).to_string().into()).collect::<Vec<_>>())?,
     };
     options::finish(host, args, panel(layers, x, y))
@@ -161,8 +176,11 @@ fn error_ends(errors: &Array, centers: &Series) -> Result<[Series; 2]> {
 
 pub(super) fn fill_between(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let x = Columns::read_flat(args, "x")?;
-    let edge = |name| per_point(&data::real(args, name)?, x.len()).map_err(|error| args.blame(name, error));
-    let (first, second) = (edge("y1")?, edge("y2")?);
+    let (mut first, second) = (data::per_point_of(args, "y1", x.len())?, data::per_point_of(args, "y2", x.len())?);
+    if !args.is_none("where") {
+        let is_filled = data::per_point_of(args, "where", x.len())?;
+        first = Series::from_fn(x.len(), |at| if is_filled[at] == 0.0 { f64::NAN } else { first[at] })?;
+    }
     let y = Columns { series: vec![first], categories: None, shape: vec![x.len()] };
     of_pairs(host, args, Mark::Band(second), (x, y), "y1")
 }

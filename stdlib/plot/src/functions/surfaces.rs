@@ -104,9 +104,9 @@ fn cells(host: &mut dyn Host, args: &Args, surface: Surface, is_matrix: bool, is
     }
     let is_log = |name| Ok::<_, sumac_array::Error>(options::is_log(args, name)? == Some(true));
     let (x, y) = (edges(&x, is_log("xscale")?)?, edges(&y, is_log("yscale")?)?);
-    let (colormap, label) = (options::colormap(args)?, options::caption(args, "label")?);
+    let (shading, label) = (options::shading(args)?, options::caption(args, "label")?);
     if !grid.values.is_empty() {
-        panel.layers.push(Layer { label, ..Layer::new(Mark::Cells { grid, colormap, is_matrix, is_square }, x, y) });
+        panel.layers.push(Layer { label, ..Layer::new(Mark::Cells { grid, shading, is_matrix, is_square }, x, y) });
     }
     options::finish(host, args, panel)
 }
@@ -129,8 +129,8 @@ pub(super) fn imshow(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         ),
     };
     if channels > 1 {
-        if !args.is_none("cmap") || !args.is_none("label") {
-            bail!("cmap= and label= do not apply to an image that has its own colours");
+        if options::has_shading(args) || !args.is_none("label") {
+            bail!("cmap=, vmin=, vmax= and label= do not apply to an image that has its own colours");
         }
         let full = if image.dtype().is_integer() { 255.0 } else { 1.0 };
         if values.iter().any(|&value| value < 0.0 || value > full) {
@@ -143,16 +143,21 @@ pub(super) fn imshow(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
 }
 
 pub(super) fn contour(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
+    // As in Matplotlib, the levels may follow a lone matrix.
+    if args.is_none("z") && args.is_none("levels") {
+        *args.value_mut("levels") = args.take("y");
+        *args.value_mut("y") = Value::None;
+    }
     let Surface { grid, x, y, mut panel } = surface(args)?;
     if grid.rows < 2 || grid.cols < 2 {
         bail!("`contour` needs at least 2 rows and 2 columns, and this matrix is {} by {}", grid.rows, grid.cols);
     }
     let (grid, x, y) = coarsen(grid, x, y)?;
-    let levels = levels(args, Extent::of(&grid.values, false)).map_err(|error| args.blame("levels", error))?;
+    let levels = levels(args, Extent::of(&grid.values, false))?;
     if levels.is_empty() {
         host.warn(error!("`contour` has no lines to draw: the values are all the same, or not finite"));
     }
-    panel.layers.push(Layer::new(Mark::Contour { grid, levels, colormap: options::colormap(args)? }, x, y));
+    panel.layers.push(Layer::new(Mark::Contour { grid, levels, shading: options::shading(args)? }, x, y));
     options::style(args, &mut panel.layers)?;
     options::finish(host, args, panel)
 }
@@ -160,11 +165,11 @@ pub(super) fn contour(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
 fn levels(args: &Args, extent: Extent) -> Result<Vec<f64>> {
     let count = match args.value("levels") {
         Value::None => 12,
-        count if count.as_scalar().is_some() => count.to_size()?,
+        count if count.as_scalar().is_some() => args.size("levels")?,
         _ => {
             let levels = Series::new(&data::real(args, "levels")?)?;
             if !(1..=MAX_LEVELS).contains(&levels.len()) || levels.iter().any(|level| !level.is_finite()) {
-                bail!("expected 1 to {MAX_LEVELS} finite values");
+                bail!("`levels` takes 1 to {MAX_LEVELS} finite values");
             }
             return Ok(levels.to_vec());
         }
