@@ -141,6 +141,27 @@ fn appending_to_a_field_copies_only_as_it_grows() {
 }
 
 #[test]
+fn a_slice_that_is_still_held_does_not_make_a_write_copy() {
+    const BYTES: usize = 1000 * 200 * 8;
+    let loops = "for k in 1..100 { row = A[k - 1]; A[k] = row + 1; total += row[0] }";
+    let programs = [
+        loops.to_owned(),
+        format!("fn run(A) {{ {loops}; total }}; total = run(A)"),
+        format!("fn run(A) {{ {loops}; total }}; total = value_and_grad(run)(A)[0]"),
+        "r = {A: A}; for k in 1..100 { row = r.A[k - 1]; r.A[k] = row + 1; total += row[0] }".to_owned(),
+        "for k in 1..100 { row = A[-1]; A = append(A, row + 1); total += row[0] }".to_owned(),
+    ];
+    sandboxed(|| {
+        for program in programs {
+            let mut session = after("A = zeros(1000, 200); total = 0");
+            let allocated = memory::total();
+            assert_eq!(output(&mut session, &format!("{program}; total")), "4851.0\n", "{program}");
+            assert!(memory::total() - allocated < 10 * BYTES, "{program}");
+        }
+    });
+}
+
+#[test]
 fn a_long_history_is_walked_and_dropped_without_recursion() {
     sandboxed(|| {
         let small_stack = std::thread::Builder::new().stack_size(2 << 20);

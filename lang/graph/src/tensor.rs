@@ -288,6 +288,22 @@ impl Tensor {
         }
     }
 
+    /// The computed array that lies under any tracers.
+    pub fn storage(&self) -> Option<&Array> {
+        self.layers().last()?.ready()
+    }
+
+    /// The same value, for every transform too, with a buffer of its own.
+    pub fn copied(&self) -> Result<Tensor> {
+        let mut inner = (*self.0).clone();
+        match &mut inner.repr {
+            Repr::Value(value) => *value = value.force()?.copy()?.into(),
+            Repr::Taped { primal: below, .. } | Repr::Batched { stack: below, .. } => *below = below.copied()?,
+            Repr::Staged { .. } => {}
+        }
+        Ok(Tensor(Rc::new(inner)))
+    }
+
     /// Computes whatever is pending, under any tracers.
     pub fn force(&self) -> Result<()> {
         match self.layers().last().map(Tensor::repr) {

@@ -71,6 +71,9 @@ impl Machine<'_> {
         if matches!(function.def.effect, Effect::Input | Effect::Output) && !sumac_graph::is_batching() {
             self.finish_frame(frame)?;
         }
+        if let (true, Some(first)) = (function.def.in_place, args.first()) {
+            self.detach_slices(frame, first)?;
+        }
         if let (Body::Scalar(_), [left, right]) = (function.def.body, &args[..]) {
             self.check_column(instr, left, right);
         }

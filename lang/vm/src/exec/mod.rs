@@ -19,6 +19,7 @@ mod small;
 mod step;
 mod tape;
 mod taped;
+mod unshare;
 
 use smallvec::SmallVec;
 use sumac_array::{Error, Result, site};

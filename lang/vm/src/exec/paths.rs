@@ -1,13 +1,13 @@
 //! From an instruction's subscripts and fields to the keys that read or write a part of a value.
 
 use smallvec::{SmallVec, smallvec};
-use sumac_array::{Result, bail, interrupt};
+use sumac_array::{Result, bail};
 use sumac_graph::Index;
-use sumac_runtime::{Args, Name, NativeFn, Value};
+use sumac_runtime::Value;
 
-use super::{Frame, Machine, finished};
+use super::{Frame, Machine};
 use crate::affine::{Affine, Linear};
-use crate::bytecode::{Detail, Instr, Op, ProtoKind, Reg, Selector, Sub, flag, last};
+use crate::bytecode::{Detail, Instr, Op, Selector, Sub, flag, last};
 use crate::operators;
 use crate::select::{self, Indices, Key};
 use crate::store::{self, Change};
@@ -28,7 +28,14 @@ impl Machine<'_> {
 
     pub(super) fn write_part(&mut self, frame: Frame, instr: &Instr) -> Result<()> {
         let value = self.b(frame, instr);
-        let keys = self.keys(frame, instr, &self.get(frame, instr.a).clone())?;
+        let base = self.get(frame, instr.a).clone();
+        let keys = self.keys(frame, instr, &base)?;
+        let mut containers = keys[..keys.len() - 1].iter();
+        if let Ok(array) =
+            containers.try_fold(base, |part, key| if part.is_numeric() { Ok(part) } else { select::get(&part, key) })
+        {
+            self.detach_slices(frame, &array)?;
+        }
         if instr.has(flag::GLOBAL) && self.get(frame, instr.a).owns_memory() && !self.get(frame, instr.a).is_callable()
         {
             self.hold(frame, instr.a);
@@ -47,34 +54,6 @@ impl Machine<'_> {
                 result
             }
         }
-    }
-
-    /// The place that holds the first argument gives up its share for the call. It gets the result, or if the call
-    /// fails, the argument back.
-    pub(super) fn call_in_place(
-        &mut self,
-        frame: Frame,
-        reg: Reg,
-        fields: &[Name],
-        body: NativeFn,
-        args: &mut Args,
-    ) -> Result<Value> {
-        let is_global = frame.proto.kind == ProtoKind::Statement && frame.proto.slots[reg as usize].is_some();
-        if is_global {
-            self.hold(frame, reg);
-        }
-        let swap = |this: &mut Self, value| {
-            store::field_mut(&mut this.vm.stack[frame.at(reg)], fields).map(|place| *place = value)
-        };
-        if swap(self, Value::None).is_none() {
-            return body(self, args);
-        }
-        let result = body(self, args).and_then(|value| interrupt::shielded(|| finished(value)));
-        swap(self, result.as_ref().map_or_else(|_| args.take(0), Value::clone));
-        if is_global && result.is_ok() {
-            self.vm.written[reg as usize] = true;
-        }
-        result
     }
 
     fn keys<'p>(&mut self, frame: Frame<'p>, instr: &Instr, base: &Value) -> Result<Keys<'p>> {
