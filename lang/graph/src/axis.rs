@@ -6,10 +6,10 @@ use sumac_array::{Array, DType, ErrorKind, Result, Shape, Step, View, bail, inte
 
 use crate::level::{Level, Transform, batch_levels, check_depth, innermost_builder};
 use crate::tensor::Repr;
-use crate::{Labels, Reducer, Tensor, TensorFn, batch};
+use crate::{Tensor, TensorFn, batch};
 
 /// Runs one body for given axes, and returns its results for one item.
-type Body<'a> = &'a mut dyn FnMut(&[Axis]) -> Result<Vec<Tensor>>;
+pub(crate) type Body<'a> = &'a mut dyn FnMut(&[Axis]) -> Result<Vec<Tensor>>;
 
 /// An index, while its body runs: either all of its values at once, or one of them in a plain loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Axis {
     }
 }
 
-fn lengths(ranges: &[Range<i64>]) -> Result<Shape> {
+pub(crate) fn lengths(ranges: &[Range<i64>]) -> Result<Shape> {
     check_depth()?;
     let lengths: Shape = ranges.iter().map(|range| range.end.saturating_sub(range.start).max(0) as usize).collect();
     shape::checked_size(&lengths)?;
@@ -69,7 +69,7 @@ fn lengths(ranges: &[Range<i64>]) -> Result<Shape> {
 }
 
 /// Opens a level for each axis that has no fixed position.
-fn open(ranges: &[Range<i64>], lengths: &[usize], positions: &[Option<usize>]) -> (Vec<Axis>, Vec<Level>) {
+pub(crate) fn open(ranges: &[Range<i64>], lengths: &[usize], positions: &[Option<usize>]) -> (Vec<Axis>, Vec<Level>) {
     let mut levels = Vec::new();
     let axis = |((range, &length), position): ((&Range<i64>, &usize), &Option<usize>)| match position {
         Some(position) => Axis { level: 0, start: range.start + *position as i64, length: 1 },
@@ -84,7 +84,7 @@ fn open(ranges: &[Range<i64>], lengths: &[usize], positions: &[Option<usize>]) -
 }
 
 /// Which of `axes` must become a loop, if that is what the error asks.
-fn needs_loop(error: &sumac_array::Error, axes: &[Axis]) -> Option<usize> {
+pub(crate) fn needs_loop(error: &sumac_array::Error, axes: &[Axis]) -> Option<usize> {
     axes.iter().position(|axis| error.kind() == ErrorKind::NeedsLoop(axis.level))
 }
 
@@ -94,7 +94,7 @@ pub fn tabulate(ranges: &[Range<i64>], body: Body) -> Result<Vec<Tensor>> {
     tabulate_from(ranges, vec![false; ranges.len()], body)
 }
 
-fn tabulate_from(ranges: &[Range<i64>], mut looping: Vec<bool>, body: Body) -> Result<Vec<Tensor>> {
+pub(crate) fn tabulate_from(ranges: &[Range<i64>], mut looping: Vec<bool>, body: Body) -> Result<Vec<Tensor>> {
     let lengths = lengths(ranges)?;
     'attempt: loop {
         let looped: Shape = (0..ranges.len()).filter(|&k| looping[k]).collect();
@@ -150,89 +150,6 @@ fn assemble(passes: &[Tensor], looping: &[bool], counts: &[usize]) -> Result<Ten
     let (mut looped, mut vectorised) = (0..counts.len(), counts.len()..looping.len());
     let leading = looping.iter().filter_map(|&is_loop| if is_loop { looped.next() } else { vectorised.next() });
     stacked.permute(&leading.chain(looping.len()..stacked.rank()).collect::<Shape>())
-}
-
-/// The sum, over every combination of the ranges, of the product of the factors that `body` returns.
-/// It becomes one contraction, so the product is never formed.
-pub fn sum_of_products(ranges: &[Range<i64>], body: Body) -> Result<Tensor> {
-    let lengths = lengths(ranges)?;
-    let (axes, levels) = open(ranges, &lengths, &vec![None; ranges.len()]);
-    let mut looping = vec![false; ranges.len()];
-    let attempt = body(&axes).and_then(|factors| match is_contraction(&factors)? {
-        true => Ok(factors),
-        false => Ok(vec![multiply(&factors)?]),
-    });
-    drop(levels);
-    match attempt {
-        Ok(factors) => return contract(&axes, &factors),
-        Err(error) => looping[needs_loop(&error, &axes).ok_or(error)?] = true,
-    }
-    let terms = tabulate_from(ranges, looping, &mut |axes| Ok(vec![multiply(&body(axes)?)?]))?;
-    terms[0].sum(&(0..ranges.len()).collect::<Shape>())
-}
-
-/// Whether contracting gives what multiplying in order would. It does unless a product of integers can wrap or fail
-/// in their own dtype, which their extremes tell.
-fn is_contraction(factors: &[Tensor]) -> Result<bool> {
-    let integers: Vec<&Tensor> = factors.iter().filter(|factor| factor.dtype().is_integer()).collect();
-    if !factors.iter().any(|factor| factor.dtype().is_inexact())
-        && (integers.iter().any(|factor| factor.dtype().is_unsigned()) || crate::branch::is_guarded())
-    {
-        return Ok(false);
-    }
-    if integers.len() < 2 || integers.iter().any(|factor| factor.is_staged()) {
-        return Ok(true);
-    }
-    let (mut largest, mut room) = (1.0, 2f64.powi(63));
-    for factor in integers {
-        let values = factor.layers().last().unwrap_or(factor);
-        if values.size() > 0 {
-            let extreme = |reducer| Ok::<_, sumac_array::Error>(values.reduce_all(reducer)?.item()?.to_f64().abs());
-            largest *= extreme(Reducer::Max)?.max(extreme(Reducer::Min)?).max(1.0);
-        }
-        if !factor.is_weak() {
-            room = room.min(2f64.powi(8 * factor.dtype().size() as i32 - 1));
-        }
-    }
-    Ok(largest < room)
-}
-
-fn multiply(factors: &[Tensor]) -> Result<Tensor> {
-    let Some((first, rest)) = factors.split_first() else { return Ok(1.into()) };
-    rest.iter().try_fold(first.clone(), |product, factor| product.mul(factor))
-}
-
-fn contract(axes: &[Axis], factors: &[Tensor]) -> Result<Tensor> {
-    if let [term] = factors {
-        let terms = axes
-            .iter()
-            .rev()
-            .try_fold(term.clone(), |item, axis| batch::unwrap_whole(&item, axis.level, axis.length))?;
-        return terms.sum(&(0..axes.len()).collect::<Shape>());
-    }
-    let rank = crate::elementwise::broadcast_shape(&factors.iter().collect::<Vec<_>>())?.len() as u32;
-    let dtype =
-        crate::Typing::Arithmetic.resolve("*", factors.iter().map(|factor| (factor.dtype(), factor.is_weak())))?;
-    let dtype = if dtype.is_signed() { DType::I64 } else { dtype };
-    let mut operands: Vec<(Tensor, Labels)> = Vec::new();
-    for factor in factors {
-        let (mut tensor, mut labels): (Tensor, Labels) =
-            (factor.clone(), (rank - factor.rank() as u32..rank).collect());
-        for (k, axis) in axes.iter().enumerate().rev() {
-            if let Some(stack) = batch::stack_at(&tensor, axis.level).cloned() {
-                tensor = stack;
-                labels.insert(0, rank + k as u32);
-            }
-        }
-        operands.push((tensor.cast(dtype)?, labels));
-    }
-    for (label, axis) in (rank..).zip(axes) {
-        if !operands.iter().any(|(_, labels)| labels.contains(&label)) {
-            operands.push((Tensor::ones(&[axis.length], dtype)?, [label].into_iter().collect()));
-        }
-    }
-    let operands: Vec<(&Tensor, &[u32])> = operands.iter().map(|(tensor, labels)| (tensor, &labels[..])).collect();
-    Tensor::contract(&operands, &(0..rank).collect::<Labels>())
 }
 
 /// Maps `f` over the first axis of the inputs marked in `mapped`; the others are passed whole.

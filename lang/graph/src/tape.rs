@@ -93,11 +93,6 @@ impl Tape {
         Ok(self.recording.push(Entry::Watched(id), primal.clone())?.with_weak(tensor.is_weak()))
     }
 
-    /// Whether `tensor` was computed from a watched value.
-    pub fn tracks(&self, tensor: &Tensor) -> bool {
-        self.recording.id_of(tensor).is_some()
-    }
-
     /// Stops recording. What was recorded can still be pulled.
     pub fn close(&self) {
         self.recording.open.set(false);

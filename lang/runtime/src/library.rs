@@ -14,7 +14,7 @@ pub struct Library {
 
 struct Entry {
     def: &'static Def,
-    family: &'static str,
+
     value: OnceCell<Value>,
 }
 
@@ -27,7 +27,7 @@ impl Library {
         for family in &families {
             for def in family.defs {
                 for &name in [def.name].iter().chain(def.aliases) {
-                    entries.insert(name, Entry { def, family: family.name, value: OnceCell::new() });
+                    entries.insert(name, Entry { def, value: OnceCell::new() });
                 }
             }
         }
@@ -49,10 +49,6 @@ impl Library {
 
     pub fn def(&self, name: &str) -> Option<&'static Def> {
         self.entries.get(name).map(|entry| entry.def)
-    }
-
-    pub fn family_of(&self, name: &str) -> Option<&'static str> {
-        self.entries.get(name).map(|entry| entry.family)
     }
 
     pub fn function(&self, name: &str) -> Option<&Value> {

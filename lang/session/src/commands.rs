@@ -285,7 +285,7 @@ fn plan_text(plan: &[String]) -> String {
         count => format!("{kernel}  ({count} times)"),
     };
     match distinct.is_empty() {
-        true => "No kernel runs: only scalars and views are involved.".to_owned(),
+        true => "No kernel runs.".to_owned(),
         false => distinct.iter().map(line).collect::<Vec<_>>().join("\n"),
     }
 }

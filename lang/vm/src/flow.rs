@@ -62,6 +62,13 @@ fn is_write_into(op: Op) -> bool {
     matches!(op, Op::Set1 | Op::Set2 | Op::Set)
 }
 
+/// Whether an instruction does nothing but give its register `a` a value.
+fn only_computes(op: Op) -> bool {
+    use Op::*;
+    is_write_into(op)
+        || matches!(op, Move | Add | Sub | Mul | Div | FloorDiv | Mod | Binary | Negate | Get1 | Get2 | Get)
+}
+
 /// The registers that an instruction reads, in the order in which it reads them.
 fn reads<'a>(instr: &Instr, groups: &'a [Group]) -> impl Iterator<Item = Reg> + 'a {
     let form = form(instr.op);
@@ -190,6 +197,8 @@ impl Liveness {
         successors(&proto.code, end - 1).iter().for_each(|&next| live.extend(&self.live[self.block_of(next)]));
         for pc in (until..end).rev() {
             let instr = &proto.code[pc];
+            // For dead writes, a read that only feeds them is no use either, as in `a[i] = 2 * a[i]`.
+            let is_idle = !self.writes_count && only_computes(instr.op) && !live.contains(instr.a);
             let is_use = self.writes_count || !(is_write_into(instr.op) || instr.op == Op::Fetch);
             match form(instr.op).a {
                 Target::Written if !self.pinned.contains(instr.a) => live.remove(instr.a),
@@ -197,7 +206,9 @@ impl Liveness {
                 _ => {}
             }
             visit(pc, &live);
-            reads(instr, &proto.groups).for_each(|reg| _ = live.insert(reg));
+            if !is_idle {
+                reads(instr, &proto.groups).for_each(|reg| _ = live.insert(reg));
+            }
         }
         live
     }

@@ -97,6 +97,11 @@ impl Compiler<'_> {
             .filter_map(|part| if let PartSubscript::Bound(binder) = part { Some(binder) } else { None })
             .collect();
         let loops = Loops { binders: &binders, reducer: None, body, span: place.span, inner: false };
+        if let Some(late) = Scan::new(&binders, body).indices[..binders.len()].iter().find(|index| !index.early) {
+            let error = error!("the range of `{}` depends on another index, but the part to update must be a block", late.binder.name.name;
+"cover the block, and keep the rest: `A[i in 0..n, j in 0..n] = if j < i {{ … }} else {{ A[i, j] }}`");
+            return Err(self.fail(error, late.binder.name.span));
+        }
         let (value, ranges) = self.nest(loops, None)?;
         let varies = |node: Node| node.mentions(&|name| binders.iter().any(|binder| binder.name.name == *name));
         let plain = |part| if let &PartSubscript::Plain(Subscript::Expr(ref expr)) = part { Some(expr) } else { None };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sumac_array::{DType, Result, Shape, bail, memory, shape};
-use sumac_graph::{Axis, Tensor, sum_of_products, tabulate};
+use sumac_graph::{Axis, Tensor, mean_of_products, sum_of_products, tabulate};
 use sumac_runtime::{Host, Value};
 use sumac_syntax::ast::Reducer;
 
@@ -13,18 +13,6 @@ use crate::inference;
 
 fn lengths(ranges: &[Range<i64>]) -> Shape {
     ranges.iter().map(|range| range.end.abs_diff(range.start) as usize).collect()
-}
-
-fn mean_of_products(ranges: &[Range<i64>], body: &mut dyn FnMut(&[Axis]) -> Result<Vec<Tensor>>) -> Result<Tensor> {
-    let sum = sum_of_products(ranges, &mut |axes| {
-        let factors = body(axes)?;
-        if factors.iter().any(|factor| factor.dtype().is_inexact()) {
-            return Ok(factors);
-        }
-        // A mean adds integers as floats.
-        Ok(vec![factors[1..].iter().try_fold(factors[0].clone(), |product, factor| product.mul(factor))?.inexact()?])
-    })?;
-    sum.typed().div(lengths(ranges).iter().product::<usize>() as f64)
 }
 
 impl Machine<'_> {
