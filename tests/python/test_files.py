@@ -245,6 +245,15 @@ def test_workbooks(tmp_path):
     assert '"First", "Offset", "Odd"' in failure(tmp_path, 'load("w.xlsx", sheet="Other")')
 
 
+def test_a_formula_without_a_value_is_not_taken_for_missing_data(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "b"], [1, None], [2, "=A3*2"]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0.00"
+    book.save(tmp_path / "fresh.xlsx")
+    assert 'line 3: the formula "=A3*2" was saved without a value' in run('load("fresh.xlsx")', tmp_path).stderr
+
+
 def test_a_far_cell_costs_no_memory(tmp_path):
     book = openpyxl.Workbook()
     book.active.append([1, 2])

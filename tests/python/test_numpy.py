@@ -345,6 +345,9 @@ CASES = {
         *["interp($real, sort(k), k)", "interp(S, sort(k), Z[0, :4], -5, 5)"],
         *["interp(sort(k), sort(k), k)", "interp(A, [1], [2])"],
         *["interp(N, k, k ** 2, period=2.5)", "interp([0, 1, 1.5, 2], [0, 1, 1, 2], [5, 6, 7, 8])", "interp(1, x, k)"],
+        "vmap(t => interp(t, sort(k), k, -5))(S) ==> interp(S, sort(k), k, -5)",
+        "vmap(t => interp(t, sort(k), k))(W) == interp(W, sort(k), k) ==> W == W",
+        "vmap(v => convolve(x, v))(A) ==> [convolve(x, v) for v in A]",
         *["interp([0, 0.5, 1], [0, 1], [1, inf])", "interp(0, [3, 2, 1], [1, 2, 3]) ==> error"],
     ],
     "networks": [

@@ -81,6 +81,13 @@ def test_bars_stack_and_take_widths_and_colours(tmp_path):
     np.testing.assert_allclose(boxes(placed), [[1.75, 2.25, 0, 2]], atol=0.03)
 
 
+def test_dots_take_matplotlibs_sizes(tmp_path):
+    (svg,) = svgs(tmp_path, 'scatter(0..4, 0..4, [36, 144, nan, 9], ["red", "blue", "red", "blue"])')
+    pixel = float(svg.get("viewBox").split()[2]) / float(svg.get("width"))
+    dots = [dot for dot in svg.iter(SVG + "circle") if dot.get("fill") == "#0072B2"]
+    assert [float(dot.get("r")) / pixel for dot in dots[:2]] == [8, 2]
+
+
 def test_a_band_fills_only_where_it_is_asked_to(tmp_path):
     (svg,) = svgs(tmp_path, "fill_between(0..6, 1, where=[true, true, false, true, true, true])")
     spans = [re.findall(r"(\d+),", band.get("points")) for band in svg.iter(SVG + "polygon")]

@@ -4,7 +4,7 @@ use sumac_array::{Result, bail, error, shape};
 use sumac_graph::Tensor;
 use sumac_runtime::{Def, Value};
 
-pub const DEFS: &[Def] = &[Def::native(
+pub(crate) const DEFS: &[Def] = &[Def::native(
     "einsum(subscripts, *operands, optimize=true)",
     "Multiplies the operands, matching axes by letter, and sums over the letters that are not after `->`. Without \
      `->`, the result has the letters that appear once, in alphabetical order. `...` stands for the remaining axes. \

@@ -8,7 +8,7 @@ use sumac_runtime::{Args, Def, Host, Value};
 use crate::factorise::svd;
 use crate::matrix::as_column;
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "norm(x, ord=none, *, axis=none, keepdims=false)",
         "The square root of the sum of squares, with no overflow on the way. For vectors, `ord` is any power, or 0 to \

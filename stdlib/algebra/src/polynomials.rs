@@ -9,7 +9,7 @@ use crate::factorise::least_squares::{cutoff, lstsq, pinv};
 use crate::factorise::svd;
 use crate::matrix::{Matrices, as_column, as_row, identity};
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "polyfit(x, y, deg, rcond=none, full=false, w=none, cov=false)",
         "The least-squares polynomial of degree `deg`, highest power first; one for each column of a matrix `y`. \

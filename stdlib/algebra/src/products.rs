@@ -8,7 +8,7 @@ use sumac_runtime::{Args, Def, Host, Value};
 use crate::factorise::systems::inv;
 use crate::matrix::{Matrices, as_column, identity, restack, square};
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native("matmul(a, b)", "The matrix product, `a @ b`. Axes before the last two broadcast.", |_, args| {
         Ok(args.tensor(0)?.matmul(&args.tensor(1)?)?.into())
     })

@@ -11,8 +11,18 @@ use crate::delimited::{self, Delimiter, Options};
 use crate::input::{Input, io_error, quote};
 use crate::npz::{open_archive, zip_error};
 
-/// The cells that are not empty, by row and column.
-type Cells = BTreeMap<(u32, u32), String>;
+/// A row and a column.
+type Position = (u32, u32);
+
+#[derive(Default)]
+struct Sheet {
+    name: String,
+    /// The cells that are not empty.
+    cells: BTreeMap<Position, String>,
+    /// The cells that the file lists with no value.
+    blanks: BTreeSet<Position>,
+    has_numbers: bool,
+}
 
 const MAX_ROWS: u32 = 1 << 20;
 
@@ -20,12 +30,13 @@ pub(crate) fn read(input: &mut Input, sheet: &Value, options: &Options) -> Resul
     check_expansion(input)?;
     input.rewind().map_err(io_error)?;
     let mut workbook = Xlsx::new(&mut *input).map_err(workbook_error)?;
-    let (name, cells, note) = choose_sheet(&mut workbook, sheet)?;
-    let in_sheet = |error: Error| error.context(format_args!("sheet {}", quote(&name)));
-    let mut text = Input::from_bytes(spell_out(&cells).map_err(in_sheet)?);
+    let (sheet, note) = choose_sheet(&mut workbook, sheet)?;
+    let uncomputed = uncomputed_formula(&mut workbook, &sheet)?;
+    let in_sheet = |error: Error| error.context(format_args!("sheet {}", quote(&sheet.name)));
+    let mut text = Input::from_bytes(spell_out(&sheet.cells).map_err(in_sheet)?);
     let options = Options { delimiter: Some(Delimiter::Byte(b'\t')), encoding: Some("utf-8".into()), ..*options };
     let table = delimited::read(&mut text, &options).map_err(in_sheet)?;
-    input.warnings.extend(note.into_iter().chain(text.warnings.into_iter().map(in_sheet)));
+    input.warnings.extend(note.into_iter().chain(uncomputed.into_iter().chain(text.warnings).map(in_sheet)));
     Ok(table)
 }
 
@@ -50,26 +61,25 @@ fn workbook_error(error: XlsxError) -> Error {
 }
 
 /// The sheet that was asked for. By default it is the first that holds numbers, with a note if that passes any over.
-fn choose_sheet(workbook: &mut Xlsx<impl Read + Seek>, sheet: &Value) -> Result<(String, Cells, Option<Error>)> {
+fn choose_sheet(workbook: &mut Xlsx<impl Read + Seek>, sheet: &Value) -> Result<(Sheet, Option<Error>)> {
     let sheets: Vec<_> = workbook.sheets_metadata().iter().filter(|s| s.typ == SheetType::WorkSheet).cloned().collect();
     let listing = sheets.iter().take(20).map(|sheet| quote(&sheet.name)).collect::<Vec<_>>().join(", ");
     let chosen = match sheet {
         Value::None => {
-            let mut passed_over = None;
+            let mut passed_over: Option<Sheet> = None;
             for sheet in sheets.iter().filter(|sheet| sheet.visible == SheetVisible::Visible) {
-                let (cells, has_numbers) = read_cells(workbook, &sheet.name)?;
-                let is_table = cells.keys().zip(cells.keys().skip(1)).any(|(a, b)| a.0 == b.0);
-                if has_numbers || (is_table && passed_over.is_none()) {
-                    let note = passed_over.map(|(first, _): (String, _)| {
-                        error!("sheet {} holds no table, so {} was read", quote(&first), quote(&sheet.name);
+                let sheet = read_sheet(workbook, &sheet.name)?;
+                let is_table = sheet.cells.keys().zip(sheet.cells.keys().skip(1)).any(|(a, b)| a.0 == b.0);
+                if sheet.has_numbers || (is_table && passed_over.is_none()) {
+                    let note = passed_over.map(|first| {
+                        error!("sheet {} holds no table, so {} was read", quote(&first.name), quote(&sheet.name);
                             "choose with sheet=; the sheets are {listing}")
                     });
-                    return Ok((sheet.name.clone(), cells, note));
+                    return Ok((sheet, note));
                 }
-                passed_over = passed_over.or((!cells.is_empty()).then(|| (sheet.name.clone(), cells)));
+                passed_over = passed_over.or((!sheet.cells.is_empty()).then_some(sheet));
             }
-            let (name, cells) = passed_over.ok_or_else(|| error!("all its visible sheets are empty"))?;
-            return Ok((name, cells, None));
+            return Ok((passed_over.ok_or_else(|| error!("all its visible sheets are empty"))?, None));
         }
         Value::Text(name) => sheets
             .iter()
@@ -85,16 +95,16 @@ fn choose_sheet(workbook: &mut Xlsx<impl Read + Seek>, sheet: &Value) -> Result<
             sheet.ok_or_else(|| error!("it has no sheet {position}"; "counting from 0, its sheets are {listing}"))?
         }
     };
-    Ok((chosen.name.clone(), read_cells(workbook, &chosen.name)?.0, None))
+    Ok((read_sheet(workbook, &chosen.name)?, None))
 }
 
-/// A sheet's cells, and whether any is a number. They are streamed, since a sheet's claimed extent may be vast.
-fn read_cells(workbook: &mut Xlsx<impl Read + Seek>, name: &str) -> Result<(Cells, bool)> {
+/// The cells are streamed, since a sheet's claimed extent may be vast.
+fn read_sheet(workbook: &mut Xlsx<impl Read + Seek>, name: &str) -> Result<Sheet> {
     let mut reader = workbook.worksheet_cells_reader(name).map_err(workbook_error)?;
-    let (mut cells, mut has_numbers, mut bytes) = (Cells::new(), false, 0usize);
+    let (mut sheet, mut bytes) = (Sheet { name: name.to_owned(), ..Sheet::default() }, 0usize);
     while let Some(cell) = reader.next_cell().map_err(workbook_error)? {
         interrupt::check()?;
-        has_numbers |= matches!(cell.get_value(), DataRef::Int(_) | DataRef::Float(_));
+        sheet.has_numbers |= matches!(cell.get_value(), DataRef::Int(_) | DataRef::Float(_));
         let text = match cell.get_value() {
             DataRef::Int(value) => value.to_string(),
             DataRef::Float(value) => spell_number(*value),
@@ -103,18 +113,38 @@ fn read_cells(workbook: &mut Xlsx<impl Read + Seek>, name: &str) -> Result<(Cell
             DataRef::Error(error) => error.to_string(),
             DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => spell_text(text),
             DataRef::SharedString(text) => spell_text(text),
-            DataRef::Empty => continue,
+            DataRef::Empty => String::new(),
         };
         if cell.get_position().0 >= MAX_ROWS {
             bail!("sheet {} has a cell below Excel's last row", quote(name));
         }
         bytes += 2 * text.len() + 100;
         memory::check(bytes)?;
-        if !text.is_empty() {
-            cells.insert(cell.get_position(), text);
+        if *cell.get_value() == DataRef::Empty {
+            sheet.blanks.insert(cell.get_position());
+        } else if !text.is_empty() {
+            sheet.cells.insert(cell.get_position(), text);
         }
     }
-    Ok((cells, has_numbers))
+    Ok(sheet)
+}
+
+/// Programs that write workbooks leave their formulas without values, which would pass for missing data.
+fn uncomputed_formula(workbook: &mut Xlsx<impl Read + Seek>, sheet: &Sheet) -> Result<Option<Error>> {
+    let mut reader = workbook.worksheet_cells_reader(&sheet.name).map_err(workbook_error)?;
+    while !sheet.blanks.is_empty()
+        && let Some(cell) = reader.next_formula().map_err(workbook_error)?
+    {
+        interrupt::check()?;
+        if !cell.get_value().is_empty() && sheet.blanks.contains(&cell.get_position()) {
+            let (line, formula) = (cell.get_position().0 + 1, quote(&format!("={}", cell.get_value())));
+            return Ok(Some(
+                error!("line {line}: the formula {formula} was saved without a value, and was read as empty";
+                "open the workbook in a spreadsheet program, and save it"),
+            ));
+        }
+    }
+    Ok(None)
 }
 
 fn spell_text(text: &str) -> String {
@@ -155,7 +185,7 @@ fn spell_time(time: &ExcelDateTime) -> String {
 }
 
 /// One line for each row of the sheet, with only the columns that hold something.
-fn spell_out(cells: &Cells) -> Result<Vec<u8>> {
+fn spell_out(cells: &BTreeMap<Position, String>) -> Result<Vec<u8>> {
     let columns: BTreeSet<u32> = cells.keys().map(|&(_, column)| column).collect();
     let rows: BTreeSet<u32> = cells.keys().map(|&(row, _)| row).collect();
     memory::check(rows.len().saturating_mul(columns.len()).saturating_mul(8))?;

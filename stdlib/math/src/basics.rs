@@ -1,12 +1,11 @@
-//! Printing, collections, clocks and files of code.
+//! Printing, sequences, clocks and files of code.
 
-use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use sumac_array::{DType, Result, bail, error, interrupt, memory, shape};
-use sumac_graph::{Tensor, common_dtype, flush, require_unbatched};
-use sumac_runtime::{Args, Def, Host, Record, Table, Value, stack, tree_map};
+use sumac_array::{Result, bail, error, interrupt, memory, shape};
+use sumac_graph::{flush, require_unbatched};
+use sumac_runtime::{Args, Def, Host, Value, tree_map};
 
 use crate::create::integer_range;
 
@@ -60,16 +59,6 @@ pub(crate) const DEFS: &[Def] = &[
     })
     .examples(&[("fields({w: 1, b: 2})", "[\"w\", \"b\"]")]),
     Def::native(
-        "table(columns)",
-        "A table from a record of columns, or from a tuple of records, one per row.",
-        |_, a| match a.value(0) {
-            Value::Table(_) => Ok(a.take(0)),
-            Value::Tuple(rows) => table_of_rows(rows),
-            _ => Ok(Table::new(a.record(0)?.clone())?.into()),
-        },
-    )
-    .examples(&[("table({x: [1, 2], y: [0.5, 1.5]}).y", "[0.5, 1.5]")]),
-    Def::native(
         "tree_map(f, tree, *others)",
         "Applies `f` to the corresponding arrays of tuples and records that are nested alike.",
         |host, a| {
@@ -78,18 +67,6 @@ pub(crate) const DEFS: &[Def] = &[
         },
     )
     .examples(&[("tree_map((p, g) => p - g, {w: 3.0, b: 1.0}, {w: 0.5, b: 2.0})", "{w: 2.5, b: -1.0}")]),
-    Def::native(
-        "append(xs, x)",
-        "Adds `x` as the last item of a tuple, or along an array's first axis; `[]` takes any shape. \
-         `xs = append(xs, x)` takes constant time on average.",
-        |_, a| {
-            let item = a.value(1).clone();
-            append(a.value_mut(0), item)?;
-            Ok(a.take(0))
-        },
-    )
-    .in_place()
-    .examples(&[("append([1.0, 2.0], 3.0)", "[1.0, 2.0, 3.0]"), ("append([], [1, 2])", "[[1, 2]]")]),
     Def::native("clock()", "Seconds since an arbitrary start, once all earlier work is done.", |_, _| {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
         require_unbatched("clock")?;
@@ -145,76 +122,6 @@ fn zip(a: &Args) -> Result<Value> {
     tuple_of(shortest, |at| {
         Ok(sequences.iter().map(|sequence| sequence.item_at(at)).collect::<Result<Vec<_>>>()?.into())
     })
-}
-
-/// The value of each of `names` in a row, which must have no other fields.
-fn cells(row: &Value, names: &[sumac_runtime::Name]) -> Result<Vec<Value>> {
-    let record = row.as_record().filter(|record| record.len() == names.len());
-    let cells = record.and_then(|record| names.iter().map(|name| record.get(name).cloned()).collect());
-    cells.ok_or_else(|| error!("each row of this table must be a record with just the fields {}", names.join(", ")))
-}
-
-fn table_of_rows(rows: &[Value]) -> Result<Value> {
-    let names = match rows.first() {
-        Some(Value::Record(first)) => first.names().to_vec(),
-        Some(other) => {
-            bail!("a table's rows must be records, not {}", other.describe(); "write `table({{x: xs, y: ys}})`")
-        }
-        None => Vec::new(),
-    };
-    let mut columns = vec![Vec::with_capacity(rows.len()); names.len()];
-    for row in rows {
-        columns.iter_mut().zip(cells(row, &names)?).for_each(|(column, cell)| column.push(cell));
-    }
-    Ok(Table::new(Record::from_parts(names, columns.into_iter().map(Value::from).collect()))?.into())
-}
-
-/// Leaves `list` as it was if it fails.
-fn append(list: &mut Value, item: Value) -> Result<()> {
-    match list {
-        Value::Tuple(items) => {
-            memory::check(2 * items.len() * size_of::<Value>())?;
-            Rc::make_mut(items).push(item);
-        }
-        Value::Table(table) => {
-            let mut columns = table.columns().values().to_vec();
-            columns.iter_mut().zip(cells(&item, table.names())?).try_for_each(|(column, cell)| append(column, cell))?;
-            *list = Table::new(Record::from_parts(table.names().to_vec(), columns))?.into();
-        }
-        _ if list.shape() == Some(&[0]) && list.dtype() == Some(DType::F64) => {
-            if item.shape().is_none() && item.as_tuple().is_none() {
-                bail!("an array cannot hold {}", item.describe(); "collect such values in a tuple: start with `()`");
-            }
-            *list = stack(&[item])?;
-        }
-        _ => append_to_array(list, item.as_tuple().map_or_else(|| Ok(item.clone()), stack)?)?,
-    }
-    Ok(())
-}
-
-fn append_to_array(list: &mut Value, item: Value) -> Result<()> {
-    let Some([_, each @ ..]) = list.shape() else {
-        bail!("cannot append to {}", list.describe(); "start with `[]` for an array, or `()` for a tuple");
-    };
-    if item.shape() != Some(each) || item.is_numeric() != list.is_numeric() {
-        bail!("cannot append {} to {}: it adds one item, of shape {}", item.describe(), list.describe(), shape::format(each);
-            "`concat([a, b])` joins arrays, and a tuple holds items of any kinds");
-    }
-    match list {
-        Value::TextArray(texts) => Rc::make_mut(texts).push_row(item.as_texts().unwrap_or(&[])),
-        Value::Tensor(tensor) => {
-            let item = item.into_tensor()?;
-            let item = item.cast(common_dtype("append", [&*tensor, &item])?)?;
-            if tensor.is_traced() || item.is_traced() || item.dtype() != tensor.dtype() {
-                *tensor = Tensor::concat(&[tensor.clone(), item.expand_dims(0)?], 0)?;
-            } else {
-                let item = item.array()?;
-                tensor.array_mut()?.push(&item)?;
-            }
-        }
-        _ => bail!("cannot append to {}", list.describe()),
-    }
-    Ok(())
 }
 
 fn timeit(host: &mut dyn Host, a: &mut Args) -> Result<Value> {

@@ -151,7 +151,7 @@ pub(crate) fn diagonal_view(shape: &[usize], k: i64, first: usize, second: usize
 }
 
 /// Python's `range`, as `i64`.
-pub fn integer_range(start: i64, stop: i64, step: i64) -> Result<Tensor> {
+pub(crate) fn integer_range(start: i64, stop: i64, step: i64) -> Result<Tensor> {
     if step == 0 {
         bail!("a range's step cannot be zero");
     }
@@ -197,7 +197,7 @@ fn arange(a: &Args) -> Result<Tensor> {
 }
 
 /// The points along a new first axis, and their spacing.
-pub fn linspace(start: &Tensor, stop: &Tensor, count: usize, endpoint: bool) -> Result<(Tensor, Tensor)> {
+pub(crate) fn linspace(start: &Tensor, stop: &Tensor, count: usize, endpoint: bool) -> Result<(Tensor, Tensor)> {
     let (start, stop) = (start.inexact()?, stop.inexact()?);
     let span = stop.sub(&start)?.typed();
     let mut column: Shape = span.shape().iter().map(|_| 1).collect();
@@ -233,7 +233,7 @@ fn meshgrid(a: &Args) -> Result<Value> {
 }
 
 /// NumPy's `diag`.
-pub fn diag(x: &Tensor, k: i64) -> Result<Tensor> {
+pub(crate) fn diag(x: &Tensor, k: i64) -> Result<Tensor> {
     match *x.shape() {
         [_, _] => diagonal(x, k, 0, 1),
         [length] => {
@@ -270,7 +270,7 @@ fn diagonal_numbers(x: &Tensor, function: &str) -> Result<Tensor> {
 }
 
 /// NumPy's `vander`.
-pub fn vander(x: &Tensor, columns: usize, increasing: bool) -> Result<Tensor> {
+pub(crate) fn vander(x: &Tensor, columns: usize, increasing: bool) -> Result<Tensor> {
     if x.rank() != 1 {
         bail!("`vander` takes a vector, not shape {}", shape::format(x.shape()));
     }

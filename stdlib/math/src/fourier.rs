@@ -146,17 +146,17 @@ fn complex_transform(x: &Tensor, n: Option<usize>, axis: usize, direction: FftDi
 }
 
 /// NumPy's `fft`, of `n` points.
-pub fn fft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
+pub(crate) fn fft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
     complex_transform(x, n, axis, FftDirection::Forward)
 }
 
 /// NumPy's `ifft`, of `n` points.
-pub fn ifft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
+pub(crate) fn ifft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
     complex_transform(x, n, axis, FftDirection::Inverse)
 }
 
 /// NumPy's `rfft`, of `n` points.
-pub fn rfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
+pub(crate) fn rfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
     Class::Ordered.check("rfft", x.dtype()).map_err(|error| error.with_hint("use `fft`"))?;
     let x = fitted(x, n, axis)?;
     let length = x.shape()[axis];
@@ -172,7 +172,7 @@ fn suits_halving(x: &Tensor, length: usize) -> bool {
 }
 
 /// NumPy's `irfft`, giving `n` points.
-pub fn irfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
+pub(crate) fn irfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> {
     let own = x.shape()[shape::axis(axis as i64, x.rank())?];
     let n = points(n.unwrap_or(2 * own.saturating_sub(1)))?;
     let half = fitted(&x.cast(DType::C128)?, Some(n / 2 + 1), axis)?;

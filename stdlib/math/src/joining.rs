@@ -168,7 +168,7 @@ fn split(a: &Args) -> Result<Value> {
 }
 
 /// Moves element `k` of an axis to `k + shift`, round its end.
-pub fn roll(x: &Tensor, shift: i64, axis: usize) -> Result<Tensor> {
+pub(crate) fn roll(x: &Tensor, shift: i64, axis: usize) -> Result<Tensor> {
     let length = x.shape()[axis];
     match shift.rem_euclid(length.max(1) as i64) as usize {
         0 => Ok(x.clone()),

@@ -5,12 +5,14 @@
 
 mod basics;
 mod checks;
+mod collect;
 mod covariance;
 mod create;
 mod fourier;
 mod fourier_lanes;
 mod groups;
 mod histogram;
+mod interpolate;
 mod joining;
 mod networks;
 mod padding;
@@ -36,6 +38,7 @@ pub use shaping::diagonal;
 
 pub static FAMILIES: &[Family] = &[
     Family::new("Basics", basics::DEFS),
+    Family::new("Basics", collect::DEFS),
     Family::new("Basics", checks::DEFS),
     Family::new("Transforms", transforms::DEFS),
     Family::new("Create", create::DEFS),
@@ -68,6 +71,7 @@ pub static FAMILIES: &[Family] = &[
     Family::new("Statistics", groups::STATISTICS),
     Family::new("Signal", fourier::DEFS),
     Family::new("Signal", signal::DEFS),
+    Family::new("Signal", interpolate::DEFS),
     Family::new("Networks", networks::DEFS),
     Family::new("Networks", scalar::activation::OPS),
     Family::new("Random", random::DEFS),

@@ -42,7 +42,7 @@ fn along_axes(a: &Args, apply: fn(&Tensor, &[usize]) -> Result<Tensor>) -> Resul
 }
 
 /// `exp(x)`, scaled to add up to 1 along `axes`.
-pub fn softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub(crate) fn softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let x = x.inexact()?.typed();
     if x.size() == 0 {
         return Ok(x);
@@ -52,7 +52,7 @@ pub fn softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 }
 
 /// The logarithm of [`softmax`].
-pub fn log_softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub(crate) fn log_softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let x = x.inexact()?.typed();
     let shifted = x.sub(finite_peak(&x, axes)?)?;
     shifted.sub(shifted_logsumexp(&shifted, axes)?.reshape(&kept_shape(x.shape(), axes))?)

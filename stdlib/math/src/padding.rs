@@ -27,12 +27,12 @@ const MODES: [&str; 10] =
     ["constant", "edge", "reflect", "symmetric", "wrap", "linear_ramp", "maximum", "minimum", "mean", "median"];
 
 /// Pads each axis with zeros, by its (before, after) widths.
-pub fn pad(x: &Tensor, widths: &[(usize, usize)]) -> Result<Tensor> {
+pub(crate) fn pad(x: &Tensor, widths: &[(usize, usize)]) -> Result<Tensor> {
     widths.iter().enumerate().try_fold(x.clone(), |x, (axis, &(before, after))| pad_axis(&x, axis, before, after))
 }
 
 /// Pads one axis with zeros.
-pub fn pad_axis(x: &Tensor, axis: usize, before: usize, after: usize) -> Result<Tensor> {
+pub(crate) fn pad_axis(x: &Tensor, axis: usize, before: usize, after: usize) -> Result<Tensor> {
     surround(x, axis, [before, after], |_, _| Ok(Tensor::scalar(Scalar::zero(x.dtype()))))
 }
 

@@ -83,7 +83,7 @@ fn halfway(low: &Tensor, high: &Tensor) -> Result<Tensor> {
 }
 
 /// The median along `axes`, which the result lacks.
-pub fn median(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub(crate) fn median(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let sorted = sorted_lanes(x, axes, "median")?;
     let length = sorted.shape()[0];
     propagate_nan(&sorted, halfway(&sorted.pick(0, (length - 1) / 2)?, &sorted.pick(0, length / 2)?)?)

@@ -64,8 +64,8 @@ pub(crate) const DEFS: &[Def] = &[
         let (low, high, shape) = parameters(a)?;
         let unit = draw(&shape, next_stream(host, a)?, |words| words.uniform())?;
         let span = high.sub(&low)?;
-        if !holds_everywhere(&crate::scalar::logic::isfinite(&span)?)? {
-            bail!("`uniform` needs a finite range");
+        if !holds_everywhere(&span.ge(0)?.and(span.lt(f64::INFINITY)?)?)? {
+            bail!("`uniform` needs a finite range, with `low` at most `high`"; "for several numbers, pass `size=`");
         }
         Ok(unit.mul(span)?.add(low)?.into())
     })

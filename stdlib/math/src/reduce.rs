@@ -177,7 +177,7 @@ fn position_of(a: &Args, reducer: Reducer) -> Result<Value> {
 }
 
 /// The mean along `axes`, which the result lacks.
-pub fn mean(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub(crate) fn mean(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     x.inexact()?.sum(axes)?.div(count(x, axes) as f64)
 }
 
@@ -186,7 +186,7 @@ fn squared_size(x: &Tensor) -> Result<Tensor> {
 }
 
 /// The variance along `axes`, from deviations about the mean, so that a large offset costs no digits.
-pub fn var(x: &Tensor, axes: &[usize], ddof: f64) -> Result<Tensor> {
+pub(crate) fn var(x: &Tensor, axes: &[usize], ddof: f64) -> Result<Tensor> {
     let deviations = x.sub(mean(x, axes)?.reshape(&kept_shape(x.shape(), axes))?)?;
     squared_size(&deviations)?.sum(axes)?.div((count(x, axes) as f64 - ddof).max(0.0))
 }
@@ -232,7 +232,7 @@ pub(crate) fn shifted_logsumexp(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 }
 
 /// `log(sum(exp(x)))` along `axes`, which the result lacks.
-pub fn logsumexp(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub(crate) fn logsumexp(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let x = x.inexact()?.typed();
     let peak = finite_peak(&x, axes)?;
     let excess = shifted_logsumexp(&x.sub(&peak)?, axes)?;

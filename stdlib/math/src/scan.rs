@@ -68,7 +68,7 @@ fn neighbours(x: &Tensor, axis: usize) -> Result<(Tensor, Tensor)> {
 }
 
 /// Each element less the one before it; of bools, whether they differ.
-pub fn difference(x: &Tensor, axis: usize) -> Result<Tensor> {
+pub(crate) fn difference(x: &Tensor, axis: usize) -> Result<Tensor> {
     let (earlier, later) = neighbours(x, axis)?;
     if x.dtype().is_bool() { later.ne(earlier) } else { later.sub(earlier) }
 }
@@ -100,11 +100,19 @@ fn diff(a: &Args) -> Result<Tensor> {
     difference(&x, axis)
 }
 
+/// The first argument. `for_functions` is the call that does the same job on a function.
+fn samples(a: &Args, for_functions: &str) -> Result<Tensor> {
+    if a.value(0).is_callable() {
+        bail!("`{}` takes sampled values, not a function", a.name(); "write `{for_functions}`");
+    }
+    a.tensor(0)?.inexact()
+}
+
 fn gradient(a: &Args) -> Result<Value> {
-    let values = a.tensor(0)?.inexact()?;
+    let values = samples(a, "grad(f)")?;
     let (axes, order) = (a.axes("axis", values.rank())?, a.size("edge_order")?);
     if values.rank() == 0 {
-        bail!("`gradient` takes an array of sampled values, not a scalar"; "for the derivative of a function, use `grad`");
+        bail!("`gradient` takes an array of sampled values, not a scalar");
     }
     if !(1..=2).contains(&order) {
         bail!("the `edge_order` of `gradient` is 1 or 2, not {order}");
@@ -158,7 +166,7 @@ fn slope(values: &Tensor, axis: usize, spacing: &Tensor, edge_order: usize) -> R
 }
 
 fn trapezoid(a: &Args) -> Result<Tensor> {
-    let heights = a.tensor(0)?.inexact()?;
+    let heights = samples(a, "quad(f, a, b)")?;
     let axis = a.axis("axis", heights.rank())?;
     let widths = match a.optional("x", Args::tensor)? {
         None => a.tensor("dx")?,

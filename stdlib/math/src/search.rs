@@ -41,7 +41,7 @@ fn comparable(function: &str, a: &Tensor, b: &Tensor) -> Result<[Tensor; 2]> {
 }
 
 /// NumPy's `searchsorted`. `what` names the vector in the error for one that is not sorted.
-pub fn searchsorted(sorted: &Tensor, wanted: &Tensor, right: bool, what: &'static str) -> Result<Tensor> {
+pub(crate) fn searchsorted(sorted: &Tensor, wanted: &Tensor, right: bool, what: &'static str) -> Result<Tensor> {
     if sorted.rank() != 1 {
         bail!("{what} must be a vector, but its shape is {}", shape::format(sorted.shape()));
     }

@@ -1,18 +1,16 @@
-//! Windows, convolution and interpolation of vectors.
+//! Windows and convolution of vectors.
 
 use std::f64::consts::PI;
 
 use sumac_array::{DType, Result, Step, View, bail, shape};
-use sumac_graph::{Class, Tensor};
+use sumac_graph::Tensor;
 use sumac_runtime::{Args, Def};
 
 use crate::checks::holds_everywhere;
 use crate::padding::pad_axis;
-use crate::scalar::logic::{isfinite, isnan};
+use crate::scalar::logic::isfinite;
 use crate::scalar::map1;
 use crate::scalar::trigonometric::COS;
-use crate::search::searchsorted;
-use crate::sorting::argsort;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native("hanning(M)", "The Hann window of `M` points: a raised cosine that is zero at both ends.", |_, a| {
@@ -39,12 +37,6 @@ pub(crate) const DEFS: &[Def] = &[
         },
     )
     .examples(&[("correlate([1.0, 2.0, 3.0], [1.0, 10.0])", "[21.0, 32.0]")]),
-    Def::native(
-        "interp(x, xp, fp, left=none, right=none, period=none)",
-        "Linear interpolation at `x` between the points `(xp, fp)`. `xp` must increase. Outside them, the end values.",
-        |_, a| Ok(interp(a)?.into()),
-    )
-    .examples(&[("interp([0.5, 2.0], [0.0, 1.0, 3.0], [10.0, 20.0, 60.0])", "[15.0, 40.0]")]),
 ];
 
 fn hanning(length: usize) -> Result<Tensor> {
@@ -55,7 +47,7 @@ fn hanning(length: usize) -> Result<Tensor> {
     map1(&COS, &Tensor::iota(length)?.mul(2.0)?.sub(last)?.mul(PI)?.div(last)?)?.mul(0.5)?.add(0.5)
 }
 
-fn vector(a: &Args, position: usize) -> Result<Tensor> {
+pub(crate) fn vector(a: &Args, position: usize) -> Result<Tensor> {
     a.read(position, |value| match value.to_tensor()? {
         x if x.rank() <= 1 && x.size() > 0 => x.ravel(),
         x => bail!("expected a vector that is not empty, found shape {}", shape::format(x.shape())),
@@ -77,12 +69,16 @@ fn slide(signal: &Tensor, kernel: &Tensor, a: &Args) -> Result<Tensor> {
     let (length, width, kernel) = (signal.size(), kernel.size(), kernel.computed()?);
     let (before, after) =
         [(width - 1, width - 1), (width / 2, (width - 1) / 2), (0, 0)][a.choice("mode", &["full", "same", "valid"])?];
+    let products = |signal: &Tensor| Tensor::contract(&[(&windows(signal, width)?, &[0, 1]), (&kernel, &[1])], &[0]);
+    if before + after == 0 || (!kernel.is_traced() && holds_everywhere(&isfinite(&kernel)?)?) {
+        return products(&pad_axis(signal, 0, before, after)?);
+    }
     // The padding is masked, not multiplied, since zero times an infinity in the kernel would be NaN.
     let overhang = |part: Tensor, before: usize, after: usize| {
         let inside = windows(&pad_axis(&Tensor::ones(part.shape(), DType::Bool)?, 0, before, after)?, width)?;
         inside.select(windows(&pad_axis(&part, 0, before, after)?, width)?.mul(&kernel)?, 0)?.sum(&[1])
     };
-    let middle = Tensor::contract(&[(&windows(signal, width)?, &[0, 1]), (&kernel, &[1])], &[0])?;
+    let middle = products(signal)?;
     let mut parts = vec![middle.clone()];
     let narrowed = |part: Tensor| match middle.dtype().is_unsigned() {
         true => part.cast_with(middle.dtype(), sumac_graph::CastMode::Wrapping),
@@ -95,45 +91,4 @@ fn slide(signal: &Tensor, kernel: &Tensor, a: &Args) -> Result<Tensor> {
         parts.push(narrowed(overhang(signal.slice(0, length + 1 - width, length)?, 0, after)?)?);
     }
     Tensor::concat(&parts, 0)
-}
-
-fn interp(a: &Args) -> Result<Tensor> {
-    let (x, knots, values) = (a.tensor(0)?, vector(a, 1)?, vector(a, 2)?);
-    [&x, &knots].iter().try_for_each(|real| Class::Ordered.check("interp", real.dtype()))?;
-    if knots.size() != values.size() {
-        bail!("`interp` needs a value for each point, but `xp` has {} and `fp` has {}", knots.size(), values.size());
-    }
-    let (mut x, mut knots) = (x.cast(DType::F64)?, knots.cast(DType::F64)?);
-    let mut values = values.cast(values.dtype().promote(DType::F64))?;
-    if let Some(period) = a.optional("period", Args::tensor)? {
-        let period = period.abs()?;
-        if period.rank() > 0 || !holds_everywhere(&period.gt(0)?)? || !a.is_none("left") || !a.is_none("right") {
-            bail!("the `period` of `interp` is one number other than zero, and goes without `left` and `right`");
-        }
-        (x, knots) = (x.modulo(&period)?, knots.modulo(&period)?);
-        let (order, count) = ([argsort(&knots, 0, false)?], knots.size());
-        let wrapped = |y: Tensor, shift: &Tensor| {
-            Tensor::concat(&[y.slice(0, count - 1, count)?.sub(shift)?, y.clone(), y.slice(0, 0, 1)?.add(shift)?], 0)
-        };
-        (knots, values) = (wrapped(knots.gather(&order)?, &period)?, wrapped(values.gather(&order)?, &0.into())?);
-    }
-    let (x, knots, values, last) = (x.computed()?, knots.computed()?, values.computed()?, knots.size() - 1);
-    if !holds_everywhere(&isnan(&knots.pick(0, last)?)?.not()?)? {
-        bail!("the points `xp` of `interp` cannot be NaN");
-    }
-    let after = searchsorted(&knots, &x, true, "the points `xp` of `interp`")?.minimum(last as i64)?;
-    let (start, end) = ([after.sub(1)?.maximum(0)?], [after]);
-    let (from, low, high) = (knots.gather(&start)?, values.gather(&start)?, values.gather(&end)?);
-    let width = knots.gather(&end)?.sub(&from)?;
-    let weight = width.eq(0)?.select(1, x.sub(from)?.div(&width)?)?;
-    let (rest, rise) = (Tensor::from(1).sub(&weight)?, high.sub(&low)?);
-    let usual = weight.eq(1)?.select(high.sub(rise.mul(&rest)?)?, low.add(rise.mul(&weight)?)?)?;
-    let inside = isfinite(&rise)?.select(usual, rest.mul_or_zero(low)?.add(weight.mul_or_zero(high)?)?)?;
-    let outside = |name: &str, end: usize| match a.optional(name, Args::tensor)? {
-        Some(value) if value.rank() > 0 => bail!("the `{name}` of `interp` must be a scalar"),
-        Some(value) => Ok(value),
-        None => values.pick(0, end),
-    };
-    let result = x.gt(knots.pick(0, last)?)?.select(outside("right", last)?, inside)?;
-    isnan(&x)?.select(&x, x.lt(knots.pick(0, 0)?)?.select(outside("left", 0)?, result)?)
 }

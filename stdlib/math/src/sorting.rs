@@ -50,11 +50,11 @@ pub(crate) fn along_last(x: &Tensor, axis: usize, apply: impl FnOnce(Tensor) -> 
     apply(x.move_axis(axis, last)?)?.move_axis(last, axis)
 }
 
-pub fn sort(x: &Tensor, axis: usize, descending: bool) -> Result<Tensor> {
+pub(crate) fn sort(x: &Tensor, axis: usize, descending: bool) -> Result<Tensor> {
     along_last(x, axis, |x| Tensor::call_one(Sort { descending }, &[x]))
 }
 
-pub fn argsort(x: &Tensor, axis: usize, descending: bool) -> Result<Tensor> {
+pub(crate) fn argsort(x: &Tensor, axis: usize, descending: bool) -> Result<Tensor> {
     along_last(&x.stop_gradient(), axis, |x| Tensor::call_one(ArgSort { descending }, &[x]))
 }
 

@@ -61,14 +61,14 @@ pub(crate) fn nonzero(x: &Tensor) -> Result<Value> {
 }
 
 /// Picks integer `positions` along one axis; negatives count from the end.
-pub fn take(x: &Tensor, positions: &Tensor, axis: usize) -> Result<Tensor> {
+pub(crate) fn take(x: &Tensor, positions: &Tensor, axis: usize) -> Result<Tensor> {
     let mut indices = vec![Index::ALL; axis];
     indices.push(Index::Array(positions.clone()));
     x.get(&indices)
 }
 
 /// NumPy's `take_along_axis`.
-pub fn take_along_axis(x: &Tensor, positions: &Tensor, axis: usize) -> Result<Tensor> {
+pub(crate) fn take_along_axis(x: &Tensor, positions: &Tensor, axis: usize) -> Result<Tensor> {
     if positions.rank() != x.rank() {
         let (own, given) = (shape::format(x.shape()), shape::format(positions.shape()));
         bail!("`take_along_axis` needs as many axes in the indices, {given}, as in the array, {own}";

@@ -60,8 +60,7 @@ pub(crate) struct Layer {
 #[derive(Clone)]
 pub(crate) enum Mark {
     Line,
-    /// With a value for each point that picks its colour.
-    Scatter(Option<(Series, Shading)>),
+    Scatter(Dots),
     /// `y` holds their tops.
     Bars(Bars),
     /// `x` holds the bins' edges. The sample is kept if the bins were automatic, since an overlay may change them.
@@ -85,6 +84,14 @@ pub(crate) enum Mark {
         levels: Vec<f64>,
         shading: Shading,
     },
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Dots {
+    /// A value for each point that picks its colour.
+    pub shades: Option<(Series, Shading)>,
+    /// Each dot's diameter squared, in points, as Matplotlib gives sizes.
+    pub sizes: Option<Series>,
 }
 
 #[derive(Clone)]

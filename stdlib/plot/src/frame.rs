@@ -4,7 +4,7 @@ use sumac_array::{Result, bail};
 
 use crate::axis::{Axis, Extent};
 use crate::color::{self, Color, Colormap};
-use crate::figure::{AxisOptions, Layer, Mark, Panel};
+use crate::figure::{AxisOptions, Dots, Layer, Mark, Panel};
 use crate::ticks::{self, Ticks};
 
 const MARGIN: f64 = 0.04;
@@ -121,7 +121,8 @@ impl<'a> Frame<'a> {
 }
 
 fn is_shaded(layer: &Layer) -> bool {
-    layer.color.is_none() && matches!(layer.mark, Mark::Scatter(Some(_)) | Mark::Cells { .. } | Mark::Contour { .. })
+    layer.color.is_none()
+        && matches!(layer.mark, Mark::Scatter(Dots { shades: Some(_), .. }) | Mark::Cells { .. } | Mark::Contour { .. })
 }
 
 fn measure(layer: &Layer, bar_width: f64, x_limits: [Option<f64>; 2], x: &mut Extent, y: &mut Extent) {
@@ -195,7 +196,7 @@ fn shading(layers: &[Layer]) -> Option<(Axis, Colormap)> {
     let (mut extent, mut chosen, mut limits) = (Extent::new(false), None, [None; 2]);
     for layer in layers.iter().filter(|layer| is_shaded(layer)) {
         let (values, shading): (&[f64], _) = match &layer.mark {
-            Mark::Scatter(Some((values, shading))) => (values, shading),
+            Mark::Scatter(Dots { shades: Some((values, shading)), .. }) => (values, shading),
             Mark::Cells { grid, shading, .. } if grid.channels == 1 => (&grid.values, shading),
             Mark::Contour { levels, shading, .. } if !on_cells && !levels.is_empty() => (levels, shading),
             _ => continue,

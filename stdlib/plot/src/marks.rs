@@ -5,13 +5,14 @@ use sumac_array::{Result, interrupt, memory};
 use crate::color::{self, Color};
 use crate::contour;
 use crate::density::Density;
-use crate::figure::{Bars, Layer, Mark, Series};
+use crate::figure::{Bars, Dots, Layer, Mark, Series};
 use crate::frame::Frame;
 use crate::geometry::{Point, Rect, Shape};
 use crate::grid::Grid;
 
 pub(crate) const LINE_WIDTH: f64 = 1.8;
 pub(crate) const BAND_OPACITY: f64 = 0.25;
+const PIXELS_PER_POINT: f64 = 96.0 / 72.0;
 
 /// What a shape and a vertex cost in an SVG file, in bytes.
 const SHAPE_COST: usize = 100;
@@ -59,7 +60,7 @@ pub(crate) fn draw(frame: &Frame, rect: Rect, medium: Medium, budget: usize) -> 
         painter.budget = budget * weight(layer) / total;
         match &layer.mark {
             Mark::Line => painter.line(layer, color),
-            Mark::Scatter(values) => painter.scatter(layer, values.as_ref().map(|(values, _)| values), color)?,
+            Mark::Scatter(dots) => painter.scatter(layer, dots, color)?,
             Mark::Bars(bars) => {
                 let takes_room = |mark: &Mark| matches!(mark, Mark::Bars(Bars { width: None, bottoms: None, .. }));
                 let place = (count(takes_room, &layers[..=at]).max(1) - 1, count(takes_room, layers).max(1));
@@ -154,17 +155,18 @@ impl Painter<'_> {
         self.stroke(paths, if is_crowded { 1.1 } else { LINE_WIDTH }, color);
     }
 
-    fn scatter(&mut self, layer: &Layer, values: Option<&Series>, color: Color) -> Result<()> {
+    fn scatter(&mut self, layer: &Layer, Dots { shades, sizes }: &Dots, color: Color) -> Result<()> {
         let (rect, shade) = (self.rect, self.shade());
-        let tint = |at: usize| values.map_or(color, |values| shade(values[at]));
+        let tint = |at: usize| shades.as_ref().map_or(color, |(values, _)| shade(values[at]));
         let points = self.points(&layer.x, &layer.y);
-        let dots =
-            || points.iter().enumerate().filter(|(_, point)| rect.contains(**point)).map(|(at, &p)| (p, tint(at)));
-        let dots = || dots().filter(|(_, color)| *color != color::CLEAR);
-        if dots().nth(self.budget / SHAPE_COST).is_some() && self.medium == Medium::Picture {
+        let shows = |&at: &usize| {
+            rect.contains(points[at]) && tint(at) != color::CLEAR && sizes.as_ref().is_none_or(|sizes| sizes[at] > 0.0)
+        };
+        let mut dots = (0..points.len()).filter(shows);
+        if dots.clone().nth(self.budget / SHAPE_COST).is_some() && self.medium == Medium::Picture {
             let density = self.density();
-            density.is_opaque |= values.is_some();
-            return dots().try_for_each(|(center, color)| interrupt::check().map(|()| density.dot(center, color)));
+            density.is_opaque |= shades.is_some();
+            return dots.try_for_each(|at| interrupt::check().map(|()| density.dot(points[at], tint(at))));
         }
         let scatters = self.frame.panel.layers.iter().filter(|layer| matches!(layer.mark, Mark::Scatter(_)));
         let crowd: usize = scatters.map(|layer| layer.y.len()).sum();
@@ -173,8 +175,13 @@ impl Painter<'_> {
             101..=1000 => (2.6, 0.75),
             _ => (1.8, 0.6),
         };
-        let opacity = if values.is_some() { 1.0 } else { opacity };
-        self.shapes.extend(dots().map(|(center, color)| Shape::Dot { center, radius, color: color.faded(opacity) }));
+        let opacity = if shades.is_some() { 1.0 } else { opacity };
+        let radius = |at: usize| sizes.as_ref().map_or(radius, |sizes| sizes[at].sqrt() / 2.0 * PIXELS_PER_POINT);
+        self.shapes.extend(dots.map(|at| Shape::Dot {
+            center: points[at],
+            radius: radius(at),
+            color: tint(at).faded(opacity),
+        }));
         Ok(())
     }
 
@@ -282,7 +289,7 @@ impl Painter<'_> {
         }
         self.budget /= 2;
         self.stroke(paths, 1.2, color);
-        self.scatter(layer, None, color)
+        self.scatter(layer, &Dots::default(), color)
     }
 
     fn band(&mut self, layer: &Layer, other: &[f64], color: Color) {

@@ -10,7 +10,7 @@ use super::systems::solve_gradient;
 use super::triangular::{asymmetry, fold_lower};
 use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, on_diagonal, square};
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "eig(a)",
         "`(w, V)` with `a @ V == V * w`, both complex. Each column of V has length 1 and its largest component \

@@ -8,7 +8,7 @@ use sumac_runtime::Def;
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, all_finite, first};
 use crate::matrix::{Matrices, square};
 
-pub const DEFS: &[Def] = &[Def::native(
+pub(crate) const DEFS: &[Def] = &[Def::native(
     "expm(A)",
     "The matrix exponential: `expm(A * t) @ y0` solves y' = A y. `exp` works on each entry instead.",
     |_, args| Ok(first(Exponential, &[square("expm", &args.tensor("A")?)?])?.into()),

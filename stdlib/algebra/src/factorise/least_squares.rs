@@ -8,7 +8,7 @@ use sumac_runtime::{Args, Def, Host};
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, check_sides, first};
 use crate::matrix::{Matrices, epsilon, matrices, maybe_hermitian, solve_with};
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "lstsq(A, b, rcond=none)",
         "The x that minimises `norm(A @ x - b)`, and nothing else. If many do, it is the shortest, with a warning when \

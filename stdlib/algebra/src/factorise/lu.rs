@@ -9,7 +9,7 @@ use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply};
 use super::triangular::{Side, Substitute, Transform};
 use crate::matrix::{Matrices, as_column, identity, matrices, solve_with, square};
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "lu(a, permute_l=false, *, p_indices=false)",
         "`(P, L, U)` with `P @ L @ U == a`: a permutation, a unit lower triangle and an upper triangle. \

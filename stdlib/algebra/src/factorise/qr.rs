@@ -9,7 +9,7 @@ use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply};
 use super::triangular::{Side, Substitute};
 use crate::matrix::{Matrices, matrices};
 
-pub const DEFS: &[Def] = &[Def::native(
+pub(crate) const DEFS: &[Def] = &[Def::native(
     "qr(a, mode=\"reduced\")",
     "`(Q, R)` with `Q @ R == a`, where Q has orthonormal columns and R is upper triangular. \
      The mode \"complete\" makes Q square, and \"r\" gives R alone.",

@@ -9,7 +9,7 @@ use super::eigen::{fix_phases, inverse_gaps};
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, first};
 use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, epsilon, matrices, maybe_hermitian};
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "svd(a, full_matrices=false, compute_uv=true, hermitian=false)",
         "`(U, s, Vh)` with `(U * s) @ Vh == a` and s descending. It is thin unless `full_matrices` is true. \

@@ -15,7 +15,7 @@ use crate::matrix::{
     Matrices, as_entry, as_row, epsilon, identity, matrices, on_diagonal, restack, solve_with, square,
 };
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "solve(a, b)",
         "The x with `a @ x == b`, for a square matrix or a stack of them. `b` is one vector, or matrices. \
@@ -120,7 +120,7 @@ impl Routine for Solve {
 }
 
 /// NumPy's `solve`.
-pub fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub(crate) fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     if let Some(x) = a.ready().zip(b.ready()).and_then(|(a, b)| solve_small(a, b)) {
         return Ok(x.into());
     }
@@ -155,7 +155,7 @@ fn invert(name: &'static str, a: &Tensor, policy: Policy) -> Result<Tensor> {
 }
 
 /// NumPy's `inv`.
-pub fn inv(a: &Tensor) -> Result<Tensor> {
+pub(crate) fn inv(a: &Tensor) -> Result<Tensor> {
     let small =
         a.ready().filter(|a| a.rank() == 2 && a.dtype() == DType::F64 && f64::solve_workspace(a.shape()[0]) == 0);
     let unit = |n: usize| Array::from_fn(&[n, n], |at| f64::from(at % (n + 1) == 0)).ok();
@@ -227,12 +227,12 @@ fn conjugate_cofactors(a: &Tensor) -> Result<Tensor> {
 }
 
 /// NumPy's `det`.
-pub fn det(a: &Tensor) -> Result<Tensor> {
+pub(crate) fn det(a: &Tensor) -> Result<Tensor> {
     first(Determinant { logarithmic: false }, &[square("det", a)?])
 }
 
 /// NumPy's `slogdet`: the sign, then the logarithm.
-pub fn slogdet(a: &Tensor) -> Result<Vec<Tensor>> {
+pub(crate) fn slogdet(a: &Tensor) -> Result<Vec<Tensor>> {
     apply(Determinant { logarithmic: true }, &[square("slogdet", a)?], None)
 }
 

@@ -10,7 +10,7 @@ use super::export;
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, check_sides, first, share_matrix};
 use crate::matrix::{Matrices, identity, solve_with, square};
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "solve_triangular(a, b, trans=0, lower=none, unit_diagonal=false)",
         "Solves `a @ x == b` for a triangular matrix. It finds which triangle is filled; a full matrix needs `lower=`. \
@@ -281,6 +281,6 @@ impl Routine for Cholesky {
 }
 
 /// The lower Cholesky factor, from the lower triangle of `a`. A matrix that is not positive definite is an error.
-pub fn cholesky(a: &Tensor) -> Result<Tensor> {
+pub(crate) fn cholesky(a: &Tensor) -> Result<Tensor> {
     first(Cholesky, &[square("cholesky", a)?])?.matrix_transpose()
 }

@@ -11,7 +11,7 @@ use sumac_array::{Result, memory};
 use sumac_graph::Tensor;
 use sumac_runtime::Def;
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "minimize(f, x0, *, max_iterations=20000, strict=true)",
         "A local minimum of `f`, by L-BFGS from `x0`, which may be a record: `{x, fun, iterations, converged}`. \

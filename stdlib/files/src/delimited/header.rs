@@ -147,10 +147,11 @@ impl Reading<'_> {
         let is_unit =
             |field: &Field| matches!(field.bytes, [b'(' | b'[', .., b')' | b']']) || cell::is_unit(&field.text());
         let names_one = row.text.iter().any(|&byte| byte.is_ascii_alphabetic() || byte == b'%');
+        let is_dashes = self.width > 1 && row.fields.iter().all(|field| matches!(field.bytes, b"" | b"-"));
         let has_label = row.fields.iter().enumerate().any(|(column, field)| {
             !self.numeric.contains(&column) && matches!(field.bytes, [letter] if letter.is_ascii_alphabetic())
         });
-        row.numbers() == 0 && names_one && !has_label && row.fields.iter().all(is_unit)
+        row.numbers() == 0 && (names_one || is_dashes) && !has_label && row.fields.iter().all(is_unit)
     }
 
     fn with_units(&self, header: usize) -> Placement {

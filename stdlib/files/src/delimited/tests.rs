@@ -95,6 +95,7 @@ fn titles_and_comments() {
             ("\"a\",\"b\"\n\"x\",1,2\n\"y\",3,4\n", "column1=<x/y> a=1,3 b=2,4", ""),
             ("Time (s)   Mass (g)\n1   2\n3   4\n", "Time (s)=1,3 Mass (g)=2,4", ""),
             ("t,v\ns,m/s\n1,2\n3,4\n", "t=1,3 v=2,4", "line 2 was taken for the units"),
+            ("t,v\n-,-\n1,2\n3,4\n", "t=1,3 v=2,4", "line 2 was taken for the units"),
             ("Operator;Bob\nt;v\n1;2\n", "t=1 v=2", "lines 1 and 2"),
             ("Details,,Values\nn,t,v\nx,1,2\n", "n=<x> t=1 v=2", ""),
             ("n,t,v,ok\n,s,-,\nx,1,2,true\n", "n=<x> t=1 v=2 ok=true", "line 2 was taken for the units"),

@@ -245,7 +245,7 @@ fn nextafter_by_bits(args: &[&Tensor]) -> Result<Tensor> {
 }
 
 /// NumPy's `round`, except that a number too large to have such digits stays as it is.
-pub fn round(x: &Tensor, decimals: i64) -> Result<Tensor> {
+pub(crate) fn round(x: &Tensor, decimals: i64) -> Result<Tensor> {
     if x.dtype().is_complex() {
         return round(&x.real()?, decimals)?.complex(round(&x.imag()?, decimals)?);
     }

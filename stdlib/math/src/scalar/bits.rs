@@ -93,7 +93,7 @@ fn as_i32(counts: Tensor) -> Result<Value> {
 }
 
 /// The same bits as another dtype of the same size.
-pub fn bitcast(x: &Tensor, dtype: DType) -> Result<Tensor> {
+pub(crate) fn bitcast(x: &Tensor, dtype: DType) -> Result<Tensor> {
     let from = x.dtype();
     if from.size() != dtype.size() {
         bail!("`bitcast` cannot read {from} as {dtype}: their sizes differ"; "to convert the value, write `{dtype}(…)`");

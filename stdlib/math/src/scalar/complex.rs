@@ -33,6 +33,6 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("angle(1 + 1j, deg=true)", "45.0")]),
 ];
 
-pub fn angle(z: &Tensor) -> Result<Tensor> {
+pub(crate) fn angle(z: &Tensor) -> Result<Tensor> {
     map2(&ATAN2, &if z.dtype().is_complex() { z.imag()? } else { 0.0.into() }, &z.real()?)
 }

@@ -13,12 +13,12 @@ fn is_huge(z: C128) -> bool {
 }
 
 /// `-i f(iz)` for an odd function that is real on the real axis. Swapping the parts keeps the signs of zeros.
-pub fn turned(f: fn(C128) -> C128, z: C128) -> C128 {
+pub(crate) fn turned(f: fn(C128) -> C128, z: C128) -> C128 {
     let result = f(C128::new(z.im, z.re));
     C128::new(result.im, result.re)
 }
 
-pub fn sign(z: C128) -> C128 {
+pub(crate) fn sign(z: C128) -> C128 {
     let largest = z.re.abs().max(z.im.abs());
     if z == C128::ZERO {
         return C128::ZERO;
@@ -40,17 +40,17 @@ fn hyperbolic_products(x: f64, a: f64, b: f64) -> (f64, f64) {
     (x.sinh() * a, x.cosh() * b)
 }
 
-pub fn sinh(z: C128) -> C128 {
+pub(crate) fn sinh(z: C128) -> C128 {
     let (re, im) = hyperbolic_products(z.re, z.im.cos(), z.im.sin());
     C128::new(if z.re == 0.0 && re.is_nan() { z.re } else { re }, if z.im == 0.0 { z.im } else { im })
 }
 
-pub fn cosh(z: C128) -> C128 {
+pub(crate) fn cosh(z: C128) -> C128 {
     let (im, re) = hyperbolic_products(z.re, z.im.sin(), z.im.cos());
     C128::new(re, if im.is_nan() && (z.re == 0.0 || z.im == 0.0) { 0.0 } else { im })
 }
 
-pub fn tanh(z: C128) -> C128 {
+pub(crate) fn tanh(z: C128) -> C128 {
     if z.im == 0.0 {
         return C128::new(z.re.tanh(), z.im);
     }
@@ -68,7 +68,7 @@ fn roots_about_one(z: C128) -> (C128, C128) {
     (sqrt(C128::new(1.0 - z.re, -z.im)), sqrt(C128::new(1.0 + z.re, z.im)))
 }
 
-pub fn asin(z: C128) -> C128 {
+pub(crate) fn asin(z: C128) -> C128 {
     if is_huge(z) {
         return C128::new(z.re.atan2(z.im.abs()), (log(z).re + LN_2).copysign(z.im));
     }
@@ -76,7 +76,7 @@ pub fn asin(z: C128) -> C128 {
     C128::new(z.re.atan2(a.re * b.re - a.im * b.im), libm::asinh(a.re * b.im - a.im * b.re))
 }
 
-pub fn acos(z: C128) -> C128 {
+pub(crate) fn acos(z: C128) -> C128 {
     if is_huge(z) {
         return C128::new(z.im.abs().atan2(z.re), -(log(z).re + LN_2).copysign(z.im));
     }
@@ -84,12 +84,12 @@ pub fn acos(z: C128) -> C128 {
     C128::new(2.0 * a.re.atan2(b.re), libm::asinh(b.re * a.im - b.im * a.re))
 }
 
-pub fn acosh(z: C128) -> C128 {
+pub(crate) fn acosh(z: C128) -> C128 {
     let angle = acos(z);
     C128::new(angle.im.abs(), angle.re.copysign(z.im))
 }
 
-pub fn atanh(z: C128) -> C128 {
+pub(crate) fn atanh(z: C128) -> C128 {
     let (x, y) = (z.re.abs(), z.im);
     if is_huge(z) {
         let re = if z.is_finite() { divide(C128::ONE, z).re } else { 0f64.copysign(z.re) };
@@ -103,7 +103,7 @@ pub fn atanh(z: C128) -> C128 {
     C128::new(re.copysign(z.re), (2.0 * y).atan2((1.0 - x) * (1.0 + x) - y * y) / 2.0)
 }
 
-pub fn expm1(z: C128) -> C128 {
+pub(crate) fn expm1(z: C128) -> C128 {
     if z.re.abs() < 1.0 {
         let half_sine = (z.im / 2.0).sin();
         return C128::new(z.re.exp_m1() * z.im.cos() - 2.0 * half_sine * half_sine, z.re.exp() * z.im.sin());
@@ -111,13 +111,13 @@ pub fn expm1(z: C128) -> C128 {
     exp(z) - 1.0
 }
 
-pub fn log1p(z: C128) -> C128 {
+pub(crate) fn log1p(z: C128) -> C128 {
     if z.norm() < 0.5 {
         return C128::new((z.re * (2.0 + z.re) + z.im * z.im).ln_1p() / 2.0, z.im.atan2(1.0 + z.re));
     }
     log(z + 1.0)
 }
 
-pub fn sigmoid(z: C128) -> C128 {
+pub(crate) fn sigmoid(z: C128) -> C128 {
     if z.re > 0.0 { divide(C128::ONE, exp(-z) + 1.0) } else { divide(exp(z), exp(z) + 1.0) }
 }

@@ -3,26 +3,26 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
 /// The Bernoulli numbers B2, B4, … B16.
-pub const BERNOULLI: [f64; 8] =
+pub(crate) const BERNOULLI: [f64; 8] =
     [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0, -3617.0 / 510.0];
 
 /// The constant of Winitzki's closed form for `erf`, whose inverse is right to two parts in a thousand.
-pub const WINITZKI: f64 = 0.147;
+pub(crate) const WINITZKI: f64 = 0.147;
 
 const HIGHEST_ORDER: usize = 30;
 
 /// The positive zero of digamma, as a sum of two floats.
 const DIGAMMA_ZERO: [f64; 2] = [1.4616321449683622, 9.549995429965697e-17];
 
-pub fn gamma(x: f64) -> f64 {
+pub(crate) fn gamma(x: f64) -> f64 {
     if x == f64::NEG_INFINITY { f64::NAN } else { libm::tgamma(x) }
 }
 
-pub fn gammaln(x: f64) -> f64 {
+pub(crate) fn gammaln(x: f64) -> f64 {
     if x == f64::NEG_INFINITY { x } else { libm::lgamma(x) }
 }
 
-pub fn digamma(x: f64) -> f64 {
+pub(crate) fn digamma(x: f64) -> f64 {
     // Near its zero the general form cancels, so a Taylor series takes over.
     let offset = (x - DIGAMMA_ZERO[0]) - DIGAMMA_ZERO[1];
     if offset.abs() < 0.01 {
@@ -33,7 +33,7 @@ pub fn digamma(x: f64) -> f64 {
 }
 
 /// The `order`th derivative of digamma.
-pub fn polygamma(order: f64, x: f64) -> f64 {
+pub(crate) fn polygamma(order: f64, x: f64) -> f64 {
     if !(0.0..=HIGHEST_ORDER as f64).contains(&order) || x.is_nan() || x == f64::NEG_INFINITY {
         return f64::NAN;
     }
@@ -84,7 +84,7 @@ fn cotangent_derivative(order: usize, angle: f64) -> f64 {
     coefficients[..=order].iter().rev().fold(coefficients[order + 1], |sum, term| sum * cotangent + term)
 }
 
-pub fn erfinv(y: f64) -> f64 {
+pub(crate) fn erfinv(y: f64) -> f64 {
     let size = y.abs();
     if size >= 1.0 || y.is_nan() {
         return if size == 1.0 { f64::INFINITY.copysign(y) } else { f64::NAN };

@@ -67,11 +67,11 @@ pub(crate) const DEFS: &[Def] = &[
         .examples(&[("xor([true, true], [true, false])", "[false, true]"), ("xor(12, 10)", "6")]),
 ];
 
-pub fn isnan(x: &Tensor) -> Result<Tensor> {
+pub(crate) fn isnan(x: &Tensor) -> Result<Tensor> {
     map1(&ISNAN, x)
 }
 
-pub fn isfinite(x: &Tensor) -> Result<Tensor> {
+pub(crate) fn isfinite(x: &Tensor) -> Result<Tensor> {
     map1(&ISFINITE, x)
 }
 
@@ -90,7 +90,7 @@ fn choose(a: &Args) -> Result<Value> {
 }
 
 /// NumPy's `isclose`.
-pub fn isclose(x: &Tensor, y: &Tensor, rtol: &Tensor, atol: &Tensor, equal_nan: bool) -> Result<Tensor> {
+pub(crate) fn isclose(x: &Tensor, y: &Tensor, rtol: &Tensor, atol: &Tensor, equal_nan: bool) -> Result<Tensor> {
     let (x, y) = (x.inexact()?, y.inexact()?);
     let near = x.sub(&y)?.abs()?.le(y.abs()?.mul(rtol)?.add(atol)?)?.and(isfinite(&y)?)?.or(x.eq(&y)?)?;
     if equal_nan { near.or(isnan(&x)?.and(isnan(&y)?)?) } else { Ok(near) }

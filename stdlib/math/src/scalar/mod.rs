@@ -50,12 +50,12 @@ use sumac_array::Result;
 use sumac_graph::{ScalarOp, Tensor};
 
 /// Applies a function of one argument.
-pub fn map1(op: &'static ScalarOp, x: &Tensor) -> Result<Tensor> {
+pub(crate) fn map1(op: &'static ScalarOp, x: &Tensor) -> Result<Tensor> {
     Tensor::map(op, &[x])
 }
 
 /// Applies a function of two arguments.
-pub fn map2(op: &'static ScalarOp, x: &Tensor, y: &Tensor) -> Result<Tensor> {
+pub(crate) fn map2(op: &'static ScalarOp, x: &Tensor, y: &Tensor) -> Result<Tensor> {
     Tensor::map(op, &[x, y])
 }
 

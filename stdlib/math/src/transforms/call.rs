@@ -6,7 +6,7 @@ use sumac_runtime::{Args, Host, Name, Tree, Value};
 
 /// Which arguments a derivative is taken with respect to.
 #[derive(Clone)]
-pub struct Argnums {
+pub(crate) struct Argnums {
     positions: Vec<i64>,
     /// Whether they were given as a tuple, so that the derivatives come as one.
     several: bool,
@@ -22,7 +22,7 @@ impl Argnums {
     }
 }
 
-pub struct Call {
+pub(crate) struct Call {
     pub function: Value,
     /// The last of them go by `names`.
     pub values: Vec<Value>,
@@ -30,7 +30,7 @@ pub struct Call {
 }
 
 /// A call that has run on a tape.
-pub struct Recorded {
+pub(crate) struct Recorded {
     pub linear: Linearized,
     pub input: Tree,
     pub output: Tree,

@@ -21,7 +21,7 @@ fn gradient(recorded: &Recorded) -> Result<(Value, Value)> {
     Ok((value, recorded.input.rebuild(recorded.linear.pull(&[1.0.into()])?)))
 }
 
-pub fn grad(args: &Args, with_value: bool) -> Result<Value> {
+pub(crate) fn grad(args: &Args, with_value: bool) -> Result<Value> {
     let (function, argnums, has_aux) = (args.function("f")?, Argnums::read(args)?, args.flag("has_aux")?);
     Ok(Function::native(&format!("{}(*args, **options)", args.name()), move |host, args| {
         let recorded = Call::new(&function, args).record(host, &argnums, has_aux)?;
@@ -84,7 +84,7 @@ fn jacobian_value(recorded: &Recorded) -> Result<Value> {
     Ok(recorded.output.rebuild(partials(&recorded.linear)?.into_iter().map(|row| recorded.input.rebuild(row))))
 }
 
-pub fn jacobian(args: &Args, order: usize) -> Result<Value> {
+pub(crate) fn jacobian(args: &Args, order: usize) -> Result<Value> {
     let (mut function, argnums) = (args.function("f")?, Argnums::read(args)?);
     for _ in 0..order {
         let argnums = argnums.clone();
@@ -104,7 +104,7 @@ fn leaves_like(tree: &Tree, value: &Value, what: &str) -> Result<Vec<Tensor>> {
     Ok(leaves)
 }
 
-pub fn jvp(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
+pub(crate) fn jvp(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let Some(primals) = args.value("primals").as_tuple() else {
         bail!("`jvp` takes its primals and tangents as tuples, with one item per argument"; "write `jvp(f, (x,), (v,))`");
     };
@@ -116,7 +116,7 @@ pub fn jvp(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     Ok(Value::tuple([recorded.output.rebuild(recorded.linear.outputs()), recorded.output.rebuild(changes)]))
 }
 
-pub fn vjp(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
+pub(crate) fn vjp(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let call = Call::positional(args.function("f")?, args.rest().to_vec());
     let Recorded { linear, input, output, extra } =
         call.record(host, &Argnums::all(call.values.len()), args.flag("has_aux")?)?;

@@ -72,7 +72,7 @@ fn common_item(stack: &Tensor) -> Result<Tensor> {
     Ok(first)
 }
 
-pub fn vmap(args: &Args) -> Result<Value> {
+pub(crate) fn vmap(args: &Args) -> Result<Value> {
     let (function, in_axes, out_axes) =
         (args.function("f")?, args.value("in_axes").clone(), args.value("out_axes").clone());
     Ok(Function::native("vmap(*args, **options)", move |host, args| {

@@ -6,7 +6,7 @@ mod mapping;
 
 use sumac_runtime::{Def, Tree};
 
-pub const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "grad(f, *, argnums=0, has_aux=false)",
         "The function that gives the gradient of `f`, whose result is one real number, with respect to the argument \

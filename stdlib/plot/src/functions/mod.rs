@@ -38,9 +38,9 @@ pub(crate) const DEFS: &[Def] = &[
         "plot(sin, 0, 2 * pi, title=\"Sine\") + plot([0, 6], [0, 0])" => "<plot \"Sine\": 2 × line>"
     ),
     panel_function!(
-        "scatter(x, y, *, cmap=none, vmin=none, vmax=none",
-        "A dot at each (x, y). `color` may be an array of numbers, which gets a colour bar, or of text, which gets a \
-         legend.",
+        "scatter(x, y, s=none, c=none, *, cmap=none, vmin=none, vmax=none",
+        "A dot at each (x, y). `color` (or `c`) may be an array of numbers, which gets a colour bar, or of text, \
+         which gets a legend. `s` gives the dots' sizes in square points.",
         series::scatter,
         "scatter([1, 2, 3], [2, 1, 3], color=[\"a\", \"b\", \"a\"])" => "<plot: 2 × scatter>"
     ),

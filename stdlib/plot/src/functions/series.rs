@@ -6,11 +6,13 @@ use sumac_runtime::{Args, Host, Text, Value};
 use super::data::{self, Columns, per_point};
 use super::options;
 use crate::color::Color;
-use crate::figure::{AxisOptions, Bars, Layer, Mark, Panel, Series, categorize};
+use crate::figure::{AxisOptions, Bars, Dots, Layer, Mark, Panel, Series, categorize};
 
 /// More than a plot is wide, and odd so that the middle of the range is among them.
 const SAMPLES: usize = 1001;
 const MAX_GROUPS: usize = 64;
+/// A dot of this size is 400 pixels wide.
+const MAX_DOT_SIZE: f64 = 90_000.0;
 
 fn panel(layers: Vec<Layer>, x: Columns, y: Columns) -> Panel {
     let axis = |columns: Columns| AxisOptions { categories: columns.categories, ..AxisOptions::default() };
@@ -101,32 +103,46 @@ pub(super) fn bar(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
 fn points(args: &Args, second: &str) -> Result<(Columns, Columns, Layer)> {
     let (x, y) = (Columns::read_flat(args, "x")?, Columns::read_flat(args, second)?);
     let (across, up) = x.pair(&y, args, ["x", second])?.swap_remove(0);
-    Ok((x, y, Layer::new(Mark::Scatter(None), across, up)))
+    Ok((x, y, Layer::new(Mark::Scatter(Dots::default()), across, up)))
 }
 
 pub(super) fn scatter(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
+    match (args.is_none("c"), args.is_none("color")) {
+        (false, false) => bail!("`scatter` takes `c` or `color`, not both"),
+        (false, true) => *args.value_mut("color") = args.take("c"),
+        _ => {}
+    }
     let (x, y, mut layer) = points(args, "y")?;
+    let sizes = args.optional("s", |args, name| data::per_point_of(args, name, x.len()))?;
+    if sizes.as_ref().is_some_and(|sizes| sizes.iter().any(|&size| size < 0.0 || size > MAX_DOT_SIZE)) {
+        bail!("the sizes `s` of `scatter` are areas in square points, from 0 to {MAX_DOT_SIZE}"; "an ordinary dot is about 25");
+    }
     let color = args.value("color");
     let is_shaded = color.is_numeric() && !color.dtype().is_some_and(|dtype| dtype.is_bool());
     if !is_shaded && options::has_shading(args) {
         bail!("cmap=, vmin= and vmax= apply only when color= is an array of numbers");
     }
     if color.is_none() || color.as_text().is_some() {
-        return of_pairs(host, args, Mark::Scatter(None), (x, y), "y");
+        return of_pairs(host, args, Mark::Scatter(Dots { shades: None, sizes }), (x, y), "y");
     }
     let colors = Columns::read_flat(args, "color")?;
     let values = x.pair(&colors, args, ["x", "color"])?.swap_remove(0).1;
     layer.label = options::caption(args, "label")?;
     let layers = match data::texts(color) {
-        Some(names) => groups(&layer, &names)?,
-        None if is_shaded => vec![Layer { mark: Mark::Scatter(Some((values, options::shading(args)?))), ..layer }],
-        None => groups(&layer, &values.iter().map(|&truth| (truth != 0.0).to_string().into()).collect::<Vec<_>>())?,
+        Some(names) => groups(&layer, sizes, &names)?,
+        None if is_shaded => vec![Layer {
+            mark: Mark::Scatter(Dots { shades: Some((values, options::shading(args)?)), sizes }),
+            ..layer
+        }],
+        None => {
+            groups(&layer, sizes, &values.iter().map(|&truth| (truth != 0.0).to_string().into()).collect::<Vec<_>>())?
+        }
     };
     options::finish(host, args, panel(layers, x, y))
 }
 
 /// A layer for each name. Names that are all colours are used as such; others go in the legend.
-fn groups(all: &Layer, names: &[Text]) -> Result<Vec<Layer>> {
+fn groups(all: &Layer, sizes: Option<Series>, names: &[Text]) -> Result<Vec<Layer>> {
     let (names, positions) = categorize(names.iter().map(Text::as_str));
     if names.len() > MAX_GROUPS {
         bail!("color= has {} different texts, and at most {MAX_GROUPS} can be told apart", names.len();
@@ -143,7 +159,8 @@ fn groups(all: &Layer, names: &[Text]) -> Result<Vec<Layer>> {
         let label = Some(all.label.as_ref().map_or(name.clone(), |label| format!("{label}: {name}")));
         let color = colors.as_ref().map(|colors| colors[group]);
         let label = label.filter(|_| color.is_none() || !name.starts_with('#'));
-        Ok(Layer { label, color, ..Layer::new(Mark::Scatter(None), members(&all.x)?, members(&all.y)?) })
+        let dots = Dots { shades: None, sizes: sizes.as_ref().map(members).transpose()? };
+        Ok(Layer { label, color, ..Layer::new(Mark::Scatter(dots), members(&all.x)?, members(&all.y)?) })
     };
     names.iter().enumerate().map(layer).collect()
 }
