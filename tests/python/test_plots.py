@@ -85,7 +85,7 @@ def test_dots_take_matplotlibs_sizes(tmp_path):
     (svg,) = svgs(tmp_path, 'scatter(0..4, 0..4, [36, 144, nan, 9], ["red", "blue", "red", "blue"])')
     pixel = float(svg.get("viewBox").split()[2]) / float(svg.get("width"))
     dots = [dot for dot in svg.iter(SVG + "circle") if dot.get("fill") == "#0072B2"]
-    assert [float(dot.get("r")) / pixel for dot in dots[:2]] == [8, 2]
+    assert [float(dot.get("r")) / pixel for dot in dots[-2:]] == [8, 2]
 
 
 def test_a_band_fills_only_where_it_is_asked_to(tmp_path):
@@ -161,6 +161,13 @@ def test_a_million_points_stay_small_and_keep_their_spikes(tmp_path):
     dots = image(scatter)
     assert dots[: len(dots) // 10, :, 3].max() > 100
     assert (image(heat)[..., :3] == (254, 232, 37)).all(axis=2).any()
+
+
+def test_small_layers_stay_shapes_beside_large_ones(tmp_path):
+    panel = 'scatter(randn(20000), randn(20000)) + errorbar(0..24, 0..24, 1, color="vermilion")'
+    (path,) = saved(tmp_path, [f"subplots(({panel} for _ in 0..9))"], "svg")
+    assert path.stat().st_size < 1_000_000
+    assert len(lines(ElementTree.parse(path).getroot(), "#D55E00")) >= 9 * 24
 
 
 def test_png_shows_what_svg_holds(tmp_path):

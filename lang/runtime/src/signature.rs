@@ -158,8 +158,11 @@ impl Signature {
         let plural = if most == 1 { "" } else { "s" };
         match self.params.get(most).filter(|param| param.kind == ParamKind::Named) {
             Some(Param { name, .. }) => {
+                let takes_one_list = most == 1 && self.params[0].listing != Listing::None;
+                let list =
+                    if takes_one_list { format!("write one list, `{function}([a, b])`, and ") } else { String::new() };
                 Error::new(format!("`{function}` takes {most} argument{plural} by position, but got {count}"))
-                    .with_hint(format!("pass `{name}=` by name: {self}"))
+                    .with_hint(format!("{list}pass `{name}=` by name: {self}"))
             }
             None => self.misuse(format!("`{function}` takes {most} argument{plural}, but got {count}")),
         }

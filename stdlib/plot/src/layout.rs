@@ -2,6 +2,7 @@
 
 use sumac_array::Result;
 
+use crate::budget;
 use crate::color::{AXIS_LINE, Color, GRID_LINE, INK, TICK_INK, WHITE};
 use crate::figure::{Body, Mark, Panel, Plot};
 use crate::font;
@@ -23,14 +24,14 @@ const BAR: f64 = 12.0;
 pub(crate) fn shapes(plot: &Plot) -> Result<Vec<Shape>> {
     let (width, height) = plot.size();
     let rect = Rect::sized(width.into(), height.into());
-    let mut page =
-        Page { shapes: vec![Shape::Box { rect, color: WHITE }], budget: marks::BUDGET / plot.panels().len() };
+    let mut page = Page { shapes: vec![Shape::Box { rect, color: WHITE }], budget: budget::per_layer(&plot.panels()) };
     page.plot(plot, rect, 0.0)?;
     Ok(page.shapes)
 }
 
 struct Page {
     shapes: Vec<Shape>,
+    /// What each layer may cost.
     budget: usize,
 }
 

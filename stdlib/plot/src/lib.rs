@@ -7,6 +7,7 @@
 
 mod axis;
 mod bins;
+mod budget;
 mod color;
 mod contour;
 mod density;

@@ -2,6 +2,7 @@
 
 use sumac_array::{Result, interrupt, memory};
 
+use crate::budget::{self, SHAPE_COST, VERTEX_COST};
 use crate::color::{self, Color};
 use crate::contour;
 use crate::density::Density;
@@ -14,11 +15,6 @@ pub(crate) const LINE_WIDTH: f64 = 1.8;
 pub(crate) const BAND_OPACITY: f64 = 0.25;
 const PIXELS_PER_POINT: f64 = 96.0 / 72.0;
 
-/// What a shape and a vertex cost in an SVG file, in bytes.
-const SHAPE_COST: usize = 100;
-const VERTEX_COST: usize = 10;
-/// What the shapes of a whole figure may cost. Layers that would pass it become a picture of their density.
-pub(crate) const BUDGET: usize = 450_000;
 /// The steps that one panel may spend on drawing tangled lines.
 const STEPS: f64 = 2e7;
 
@@ -40,6 +36,7 @@ struct Painter<'a> {
     density: Option<(usize, Density)>,
 }
 
+/// `budget` is what each layer may cost.
 pub(crate) fn draw(frame: &Frame, rect: Rect, medium: Medium, budget: usize) -> Result<Vec<Shape>> {
     let layers = &frame.panel.layers;
     let mut painter = Painter { frame, rect, medium, budget: 0, shapes: Vec::new(), density: None };
@@ -51,13 +48,11 @@ pub(crate) fn draw(frame: &Frame, rect: Rect, medium: Medium, budget: usize) -> 
         Mark::Band(_) | Mark::Bars(_) | Mark::Histogram(_) => 1,
         _ => 2,
     });
-    let weight = |layer: &Layer| layer.y.len().clamp(100, 4000);
-    let total: usize = layers.iter().map(weight).sum();
     for at in order {
         interrupt::check()?;
         let (layer, color) = (&layers[at], frame.colors[at]);
         memory::check(64 * layer.y.len())?;
-        painter.budget = budget * weight(layer) / total;
+        painter.budget = budget;
         match &layer.mark {
             Mark::Line => painter.line(layer, color),
             Mark::Scatter(dots) => painter.scatter(layer, dots, color)?,
@@ -123,7 +118,8 @@ impl Painter<'_> {
     fn stroke(&mut self, paths: Vec<Vec<Point>>, width: f64, color: Color) {
         let cost: usize = paths.iter().map(|path| SHAPE_COST + VERTEX_COST * path.len()).sum();
         if cost > self.budget {
-            let steps = STEPS / self.frame.panel.layers.len() as f64 * (self.budget as f64 / BUDGET as f64).max(0.2);
+            let steps =
+                STEPS / self.frame.panel.layers.len() as f64 * (self.budget as f64 / budget::FIGURE as f64).max(0.2);
             return self.density().paths(&paths, color, steps);
         }
         self.shapes.extend(paths.into_iter().map(|points| match points[..] {

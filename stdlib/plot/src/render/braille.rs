@@ -3,6 +3,7 @@
 use sumac_array::Result;
 use unicode_width::UnicodeWidthStr;
 
+use crate::budget;
 use crate::color::Color;
 use crate::figure::{Body, Mark, Panel, Plot};
 use crate::font::elide;
@@ -59,7 +60,7 @@ fn panel(panel: &Panel, cols: usize, rows: usize, use_color: bool) -> Result<Str
 
     let mut dots = Dots { width, height, cells: vec![(0, None); width * height], use_color };
     let area = Rect::sized(2.0 * width as f64 - 1e-3, 4.0 * height as f64 - 1e-3);
-    for shape in marks::draw(&frame, area, Medium::Braille, marks::BUDGET)? {
+    for shape in marks::draw(&frame, area, Medium::Braille, budget::per_layer(&[frame.panel]))? {
         dots.draw(&shape, frame.is_covered() && frame.panel.layers.iter().any(is_cells));
     }
 
