@@ -95,6 +95,14 @@ def test_a_band_fills_only_where_it_is_asked_to(tmp_path):
     np.testing.assert_allclose(reader(svg, "middle", "x")(np.ravel(ends)), [0, 1, 3, 5], atol=0.03)
 
 
+def test_contours_lie_at_their_levels(tmp_path):
+    setup = "t = linspace(-3, 3, 61); X, Y = meshgrid(t, t)"
+    (svg,) = svgs(tmp_path, 'contour(X, Y, hypot(X, Y), [1, 2.5], color="blue")', setup=setup)
+    across, up = reader(svg, "middle", "x"), reader(svg, "end", "y")
+    for ring, radius in zip(lines(svg), [1, 2.5], strict=True):
+        np.testing.assert_allclose(np.hypot(across(ring[:, 0]), up(ring[:, 1])), radius, atol=0.04)
+
+
 def test_colour_limits_set_the_ends_of_the_map(tmp_path):
     (svg,) = svgs(tmp_path, 'heatmap([[-5, 1, 9]], cmap="gray", vmin=0, vmax=4)')
     row = image(svg)[0, :, 0]
