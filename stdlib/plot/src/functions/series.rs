@@ -114,7 +114,10 @@ pub(super) fn scatter(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     }
     let (x, y, mut layer) = points(args, "y")?;
     let sizes = args.optional("s", |args, name| data::per_point_of(args, name, x.len()))?;
-    if sizes.as_ref().is_some_and(|sizes| sizes.iter().any(|&size| size < 0.0 || size > MAX_DOT_SIZE)) {
+    if sizes
+        .as_ref()
+        .is_some_and(|sizes| sizes.iter().any(|size| !size.is_nan() && !(0.0..=MAX_DOT_SIZE).contains(size)))
+    {
         bail!("the sizes `s` of `scatter` are areas in square points, from 0 to {MAX_DOT_SIZE}"; "an ordinary dot is about 25");
     }
     let color = args.value("color");
