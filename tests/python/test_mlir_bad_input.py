@@ -60,6 +60,10 @@ BAD = {
     ),
     "no constant global `@g`": "memref.global @g : memref<2xf32> = dense<1.0> "
     + with_op("%r = memref.get_global @g : memref<2xf32>"),
+    "may only read a memref, but has `memref.store`": with_op(
+        f"%m = memref.alloc() : memref<f32> %r = linalg.map ins(%a : {VECTOR}) outs(%a : {VECTOR}) (%x: f32) "
+        "{ memref.store %x, %m[] : memref<f32> linalg.yield %x : f32 }"
+    ),
     "`padding_value` is needed": with_op(
         "%e = tensor.empty() : tensor<1x3xf32> "
         f"%r = tensor.pack %a inner_dims_pos = [0] inner_tiles = [3] into %e : {VECTOR} -> tensor<1x3xf32>"

@@ -1,6 +1,6 @@
 //! StableHLO's `convolution`, as a contraction of a kernel with the windows of the input.
 
-use super::layout::{Window, windows};
+use super::layout::{Window, inverse, windows};
 use super::machine::{Call, integers};
 use super::products::contract;
 use crate::arithmetic::number;
@@ -90,6 +90,5 @@ pub fn convolution(c: &mut Call) -> Result<Tensor> {
         false => contract(&operands, &output, c.dtype()?)?,
     };
     let result = result.reshape(&[&result.shape()[..last], &[outputs]].concat())?;
-    let order = axes(numbers, "output", "batch", "feature")?;
-    result.permute(&(0..order.len()).filter_map(|axis| order.iter().position(|&own| own == axis)).collect::<Vec<_>>())
+    result.permute(&inverse(&axes(numbers, "output", "batch", "feature")?))
 }

@@ -1,7 +1,7 @@
 //! StableHLO's `gather` and `scatter`, as the graph's own.
 
 use super::control::repeat_on;
-use super::layout::{check_axes, clamped, other_axes, picked, ramp, spread};
+use super::layout::{check_axes, clamped, inverse, other_axes, picked, ramp, spread};
 use super::machine::{Call, Item, Machine, items, lengths};
 use crate::arithmetic::{Fold, convert};
 use crate::ir::{Attributes, Region};
@@ -108,8 +108,7 @@ pub fn gather(c: &mut Call) -> Result<Tensor> {
         let bound = |start: &Tensor, axis: usize| clamped(start, x.shape()[axis] - sizes[axis].max(1));
         x.gather(&addressing.indices(x.shape(), &sizes, &bound)?)?.broadcast_to(&gathered)?
     };
-    let order = addressing.order();
-    slices.permute(&(0..order.len()).filter_map(|axis| order.iter().position(|&own| own == axis)).collect::<Vec<_>>())
+    slices.permute(&inverse(&addressing.order()))
 }
 
 pub fn scatter(c: &mut Call) -> Result<Vec<Item>> {

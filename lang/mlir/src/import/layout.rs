@@ -17,6 +17,11 @@ pub fn other_axes(axes: &[usize], rank: usize) -> Vec<usize> {
     (0..rank).filter(|axis| !axes.contains(axis)).collect()
 }
 
+/// The permutation that undoes `order`.
+pub fn inverse(order: &[usize]) -> Vec<usize> {
+    (0..order.len()).filter_map(|axis| order.iter().position(|&own| own == axis)).collect()
+}
+
 pub fn picked(lengths: &[usize], axes: &[usize]) -> Vec<usize> {
     axes.iter().map(|&axis| lengths[axis]).collect()
 }

@@ -1,7 +1,7 @@
 //! The ops that tiling a linalg op leaves behind: `scf.forall` over tiles, and packing into tiles and back.
 
 use super::control::{Grid, repeat_on};
-use super::layout::{self, Padding, check_axes, picked};
+use super::layout::{self, Padding, check_axes, inverse, picked};
 use super::machine::{Call, Item, items};
 use super::table::{MANY, OpDef, many, one};
 use super::tensor::{SLICE, insert_slice, mixed};
@@ -80,12 +80,6 @@ impl Packing {
         }
         Ok(Packing { padded, split, order })
     }
-}
-
-fn inverse(order: &[usize]) -> Vec<usize> {
-    let mut axes: Vec<usize> = (0..order.len()).collect();
-    axes.sort_by_key(|&axis| order[axis]);
-    axes
 }
 
 fn pack(c: &mut Call) -> Result<Tensor> {

@@ -22,6 +22,7 @@ pub fn function<'a>(module: &'a Module, name: &str) -> Result<&'a Function> {
     Ok(&module.functions[*index])
 }
 
+/// A call must name a function of its type, or a custom call that we know.
 fn call(module: &Module, caller: &Function, op: &Op) -> Result<()> {
     if op.name == "stablehlo.custom_call" {
         return check::custom_target(op).map(drop);
@@ -55,12 +56,27 @@ fn broadcast(function: &Function, op: &Op) -> Result<()> {
     Ok(())
 }
 
-/// Every call must name a function of its type or a custom call that we know, and every broadcast be one that we do.
+/// A body over elements runs once for all of them, so a write in it would happen once too.
+fn element_body(function: &Function, op: &Op) -> Result<()> {
+    let over_elements = op.name.starts_with("linalg.") || matches!(op.name, "tensor.generate" | "tensor.pad");
+    let only_reads = |inner: &Op| matches!(inner.name, "memref.load" | "memref.dim" | "memref.rank");
+    op.regions.iter().filter(|_| over_elements).try_for_each(|body| {
+        body.walk(&mut |inner| {
+            if !only_reads(inner) && inner.operands.iter().any(|&value| function.types[value].is(Container::MemRef)) {
+                bail!("its body may only read a memref, but has `{}`", inner.name; "write the loops out with `scf.for`");
+            }
+            Ok(())
+        })
+    })
+}
+
+/// Refuses the ops that could not run as they are meant to.
 pub(super) fn ops(loaded: &Loaded) -> Result<()> {
     for function in &loaded.module.functions {
         let Some(body) = &function.body else { continue };
         body.walk(&mut |op| {
-            let verdict = call(&loaded.module, function, op).and_then(|()| broadcast(function, op));
+            let verdict =
+                call(&loaded.module, function, op).and(broadcast(function, op)).and(element_body(function, op));
             verdict.map_err(|error| loaded.place(op.line, op.name, error))
         })?;
     }
