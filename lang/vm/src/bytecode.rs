@@ -10,6 +10,7 @@ use sumac_syntax::ast::{BinaryOp, CompareOp, Expr, Ident, Reducer, Span};
 use crate::Globals;
 use crate::affine::Affine;
 use crate::flow::Liveness;
+use crate::native;
 use crate::report::{Location, SourceId};
 
 pub type Reg = u32;
@@ -362,8 +363,9 @@ pub struct Proto {
     pub slots: Vec<Option<u32>>,
     /// Innermost first.
     pub loops: Vec<LoopExtent>,
-    /// Kept only once a branch has had to fork.
+    /// Kept only once a branch has had to fork, or a loop has been compiled.
     pub liveness: OnceCell<Liveness>,
+    pub native: native::Loops,
     /// Better hints for some fetches that may fail, by instruction.
     pub hints: Vec<(usize, String)>,
     pub globals: Globals,

@@ -83,6 +83,15 @@ pub fn writes(instr: &Instr) -> impl Iterator<Item = Reg> {
     target.into_iter().chain(matches!(instr.op, Op::RangeNext | Op::EachNext).then_some(instr.b))
 }
 
+/// The registers that an instruction writes or fills in.
+pub fn changes(instr: &Instr) -> impl Iterator<Item = Reg> {
+    writes(instr).chain((instr.op == Op::Fetch).then_some(instr.a))
+}
+
+pub fn mentions<'a>(instr: &'a Instr, groups: &'a [Group]) -> impl Iterator<Item = Reg> + 'a {
+    reads(instr, groups).chain(changes(instr))
+}
+
 /// A return leads to the position past the last instruction.
 fn successors(code: &[Instr], pc: usize) -> SmallVec<[usize; 2]> {
     let instr = &code[pc];
@@ -178,6 +187,10 @@ impl Liveness {
             }
         }
         this
+    }
+
+    pub fn starts_block(&self, pc: usize) -> bool {
+        self.starts.binary_search(&pc).is_ok()
     }
 
     fn block_of(&self, pc: usize) -> usize {

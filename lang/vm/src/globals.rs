@@ -176,7 +176,7 @@ impl Globals {
 
     /// Hands `take` what the name means, if [`Globals::read`] would find it and have nothing to log.
     #[inline(always)]
-    pub(crate) fn peek(&self, at: u32, take: impl FnOnce(&Value)) -> Option<()> {
+    pub(crate) fn peek<T>(&self, at: u32, take: impl FnOnce(&Value) -> T) -> Option<T> {
         let table = self.0.borrow();
         let slot = table.slots.get(at as usize).filter(|_| table.redirect.is_none())?;
         match slot {

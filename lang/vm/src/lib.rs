@@ -11,6 +11,7 @@ mod flow;
 mod globals;
 mod hints;
 mod inference;
+mod native;
 mod operators;
 mod report;
 mod select;

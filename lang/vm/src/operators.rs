@@ -33,7 +33,16 @@ pub fn binary(op: BinaryOp, left: Value, right: Value) -> Result<Value> {
     if !(left.is_numeric() && right.is_numeric()) {
         return other_binary(op, left, &right);
     }
-    let op = match op {
+    match binary_op(op) {
+        Some(op) => elementwise(op, &[left, right]),
+        None => Ok(left.into_tensor()?.matmul(&right.into_tensor()?)?.into()),
+    }
+}
+
+/// The scalar function of every operator but `@`.
+#[inline]
+pub fn binary_op(op: BinaryOp) -> Option<&'static ScalarOp> {
+    Some(match op {
         BinaryOp::Add => &ops::ADD,
         BinaryOp::Sub => &ops::SUB,
         BinaryOp::Mul => &ops::MUL,
@@ -45,9 +54,20 @@ pub fn binary(op: BinaryOp, left: Value, right: Value) -> Result<Value> {
         BinaryOp::Shr => &ops::SHR,
         BinaryOp::BitAnd => &ops::AND,
         BinaryOp::BitOr => &ops::OR,
-        BinaryOp::MatMul => return Ok(left.into_tensor()?.matmul(&right.into_tensor()?)?.into()),
-    };
-    elementwise(op, &[left, right])
+        BinaryOp::MatMul => return None,
+    })
+}
+
+/// A comparison's scalar function, and whether that takes the operands the other way round.
+pub fn comparison_op(op: CompareOp) -> (&'static ScalarOp, bool) {
+    match op {
+        CompareOp::Eq => (&ops::EQ, false),
+        CompareOp::Ne => (&ops::NE, false),
+        CompareOp::Lt => (&ops::LT, false),
+        CompareOp::Le => (&ops::LE, false),
+        CompareOp::Gt => (&ops::LT, true),
+        CompareOp::Ge => (&ops::LE, true),
+    }
 }
 
 /// An exponent that is written with a minus sign, as the float that it counts as.
@@ -133,14 +153,8 @@ pub fn holds<T: PartialOrd>(op: CompareOp, a: T, b: T) -> bool {
 
 pub fn compare(op: CompareOp, left: Value, right: Value) -> Result<Value> {
     if left.is_numeric() && right.is_numeric() {
-        return match op {
-            CompareOp::Eq => elementwise(&ops::EQ, &[left, right]),
-            CompareOp::Ne => elementwise(&ops::NE, &[left, right]),
-            CompareOp::Lt => elementwise(&ops::LT, &[left, right]),
-            CompareOp::Le => elementwise(&ops::LE, &[left, right]),
-            CompareOp::Gt => elementwise(&ops::LT, &[right, left]),
-            CompareOp::Ge => elementwise(&ops::LE, &[right, left]),
-        };
+        let (op, is_swapped) = comparison_op(op);
+        return elementwise(op, &if is_swapped { [right, left] } else { [left, right] });
     }
     if let (Value::Text(a), Value::Text(b)) = (&left, &right) {
         return Ok(holds(op, a, b).into());

@@ -15,6 +15,7 @@ use super::step::Flow;
 use super::{Frame, Machine, quick, small};
 use crate::bytecode::{Detail, Instr, Op, Proto, Reg, flag, last};
 use crate::globals::is_set;
+use crate::native::Resumed;
 use crate::operators::holds;
 
 /// How many quick passes of a loop may go by between looks at the interrupt flag and the clock.
@@ -121,6 +122,7 @@ impl Machine<'_> {
                     }
                 };
             }
+            let pc = || (next.addr() - code.addr()) / size_of::<Instr>() - 1;
             let may_write = |this: &Self| !instr.has(flag::GLOBAL) || this.vm.written[instr.a as usize];
 
             match instr.op {
@@ -165,6 +167,12 @@ impl Machine<'_> {
                 }
 
                 Op::Jump => jump!(),
+                Op::Loop | Op::RangeNext | Op::EachNext if fuel > 0 && frame.proto.native.is_due(pc()) => {
+                    let Resumed { pc, work } = self.run_natively(frame, pc());
+                    fuel = (i64::from(fuel) - work / 64).max(0) as i32;
+                    (next, regs) = (&raw const frame.proto.code[pc], self.registers(frame));
+                    continue;
+                }
                 Op::Loop if fuel > 0 => {
                     fuel -= 1;
                     jump!()
@@ -236,7 +244,7 @@ impl Machine<'_> {
             cold_path();
             unless_none!(small::perform(regs, frame.proto, instr, instr.op == Op::Set1 && may_write(self)));
             unless_none!(self.step_taped(frame, instr));
-            let pc = (next.addr() - code.addr()) / size_of::<Instr>() - 1;
+            let pc = pc();
             let target = if matches!(instr.op, Op::Loop | Op::RangeNext | Op::EachNext) && fuel <= 0 {
                 self.end_pass(frame, pc)?;
                 fuel = FUEL;

@@ -9,7 +9,8 @@ use sumac_syntax::ast::{BinaryOp, CompareOp};
 use super::step::{Flow, branch};
 use super::{Frame, Machine, finished};
 use crate::bytecode::{Instr, flag};
-use crate::{operators, report};
+use crate::native::{self, Context, Resumed};
+use crate::{Vm, operators, report};
 
 const REPORT_EVERY: Duration = Duration::from_millis(50);
 
@@ -69,6 +70,12 @@ impl Machine<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Goes on with a hot loop in machine code, as far as that gets. `pc` is the loop's backward jump.
+    pub(super) fn run_natively(&mut self, frame: Frame, pc: usize) -> Resumed {
+        let Vm { stack, written, interrupt, .. } = &mut *self.vm;
+        native::run(Context { proto: frame.proto, registers: &mut stack[frame.registers()], written, interrupt }, pc)
     }
 
     pub(super) fn start_range(&mut self, frame: Frame, pc: usize) -> Result<Flow> {

@@ -27,6 +27,7 @@ use sumac_runtime::Value;
 use sumac_syntax::ast::Stmt;
 
 pub(crate) use self::branch::Paths;
+pub(crate) use self::call::proto_of;
 pub(crate) use self::loops::Progress;
 use crate::bytecode::{Group, Instr, Proto, Reg, last};
 use crate::compile::Compiler;
