@@ -36,7 +36,7 @@ impl Array {
         // SAFETY: all bytes are written here, and zero bytes are a zero of every dtype.
         unsafe {
             let array = Array::uninit(shape, dtype)?;
-            array.buffer.data().write_bytes(0, array.size() * dtype.size());
+            crate::copy::clear(array.buffer.data(), array.size() * dtype.size());
             Ok(array)
         }
     }

@@ -1,4 +1,6 @@
-//! Copying a strided array into row-major order.
+//! Filling new memory: with zeros, or with a strided array in row-major order.
+
+use std::mem::MaybeUninit;
 
 use rayon::prelude::*;
 use smallvec::{SmallVec, smallvec};
@@ -11,6 +13,16 @@ const PARALLEL: usize = 1 << 17;
 const BLOCK: usize = 32;
 
 type Axes = SmallVec<[(usize, isize); 4]>;
+
+/// # Safety
+/// `target` must have room for this many bytes, which nothing else uses.
+#[inline]
+pub(crate) unsafe fn clear(target: *mut u8, bytes: usize) {
+    // SAFETY: passed on from the caller.
+    let memory = unsafe { std::slice::from_raw_parts_mut(target.cast::<MaybeUninit<u8>>(), bytes) };
+    let fill = |part: &mut [MaybeUninit<u8>]| part.fill(MaybeUninit::new(0));
+    if bytes < 16 * PARALLEL { fill(memory) } else { memory.par_chunks_mut(8 * PARALLEL).for_each(fill) }
+}
 
 /// (length, stride) per axis, without unit axes, and with neighbours merged where they form one run.
 fn runs(array: &Array) -> Axes {

@@ -15,7 +15,7 @@ const WIDTH: usize = JOB.isqrt() * 4;
 /// The reduction of each prefix along `axis`, or of each suffix if `reverse`.
 pub fn scan(array: &Array, reducer: Reducer, axis: usize, reverse: bool) -> Result<Array> {
     let (dtype, name) = (array.dtype(), reducer.name());
-    let keeps_dtype = !matches!(reducer, Reducer::ArgMax | Reducer::ArgMin);
+    let keeps_dtype = !matches!(reducer, Reducer::ArgMax | Reducer::ArgMin | Reducer::Deviations);
     let Some(folds) = Folds::find(reducer, kind(dtype)).filter(|_| keeps_dtype) else {
         bail!("a running `{name}` is not defined for {dtype}");
     };

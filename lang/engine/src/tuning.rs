@@ -51,3 +51,5 @@ pub const SORT_BUCKET: usize = tuned(1 << 11, 60);
 pub const STREAMED: usize = tuned(1 << 17, 100);
 /// From this size, a float sum over a short axis is written out as additions.
 pub const UNROLLED: usize = tuned(1 << 16, 200);
+/// A result of this size would push everything else out of the last-level cache, and not fit in it either.
+pub const UNCACHED_BYTES: usize = tuned(40 << 20, 1000);

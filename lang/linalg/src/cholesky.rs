@@ -1,23 +1,16 @@
 //! The Cholesky factorisation.
 
-use std::sync::{Mutex, OnceLock};
-
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{self, LltError};
 use faer::linalg::matmul::matmul_with_conj;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place_with_conj;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, MatMut, MatRef, Par};
-use rayon::prelude::*;
 
 use crate::hermitian::{Survey, copy_lower};
 use crate::number::{Number, exponent, power_of_two};
+use crate::parallel::{Finished, WIDTH, pipeline, suits_pipeline};
 use crate::{Failure, Symmetry, small, threads_for};
-
-/// The columns in one panel of the pipeline.
-const WIDTH: usize = 72;
-/// The pipeline keeps this many threads busy. With more, faer's splitting of each step does better.
-const PIPELINE_THREADS: usize = 4;
 
 /// `factor` is the lower factor in column-major order.
 pub(crate) fn cholesky<T: Number>(n: usize, a: &[T], factor: &mut [T]) -> Result<Symmetry, Failure> {
@@ -25,8 +18,12 @@ pub(crate) fn cholesky<T: Number>(n: usize, a: &[T], factor: &mut [T]) -> Result
     let largest = (0..n).fold(0.0, |largest: f64, i| largest.max(a[i * n + i].re()));
     let half = if exponent(largest).abs() > 800 { exponent(largest) / 2 } else { 0 };
     let (scale, threads) = (power_of_two(-2 * half), threads_for(n, n, n));
-    let outcome = if (2..=PIPELINE_THREADS).contains(&threads.degree()) {
-        pipelined(n, a, scale, factor, threads.degree())
+    let outcome = if suits_pipeline(threads) {
+        let surveys = pipeline(threads, n, factor, |panel, earlier| {
+            let survey = copy_lower(n, a, earlier.len() * WIDTH, scale, panel);
+            finish_panel(n, panel, earlier).map(|()| survey)
+        });
+        surveys.into_iter().try_fold(Survey::default(), |all, survey| Ok(all.and(survey?)))
     } else {
         let survey = copy_lower(n, a, 0, scale, factor);
         let whole = |factor| blocked(MatMut::from_column_major_slice_mut(factor, n, n), threads);
@@ -72,45 +69,14 @@ fn blocked<T: Number>(mut a: MatMut<T>, threads: Par) -> Result<(), usize> {
     Ok(())
 }
 
-/// A finished panel's columns, or the pivot at which the factorisation stopped.
-type Finished<'a, T> = OnceLock<Result<&'a [T], usize>>;
+/// What a panel's part of the matrix showed, or the pivot at which the factorisation stopped.
+type Outcome = Result<Survey, usize>;
 
-/// Releases the threads that wait for a panel, should its own thread panic.
-struct Release<'a, 'b, T>(&'b Finished<'a, T>);
-
-impl<T> Drop for Release<'_, '_, T> {
-    fn drop(&mut self) {
-        self.0.get_or_init(|| Err(0));
-    }
-}
-
-/// Each thread takes the next panel of columns, copies it in, subtracts the earlier panels as they become ready and
-/// factorises it, all while it stays in that core's cache. Panels are taken in order, so the earliest unfinished one
-/// never waits, and the arithmetic does not depend on timing.
-fn pipelined<T: Number>(n: usize, a: &[T], scale: f64, factor: &mut [T], threads: usize) -> Result<Survey, usize> {
-    let finished: Vec<Finished<T>> = (0..n.div_ceil(WIDTH)).map(|_| OnceLock::new()).collect();
-    let queue = Mutex::new(factor.chunks_mut(n * WIDTH).enumerate());
-    let work = |_| {
-        let mut survey = Survey::default();
-        while let Some((index, panel)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
-            let release = Release(&finished[index]);
-            survey = survey.and(copy_lower(n, a, index * WIDTH, scale, panel));
-            let outcome = finish_panel(n, panel, &finished[..index]);
-            release.0.get_or_init(|| outcome.map(|()| &*panel));
-        }
-        survey
-    };
-    let survey = (0..threads).into_par_iter().map(work).reduce(Survey::default, Survey::and);
-    finished.iter().try_for_each(|panel| panel.wait().map(drop)).map(|()| survey)
-}
-
-fn finish_panel<T: Number>(n: usize, panel: &mut [T], earlier: &[Finished<T>]) -> Result<(), usize> {
+fn finish_panel<T: Number>(n: usize, panel: &mut [T], earlier: &[Finished<T, Outcome>]) -> Result<(), usize> {
     let (start, width) = (earlier.len() * WIDTH, panel.len() / n);
     let mut panel = MatMut::from_column_major_slice_mut(panel, n, width).get_mut(start.., ..);
-    for done in earlier {
-        // Most waits are shorter than a sleep and a wake-up.
-        (0..20_000).take_while(|_| done.get().is_none()).for_each(|_| std::hint::spin_loop());
-        let left = MatRef::from_column_major_slice((*done.wait())?, n, WIDTH).get(start.., ..);
+    for (columns, outcome) in earlier.iter().map(Finished::wait) {
+        let left = MatRef::from_column_major_slice(outcome.map(|_| columns)?, n, WIDTH).get(start.., ..);
         let right = left.get(..width, ..).transpose();
         matmul_with_conj(panel.rb_mut(), Accum::Add, left, Conj::No, right, Conj::Yes, -T::ONE, Par::Seq);
     }

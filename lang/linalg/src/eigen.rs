@@ -10,6 +10,7 @@ use num_complex::Complex64;
 use crate::dense::{self, Left, check_finite, decomposes, largest_size, length, one_norm, orient, row_major, store};
 use crate::hermitian::copy_lower;
 use crate::number::{Number, exponent, power_of_two, unit_scale};
+use crate::parallel::wakefully;
 use crate::svd::Svd;
 use crate::{Failure, Symmetry, threads_for};
 
@@ -63,7 +64,8 @@ fn attempt<T: Number>(
         MemBuffer::new(evd::self_adjoint_evd_scratch::<T>(n, wanted(basis.is_some()), threads, params.into()));
     let (diagonal, stack) = (DiagMut::from_slice_mut(&mut found), MemStack::new(&mut scratch));
     let output = basis.as_deref_mut().map(Mat::as_mut);
-    let converged = evd::self_adjoint_evd(a, diagonal, output, threads, stack, params.into()).is_ok();
+    let decompose = || evd::self_adjoint_evd(a, diagonal, output, threads, stack, params.into());
+    let converged = wakefully(threads, decompose).is_ok();
     values.iter_mut().zip(&found).for_each(|(target, value)| *target = value.re());
     converged
         && check_finite(values).is_ok()
@@ -159,7 +161,8 @@ pub(crate) fn general<T: Number>(
     let mut scratch = MemBuffer::new(needs);
     // faer does not say when its iteration gives up, but it leaves eigenvalues unwritten.
     values.fill(Complex64::new(f64::NAN, 0.0));
-    T::eigen(matrix.as_ref(), values, basis.as_mut().map(Mat::as_mut), threads, MemStack::new(&mut scratch))
+    let (output, stack) = (basis.as_mut().map(Mat::as_mut), MemStack::new(&mut scratch));
+    wakefully(threads, || T::eigen(matrix.as_ref(), values, output, threads, stack))
         .map_err(|_| Failure::NoConvergence)?;
     check_finite(values).map_err(|_| Failure::NoConvergence)?;
     if let Some(basis) = &mut basis {

@@ -4,8 +4,10 @@ use crate::dense::{check_finite, total_size};
 use crate::number::Number;
 use crate::{Failure, Symmetry};
 
-/// How many columns are copied together: a cache line of each row.
-const STRIP: usize = 8;
+/// How many columns are copied together: enough of each row for the processor to fetch ahead.
+const STRIP: usize = 72;
+/// How many rows are copied together: a cache line of each column.
+const LINE: usize = 8;
 
 /// Sums of sizes over the entries seen.
 #[derive(Clone, Copy, Default)]
@@ -43,10 +45,15 @@ impl Survey {
 pub(crate) fn copy_lower<T: Number>(n: usize, a: &[T], first: usize, scale: f64, columns: &mut [T]) -> Survey {
     let mut survey = Survey::default();
     for (left, strip) in (first..).step_by(STRIP).zip(columns.chunks_mut(n.max(1) * STRIP)) {
-        let width = strip.len() / n;
-        for i in left..n {
-            for (c, &entry) in a[i * n + left..][..width].iter().enumerate() {
-                strip[c * n + i] = entry;
+        for top in (left..n).step_by(LINE) {
+            let rows = &a[top * n..n.min(top + LINE) * n];
+            for (j, column) in (left..).zip(strip.chunks_exact_mut(n)) {
+                match column[top..].first_chunk_mut::<LINE>() {
+                    Some(line) => *line = std::array::from_fn(|i| rows[i * n + j]),
+                    None => {
+                        column[top..].iter_mut().zip(rows[j..].iter().step_by(n)).for_each(|(x, &entry)| *x = entry)
+                    }
+                }
             }
         }
         for (j, column) in (left..).zip(strip.chunks_exact_mut(n)) {

@@ -15,6 +15,7 @@ mod hermitian;
 mod least_squares;
 mod lu;
 mod number;
+mod parallel;
 mod qr;
 mod small;
 mod solve;
@@ -24,13 +25,4 @@ mod tests;
 
 pub use field::{Determinant, Failure, Field, Symmetry, Triangle};
 pub use gemm::{Gemm, gemm_c128, gemm_f32, gemm_f64};
-
-/// The current rayon pool if the work is `large` and the pool has more than one thread.
-fn threads_if(large: bool) -> faer::Par {
-    if large && rayon::current_num_threads() > 1 { faer::Par::rayon(0) } else { faer::Par::Seq }
-}
-
-/// Threads for a factorisation or solve of about `m * n * k` multiply-adds.
-fn threads_for(m: usize, n: usize, k: usize) -> faer::Par {
-    threads_if(m.saturating_mul(n).saturating_mul(k) >= 320 * 320 * 320)
-}
+use parallel::{threads_for, threads_if};

@@ -1,27 +1,69 @@
 //! LU factorisation with partial pivoting, and determinants.
 
-use faer::MatMut;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::lu::partial_pivoting::factor;
+use faer::linalg::matmul::matmul;
+use faer::linalg::triangular_solve::solve_unit_lower_triangular_in_place;
+use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::{Accum, MatMut, MatRef, Par};
+use rayon::prelude::*;
 
 use crate::dense::{check_finite, copy_scaled, largest_size, row_major, store};
 use crate::number::{Number, exponent, power_of_two, times_power_of_two};
+use crate::parallel::{Finished, WIDTH, pipeline, suits_pipeline, wakefully};
 use crate::{Determinant, Failure, small, threads_for};
 
 /// Factorises the column-major `a` in place, and writes the row that each of the first `min(m, n)` was swapped with.
 /// Returns false if a pivot was zero or too small to invert, after which a large `a` holds NaN.
 pub(crate) fn factorise<T: Number>(m: usize, n: usize, a: &mut [T], swaps: &mut [usize]) -> bool {
+    let threads = threads_for(m, n, m.min(n));
     if m.min(n) <= small::LIMIT {
         eliminate(m, a, swaps);
+    } else if m >= n && suits_pipeline(threads) {
+        pipelined(m, a, swaps, threads);
     } else {
-        let threads = threads_for(m, n, m.min(n));
-        let (mut order, mut position) = (vec![0usize; m], vec![0usize; m]);
-        let mut scratch = MemBuffer::new(factor::lu_in_place_scratch::<usize, T>(m, n, threads, Default::default()));
-        let (matrix, stack) = (MatMut::from_column_major_slice_mut(a, m, n), MemStack::new(&mut scratch));
-        factor::lu_in_place(matrix, &mut order, &mut position, threads, stack, Default::default());
-        swaps_that_give(&order, swaps);
+        wakefully(threads, || blocked(MatMut::from_column_major_slice_mut(a, m, n), swaps, threads));
     }
     (0..m.min(n)).all(|j| a[j * m + j].size().is_normal())
+}
+
+fn blocked<T: Number>(a: MatMut<T>, swaps: &mut [usize], threads: Par) {
+    let (m, n) = a.shape();
+    let (mut order, mut position) = (vec![0usize; m], vec![0usize; m]);
+    let mut scratch = MemBuffer::new(factor::lu_in_place_scratch::<usize, T>(m, n, threads, Default::default()));
+    factor::lu_in_place(a, &mut order, &mut position, threads, MemStack::new(&mut scratch), Default::default());
+    swaps_that_give(&order, swaps);
+}
+
+/// Each panel finds its own swaps, and applies those of the panels before it. The later ones' follow at the end.
+fn pipelined<T: Number>(m: usize, a: &mut [T], swaps: &mut [usize], threads: Par) {
+    let found = pipeline(threads, m, a, |panel, earlier: &[Finished<T, Vec<usize>>]| {
+        let (start, width) = (earlier.len() * WIDTH, panel.len() / m);
+        for (top, (columns, swaps)) in (0..).step_by(WIDTH).zip(earlier.iter().map(Finished::wait)) {
+            swap_rows(m, panel, top, swaps);
+            let (corner, left) = MatRef::from_column_major_slice(columns, m, WIDTH).get(top.., ..).split_at_row(WIDTH);
+            let own = MatMut::from_column_major_slice_mut(panel, m, width).get_mut(top.., ..);
+            let (mut upper, below) = own.split_at_row_mut(WIDTH);
+            solve_unit_lower_triangular_in_place(corner, upper.rb_mut(), Par::Seq);
+            matmul(below, Accum::Add, left, upper.rb(), -T::ONE, Par::Seq);
+        }
+        let mut swaps = vec![0; width];
+        blocked(MatMut::from_column_major_slice_mut(panel, m, width).get_mut(start.., ..), &mut swaps, Par::Seq);
+        swaps.into_iter().map(|row| start + row).collect()
+    });
+    swaps.copy_from_slice(&found.concat());
+    a.par_chunks_mut(m * WIDTH).enumerate().for_each(|(index, panel)| {
+        let later = swaps.len().min((index + 1) * WIDTH);
+        swap_rows(m, panel, later, &swaps[later..]);
+    });
+}
+
+/// Swaps row `first` with row `swaps[0]`, the next with `swaps[1]`, and so on.
+fn swap_rows<T>(m: usize, columns: &mut [T], first: usize, swaps: &[usize]) {
+    let moved: Vec<(usize, usize)> = (first..).zip(swaps.iter().copied()).filter(|(row, other)| row != other).collect();
+    for column in columns.chunks_exact_mut(m) {
+        moved.iter().for_each(|&(row, other)| column.swap(row, other));
+    }
 }
 
 /// The successive swaps that bring row `order[i]` to each position `i`.

@@ -7,6 +7,7 @@ use faer::{Auto, Mat, MatRef};
 
 use crate::dense::{Left, adjoint, check_finite, decomposes, normalised, orient, product, store};
 use crate::number::Number;
+use crate::parallel::wakefully;
 use crate::qr::Qr;
 use crate::{Failure, threads_for};
 
@@ -57,7 +58,7 @@ impl<T: Number> Svd<T> {
         let mut scratch = MemBuffer::new(inner::svd_scratch::<T>(m, n, vectors, vectors, threads, params.into()));
         let (diagonal, stack) = (DiagMut::from_slice_mut(&mut values), MemStack::new(&mut scratch));
         let (u_out, v_out) = (wanted.then(|| u.as_mut()), wanted.then(|| v.as_mut()));
-        inner::svd(a, diagonal, u_out, v_out, threads, stack, params.into()).ok()?;
+        wakefully(threads, || inner::svd(a, diagonal, u_out, v_out, threads, stack, params.into())).ok()?;
         check_finite(&values).ok()?;
         Some(Svd { u, values: values.iter().map(|x| x.re().abs()).collect(), v }.sorted())
     }

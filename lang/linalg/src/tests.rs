@@ -309,6 +309,22 @@ fn cholesky_on_threads() {
 }
 
 #[test]
+fn lu_on_threads() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    for (m, n) in [(333, 333), (400, 300), (300, 400)] {
+        let (mut a, k) = (Matrix::<f64>::random(m, n), m.min(n));
+        let (mut packed, mut swaps) = (Matrix::<f64>::blank(m, n), vec![0; k]);
+        pool.install(|| f64::lu(m, n, &a.data, &mut packed.data, &mut swaps)).unwrap();
+        for (row, &other) in swaps.iter().enumerate() {
+            (0..n).for_each(|j| a.data.swap(row * n + j, other * n + j));
+        }
+        let l = Matrix::from_fn(m, k, |i, j| if i > j { packed.at(i, j) } else { f64::from(i == j) });
+        assert!(l.data.iter().all(|x| x.abs() <= 1.0));
+        a.assert_product(&[&l, &Matrix::from_fn(k, n, |i, j| if i <= j { packed.at(i, j) } else { 0.0 })]);
+    }
+}
+
+#[test]
 fn products_follow_any_strides() {
     for (m, n, k) in [(1, 1, 5), (3, 4, 0), (3, 1, 4), (1, 6, 4), (5, 7, 3), (40, 30, 20)] {
         let (a, b) = (Matrix::<f64>::random(k, m), Matrix::<f64>::random(k + 1, n));

@@ -278,7 +278,7 @@ impl Fold {
             Reducer::Prod | Reducer::WrappingProd => Some(Fold::Product),
             Reducer::Max | Reducer::Any => Some(Fold::Max),
             Reducer::Min | Reducer::All => Some(Fold::Min),
-            Reducer::ArgMax | Reducer::ArgMin => None,
+            Reducer::ArgMax | Reducer::ArgMin | Reducer::Deviations => None,
         }
     }
 

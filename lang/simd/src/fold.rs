@@ -5,6 +5,7 @@
 
 use std::marker::PhantomData;
 
+use crate::deviations::Deviations;
 use crate::{Body, C128, Kind, Lane, Versions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,11 +20,13 @@ pub enum Reducer {
     All,
     ArgMax,
     ArgMin,
+    /// The sum of squared deviations from the mean, of floats. No transform has a rule for it.
+    Deviations,
 }
 
 impl Reducer {
     pub fn name(self) -> &'static str {
-        ["sum", "prod", "sum", "prod", "max", "min", "any", "all", "argmax", "argmin"][self as usize]
+        ["sum", "prod", "sum", "prod", "max", "min", "any", "all", "argmax", "argmin", "var"][self as usize]
     }
 
     /// Whether reducing nothing has a result.
@@ -32,7 +35,7 @@ impl Reducer {
     }
 }
 
-trait Fold {
+pub(crate) trait Fold {
     type In: Lane;
     type Acc: Copy;
     type Out: Lane;
@@ -361,7 +364,7 @@ pub struct Folds {
 }
 
 impl Folds {
-    const fn of<F: Fold>() -> Folds {
+    pub(crate) const fn of<F: Fold>() -> Folds {
         Folds {
             accumulator_size: size_of::<F::Acc>(),
             can_fail: F::CAN_FAIL,
@@ -406,6 +409,11 @@ impl Folds {
             Reducer::Min => ordered!(Min<T>),
             Reducer::ArgMax => ordered!(Position<Max<T>>),
             Reducer::ArgMin => ordered!(Position<Min<T>>),
+            Reducer::Deviations => match kind {
+                Kind::F32 => Some(&Deviations::<f32>::FOLDS),
+                Kind::F64 => Some(&Deviations::<f64>::FOLDS),
+                _ => None,
+            },
         }
     }
 }

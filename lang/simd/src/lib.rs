@@ -6,6 +6,7 @@
 pub mod casts;
 pub mod combine;
 pub mod complex;
+mod deviations;
 pub mod fold;
 mod level;
 pub mod linear;
@@ -26,4 +27,4 @@ pub use num_complex::Complex64 as C128;
 pub use power::Power;
 pub use real::Real;
 pub use table::{Kernel, Kind, Lane, Loop, Operands, Table};
-pub use vector::prefetch;
+pub use vector::{finish_streaming, prefetch, stream};

@@ -206,3 +206,35 @@ pub fn prefetch(address: *const u8) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+/// Copies bytes to memory without first reading the target's cache lines, and without keeping them. Other threads may
+/// not see the bytes until this one calls [`finish_streaming`].
+///
+/// # Safety
+/// Both ranges must be valid, and must not overlap.
+#[inline]
+pub unsafe fn stream(target: *mut u8, source: *const u8, bytes: usize) {
+    let head = if cfg!(target_arch = "x86_64") { target.align_offset(64).min(bytes) } else { bytes };
+    let tail = head + (bytes - head) / 64 * 64;
+    // SAFETY: the three parts make up the ranges, and the middle one is whole lines of the target.
+    unsafe {
+        target.copy_from_nonoverlapping(source, head);
+        #[cfg(target_arch = "x86_64")]
+        for line in (head..tail).step_by(64) {
+            use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
+            for at in [line, line + 16, line + 32, line + 48] {
+                _mm_stream_si128(target.add(at).cast(), _mm_loadu_si128(source.add(at).cast()));
+            }
+        }
+        target.add(tail).copy_from_nonoverlapping(source.add(tail), bytes - tail);
+    }
+}
+
+#[inline]
+pub fn finish_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}

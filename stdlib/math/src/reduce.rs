@@ -187,8 +187,13 @@ fn squared_size(x: &Tensor) -> Result<Tensor> {
 
 /// The variance along `axes`, from deviations about the mean, so that a large offset costs no digits.
 pub(crate) fn var(x: &Tensor, axes: &[usize], ddof: f64) -> Result<Tensor> {
-    let deviations = x.sub(mean(x, axes)?.reshape(&kept_shape(x.shape(), axes))?)?;
-    squared_size(&deviations)?.sum(axes)?.div((count(x, axes) as f64 - ddof).max(0.0))
+    // The reducer reads memory once, where the plain form reads it twice; but it is slow on short axes.
+    let squares = if !x.is_traced() && !x.dtype().is_complex() && count(x, axes) >= 64 {
+        x.inexact()?.reduce(Reducer::Deviations, axes)?
+    } else {
+        squared_size(&x.sub(mean(x, axes)?.reshape(&kept_shape(x.shape(), axes))?)?)?.sum(axes)?
+    };
+    squares.div((count(x, axes) as f64 - ddof).max(0.0))
 }
 
 /// The root of a variance. Where the squares overflow or vanish, it is done again on scaled data. Under a transform

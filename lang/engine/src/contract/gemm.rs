@@ -21,6 +21,8 @@ use crate::{Lazy, Reducer};
 const A: usize = 0;
 const B: usize = 1;
 const C: usize = 2;
+/// The rows of a symmetric result that are mirrored together.
+const BAND: usize = 32;
 
 thread_local! {
     static PANELS: Cell<Scratch> = const { Cell::new(Scratch::new()) };
@@ -66,6 +68,8 @@ struct Method<'a> {
     size: usize,
     /// Whether each element of the result is a dot product of neighbours.
     is_dots: bool,
+    /// Whether the result equals its transpose, as `x.T @ x` does, so that its upper triangle is enough.
+    is_symmetric: bool,
     packs_a: bool,
     packs_b: bool,
     /// Of the summed axis, and of the columns, in one block of the right operand.
@@ -79,13 +83,17 @@ impl Gemm {
     /// # Safety
     /// The axes must describe the two operands, which have one float or complex dtype, and the result.
     pub unsafe fn run(&self, a: &Array, b: &Array, shape: &[usize]) -> Result<Array> {
-        let (dtype, method) = (a.dtype(), Method::new(self, a.dtype()));
+        let (dtype, method) = (a.dtype(), Method::new(self, a.dtype(), a.as_ptr() == b.as_ptr()));
         let [items, m, n, k] = [&self.batch, &self.rows, &self.columns, &self.summed].map(|axes| strided::volume(axes));
         // A product with a thin side is bound by memory, where each multiplication takes far longer.
         let work = (items * m.max(8)).saturating_mul(n.max(8)).saturating_mul(k) / if m * n == 1 { 8 } else { 1 };
         // A small result of a long sum is added up from slabs, of a number that does not depend on the threads.
-        let is_long = work >= PARALLEL_PRODUCT && items * m * n <= RECTANGLE * 16 && !(method.is_dots && m >= 64);
-        let slabs = if is_long { (k / DEPTH).clamp(1, 16) } else { 1 };
+        let is_long = work >= PARALLEL_PRODUCT && !(method.is_dots && m >= 64);
+        let slabs = match items * m * n {
+            results if is_long && results <= RECTANGLE * 16 => (k / DEPTH).clamp(1, 16),
+            results if is_long && results <= RECTANGLE * 256 && items == 1 => (k / DEPTH.max(m).max(n)).clamp(1, 8),
+            _ => 1,
+        };
         // SAFETY: the jobs write every element of every slab.
         let result = unsafe { Array::uninit(&[&[slabs][..usize::from(slabs > 1)], shape].concat(), dtype)? };
         let starts = [a, b, &result].map(|array| Shared::new(array.as_ptr()));
@@ -128,12 +136,22 @@ impl Gemm {
             PANELS.set(scratch);
             Ok(())
         })?;
+        if method.is_symmetric {
+            let bands = m.div_ceil(BAND);
+            threads::for_each(slabs * items * bands, &|job| {
+                let (slab, item, top) = (job / bands / items, job / bands % items, job % bands * BAND);
+                let offset = strided::offsets_at(&self.batch, item)[C] + (slab * items * m * n) as isize;
+                // SAFETY: the upper triangle is finished, and these rows of the lower one are this job's alone.
+                unsafe { method.mirror(Shared::new(starts[C].at(offset, dtype.size())), top..m.min(top + BAND)) };
+                Ok(())
+            })?;
+        }
         if slabs == 1 { Ok(result) } else { Lazy::from(result).reduce(Reducer::Sum, &[0])?.into_array() }
     }
 }
 
 impl Method<'_> {
-    fn new(gemm: &Gemm, dtype: DType) -> Method<'_> {
+    fn new(gemm: &Gemm, dtype: DType, is_one_array: bool) -> Method<'_> {
         let (products, size) = (Products::find(kind(dtype)), dtype.size());
         let [m, n, k] = [&gemm.rows, &gemm.columns, &gemm.summed].map(|axes| strided::volume(axes));
         let (row, column, summed) = (inner(&gemm.rows), inner(&gemm.columns), inner(&gemm.summed));
@@ -146,11 +164,16 @@ impl Method<'_> {
         let packs_a =
             spreads && m > ROWS && (k * summed.strides[A].unsigned_abs()).saturating_mul(size) > UNPACKED_BYTES;
         // Reading in place streams a few rows of the right operand at a time.
-        let deepest = if packs_b || is_compact { DEPTH } else { 8 };
+        let in_place = (UNPACKED_BYTES / 4 / (summed.strides[B].unsigned_abs() * size).max(1)).clamp(8, DEPTH.max(8));
+        let deepest = if packs_b || is_compact { DEPTH } else { in_place };
         let depth = if k <= deepest { k } else { k.div_ceil(k.div_ceil(deepest)) };
         let width = if packs_b { PANEL_BYTES / (depth * size) } else { RECTANGLE * 4 };
         let width = width.min(RECTANGLE * 4).next_multiple_of(products.panel_width).max(products.panel_width);
-        Method { gemm, products, size, is_dots, packs_a, packs_b, depth, width }
+        let is_symmetric = is_one_array
+            && (gemm.rows.len(), gemm.columns.len(), m, row.strides[A]) == (1, 1, n, column.strides[B])
+            && gemm.batch.iter().chain(&gemm.summed).all(|axis| axis.strides[A] == axis.strides[B])
+            && (m >= 2 * products.panel_width && k >= DEPTH / 8);
+        Method { gemm, products, size, is_dots, is_symmetric, packs_a, packs_b, depth, width }
     }
 
     fn needs_no_copy(&self) -> bool {
@@ -219,6 +242,9 @@ impl Method<'_> {
         scratch: &mut Scratch,
         flag: &Flag,
     ) -> Result<()> {
+        if self.is_symmetric && columns.end <= rows.start {
+            return Ok(());
+        }
         let (gemm, size, panel_width) = (self.gemm, self.size, self.products.panel_width);
         let (row, step) = (inner(&gemm.rows).strides, inner(&gemm.summed).strides);
         if self.is_dots {
@@ -235,8 +261,9 @@ impl Method<'_> {
         }
         // The extra line keeps the panels from all starting in the same set of the cache.
         let panel = self.depth * panel_width + 64 / size;
+        let a_panel = self.depth * ROWS + 64 / size;
         let b_room = if self.packs_b { columns.len().min(self.width).div_ceil(panel_width) * panel } else { 0 };
-        let a_room = if self.packs_a { rows.len().next_multiple_of(ROWS) * self.depth } else { 0 };
+        let a_room = if self.packs_a { rows.len().div_ceil(ROWS) * a_panel } else { 0 };
         let packed_b = Shared::new(scratch.reserve((a_room + b_room) * size)?);
         let packed_a = Shared::new(packed_b.at(b_room as isize, size));
         // In place, the right operand has one stride along the summed axis only within a stretch.
@@ -248,11 +275,15 @@ impl Method<'_> {
             if self.packs_a {
                 runs.push(Run { offset: 0, length: part.len() });
                 // SAFETY: the scratch has room for these rows, in panels of `ROWS`.
-                unsafe { self.pack(A, starts[A], packed_a, (ROWS, ROWS * self.depth), rows.clone(), part.clone()) };
+                unsafe { self.pack(A, starts[A], packed_a, (ROWS, a_panel), rows.clone(), part.clone()) };
             } else {
                 runs.extend(stretches(&gemm.summed, part.clone()).map(|(_, at, length)| Run { offset: at[A], length }));
             }
             for block in pieces(columns.clone(), self.width) {
+                let rows = if self.is_symmetric { rows.start..rows.end.min(block.end) } else { rows.clone() };
+                if rows.is_empty() {
+                    continue;
+                }
                 flag.check()?;
                 let mut strip = Strip {
                     rows: 0,
@@ -260,7 +291,7 @@ impl Method<'_> {
                     a: [std::ptr::null(); ROWS],
                     runs: &runs,
                     a_step: if self.packs_a { ROWS as isize } else { step[A] },
-                    a_ahead: ROWS as isize * if self.packs_a { self.depth as isize } else { row[A] },
+                    a_ahead: if self.packs_a { a_panel as isize } else { ROWS as isize * row[A] },
                     b: starts[B].at(strided::offsets_at(&gemm.summed, part.start)[B] + block.start as isize, size),
                     b_step: step[B],
                     panel_step: panel_width as isize,
@@ -277,15 +308,17 @@ impl Method<'_> {
                     for k in 0..length {
                         let (done, slot) = (before + k - strip.rows, strip.rows);
                         strip.a[slot] = match self.packs_a {
-                            true => packed_a.at((done * self.depth + slot) as isize, size),
+                            true => packed_a.at((done / ROWS * a_panel + slot) as isize, size),
                             false => starts[A].at(at[A] + k as isize * row[A], size),
                         };
                         strip.c[slot] = starts[C].at(at[C] + k as isize * row[C] + block.start as isize, size);
                         strip.rows += 1;
                         if strip.rows == ROWS || before + k + 1 == rows.len() {
                             strip.a[(slot + 1).min(ROWS - 1)] = strip.a[slot];
+                            let below =
+                                if self.is_symmetric { (rows.start + done).saturating_sub(block.start) } else { 0 };
                             // SAFETY: the strip is inside the rectangle, and its operands are in place or packed.
-                            unsafe { (self.products.strip)(&strip) };
+                            unsafe { (self.products.strip)(&self.without_panels(&strip, below / panel_width)) };
                             strip.rows = 0;
                         }
                     }
@@ -293,6 +326,38 @@ impl Method<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The strip, less its first few panels of columns.
+    #[inline]
+    fn without_panels<'s>(&self, strip: &Strip<'s>, panels: usize) -> Strip<'s> {
+        let columns = panels * self.products.panel_width;
+        let b = Shared::new(strip.b).at(panels as isize * strip.panel_step, self.size);
+        let c = strip.c.map(|row| row.wrapping_add(columns * self.size));
+        Strip { columns: strip.columns - columns, b, c, ..*strip }
+    }
+
+    /// Fills these rows of one item, up to the diagonal, from the columns above it.
+    ///
+    /// # Safety
+    /// Those columns must be finished, and nothing else may use the elements that are filled.
+    unsafe fn mirror(&self, item: Shared, rows: Range<usize>) {
+        let pitch = inner(&self.gemm.rows).strides[C];
+        let at = |row: usize, column: usize| item.at(row as isize * pitch + column as isize, self.size);
+        let copy = |rows: Range<usize>, columns: Range<usize>| {
+            let block = Block {
+                target: at(rows.start, columns.start),
+                target_strides: [pitch, 1],
+                source: at(columns.start, rows.start),
+                source_strides: [1, pitch],
+                rows: rows.len(),
+                columns: columns.len(),
+            };
+            // SAFETY: the target is below the diagonal, and the source above it.
+            unsafe { Moves::for_size(self.size).copy.run(&block) };
+        };
+        pieces(0..rows.start, 4 * BAND).for_each(|columns| copy(rows.clone(), columns));
+        rows.clone().skip(1).for_each(|row| copy(row..row + 1, rows.start..row));
     }
 
     /// Copies some of one side's free positions into panels, `pitch` apart, that have `width` of them side by side for

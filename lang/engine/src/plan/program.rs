@@ -9,7 +9,7 @@ use super::lower::{Address, Index, Source, Stage, Value};
 use super::tiling::Tiling;
 use crate::func::kind;
 use crate::node::Scalarwise;
-use crate::tuning::STREAMED;
+use crate::tuning::{STREAMED, UNCACHED_BYTES};
 use crate::{Func, funcs};
 
 /// A number that is the same over a whole tile: `factor`, times the element that a step points at.
@@ -68,6 +68,8 @@ pub(crate) struct Program {
     pub streams: SmallVec<[usize; 4]>,
     /// Whether the same goes for the output.
     pub streams_output: bool,
+    /// Whether the output is too large to stay in cache, and so is written past it.
+    pub bypasses_cache: bool,
     /// Into how many parts the fetching is cut: one goes before each step that is not a load.
     pub pauses: usize,
 }
@@ -112,9 +114,10 @@ pub(super) fn compile(stage: &Stage, tiling: &Tiling, output: &[isize]) -> Progr
         _ => false,
     };
     let streams = (0..steps.len()).filter(is_stream).collect();
-    let streams_output =
-        stage.reduction.is_none() && stage.readers.is_empty() && follows(output) && stage.volume() > STREAMED;
-    Program { steps, registers, register_bytes, streams, streams_output, pauses }
+    let is_result = stage.reduction.is_none() && stage.readers.is_empty();
+    let bypasses_cache = is_result && stage.volume() * stage.node.dtype.size() >= UNCACHED_BYTES;
+    let streams_output = is_result && !bypasses_cache && follows(output) && stage.volume() > STREAMED;
+    Program { steps, registers, register_bytes, streams, streams_output, bypasses_cache, pauses }
 }
 
 impl Compiler<'_> {

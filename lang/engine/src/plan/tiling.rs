@@ -98,6 +98,13 @@ fn best_tile(stage: &Stage, extents: &[usize], output: &[isize]) -> Tiling {
             if extents[column] * 2 <= capacity {
                 consider(tile(row, column, capacity / extents[column], capacity));
             }
+            // An array that is folded where it lies needs no register, so more of its rows can go at once.
+            if let [Value::Load(address)] = &stage.values[..]
+                && (address.strides[row], address.strides[column]) == (extents[column] as isize, 1)
+                && (stage.reduces(row) && !stage.reduces(column) && extents[column] <= TILE_BYTES / 2)
+            {
+                consider(tile(row, column, (TILE_BYTES / extents[column]).min(LONGEST_CHAIN), TILE_BYTES));
+            }
             let transposes = |strides: &[isize]| strides[row].abs() == 1 && strides[column].abs() > 1;
             if stage.addresses().any(|address| transposes(&address.strides)) {
                 consider(tile(row, column, TRANSPOSING_SIDE, TRANSPOSING_SIDE));
@@ -125,7 +132,9 @@ fn tile_cost(stage: &Stage, extents: &[usize], output: &[isize], tiling: &Tiling
             _ if is_dense || (is_invariant && columns == extents[column]) => 0.0,
             0 if down == 0 => 0.1,
             0 => 0.25 + 2.0 / width,
-            _ if is_packed => f64::from(rows > 1 && down == 0) * (0.3 + 2.0 / width),
+            _ if is_packed => {
+                f64::from(rows > 1 && (down == 0 || columns < stage.lengths[column])) * (0.3 + 2.0 / width)
+            }
             1 => 0.3 + if is_large { 16.0 } else { 2.0 } / width,
             _ if down.abs() == 1 && rows >= 4 => 0.8 + if is_large { 16.0 / rows as f64 } else { 0.0 },
             _ => 1.0 + if is_large { across.unsigned_abs().min(32) as f64 / 4.0 } else { 0.0 },

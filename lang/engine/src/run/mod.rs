@@ -60,6 +60,7 @@ pub(crate) unsafe fn run(plan: &Plan, output: Option<*const u8>) -> Result<()> {
         let job = Job { plan, flag: interrupt::current(), is_parallel, has_failed: AtomicBool::new(false) };
         Pass { job: &job, kernel, output: output.map(Shared::new), workspace: None }.produce(&whole)
     };
+    threads::spread();
     // Threads stop at whichever error comes first in time. Running again finds the one that comes first in order.
     if plan.work >= PARALLEL_WORK && threads::count() > 1 && attempt(true).is_ok() { Ok(()) } else { attempt(false) }
 }

@@ -6,7 +6,7 @@ use sumac_array::{DType, Error, Result};
 use sumac_simd::fold::Tile;
 use sumac_simd::linear::{MAX_TERMS, Terms};
 use sumac_simd::moves::{Block, LOCATE, Locate, Moves, Take};
-use sumac_simd::{Operands, prefetch, tables};
+use sumac_simd::{Operands, finish_streaming, prefetch, stream, tables};
 
 use super::Region;
 use crate::func::failure;
@@ -85,6 +85,9 @@ impl Workspace<'_> {
                 }
                 cursor.index[var] = region[var].start;
             }
+            if kernel.program.bypasses_cache {
+                finish_streaming();
+            }
             return Ok(());
         }
     }
@@ -137,14 +140,14 @@ impl Cursor<'_> {
             Sink::Store(output) => output.at(self.distance(&kernel.output_strides), kernel.output_size),
             _ => std::ptr::null_mut(),
         };
-        let last = program.steps.len() - 1;
+        let (last, is_dense) = (program.steps.len() - 1, !target.is_null() && self.is_dense(target_strides));
         let mut fetched = 0;
         for (k, step) in program.steps.iter().enumerate() {
             if self.fetch_share > 0 && !step.action.is_load() {
                 self.fetch_ahead(fetched, k, target);
                 fetched += self.fetch_share;
             }
-            let is_direct = k == last && !target.is_null() && !step.owns_register && self.is_dense(target_strides);
+            let is_direct = k == last && is_dense && !step.owns_register && !program.bypasses_cache;
             let register = self.workspace.registers.at(step.register as isize, program.register_bytes);
             // SAFETY: a register has room for a tile, and so has the output where the tile lies densely in it.
             self.slots[k].tile = unsafe { self.run_step(k, step, if is_direct { target } else { register })? };
@@ -153,6 +156,9 @@ impl Cursor<'_> {
         // SAFETY: the body is a dense tile, and the sink is valid over it.
         unsafe {
             match sink {
+                Sink::Store(_) if is_dense && program.bypasses_cache => {
+                    stream(target, source, rows * columns * kernel.output_size);
+                }
                 Sink::Store(_) if source != target => {
                     let block =
                         Block { target, target_strides, source, source_strides: [columns as isize, 1], rows, columns };

@@ -79,6 +79,19 @@ fn matrix_products_equal_the_plain_loops() {
 }
 
 #[test]
+fn products_of_an_array_with_itself_equal_the_plain_loops() {
+    for_each_seed(40, |random| {
+        let lengths = [random.pick(&[1, 1, 2]), random.pick(&[1, 3, 12, 30]), random.pick(&[16, 19, 37, 70])];
+        let dtype = random.pick(&[DType::F64, DType::F64, DType::F32]);
+        let x = random.array(&lengths, dtype);
+        let operands = [(&x, &[0, 1, 2][..]), (&x, &[0, 1, 3])];
+        let output = random.pick(&[&[0, 2, 3][..], &[2, 0, 3], &[3, 2]]);
+        let expected = plain(&operands, output, &[lengths[0], lengths[1], lengths[2], lengths[2]]);
+        assert_same(&contract(&operands, output, false).unwrap(), &expected);
+    });
+}
+
+#[test]
 fn a_signed_product_fails_only_if_its_result_does_not_fit() {
     let dot = |a: &[i64], b: &[i64]| matmul(&Array::vector(a)?, &Array::vector(b)?).map(|sum| sum.get(&[]));
     let (big, low) = (i64::MAX, i64::MIN);

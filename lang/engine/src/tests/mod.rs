@@ -138,6 +138,7 @@ fn step(reducer: Reducer, total: Scalar, next: Scalar) -> Result<Scalar> {
         Reducer::WrappingProd => &funcs::WRAPPING_MUL,
         Reducer::Max | Reducer::ArgMax | Reducer::Any => &funcs::MAXIMUM,
         Reducer::Min | Reducer::ArgMin | Reducer::All => &funcs::MINIMUM,
+        Reducer::Deviations => unreachable!("it has a test of its own"),
     };
     func.apply(&[total, next])
 }

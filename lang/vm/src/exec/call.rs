@@ -196,6 +196,7 @@ impl Machine<'_> {
             }
             sumac_graph::flush()?;
         }
+        sumac_array::threads::spread();
         match def.body {
             Body::Scalar(op)
                 if names.is_empty() && args.len() == signature.params.len() && args.iter().all(Value::is_numeric) =>
