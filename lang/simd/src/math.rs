@@ -22,13 +22,13 @@ fn at_most<T: Real>(x: T, high: T) -> T {
     if high < x { high } else { x }
 }
 
-impl<T: Real, const FUSED: bool> Pack<T, FUSED> {
+impl<T: Real, const FUSED: bool, const N: usize> Pack<T, FUSED, N> {
     /// `(large, small, k + ROUNDER)`, where `e^x = (1 + large + small) 2^k`.
     #[inline(always)]
     fn reduced_exp(self) -> (Self, Self, Self) {
-        let rounded = self.times_plus(Self::of(LOG2_E), Self::both(T::ROUNDER));
-        let k = rounded - Self::both(T::ROUNDER);
-        let (high, low) = (k.times_plus(Self::both(-T::LN_2[0]), self), k * Self::both(-T::LN_2[1]));
+        let rounded = self.times_plus(Self::of(LOG2_E), Self::all(T::ROUNDER));
+        let k = rounded - Self::all(T::ROUNDER);
+        let (high, low) = (k.times_plus(Self::all(-T::LN_2[0]), self), k * Self::all(-T::LN_2[1]));
         let r = high + low;
         (high, (r * r).times_plus(r.polynomial(T::EXP_TAIL), low), rounded)
     }
@@ -63,13 +63,12 @@ impl<T: Real, const FUSED: bool> Pack<T, FUSED> {
     /// `ln(x) + correction`, where the correction is below one ULP of 1.
     #[inline(always)]
     fn corrected_log(self, correction: Self) -> Self {
-        let (first, second) = (self.0.split(), self.1.split());
-        let (f, k) = (Pack(first.0, second.0) - Self::of(1.0), Pack(first.1, second.1));
+        let (f, k) = (self.map(|x| x.split().0) - Self::of(1.0), self.map(|x| x.split().1));
         let s = f / (f + Self::of(2.0));
         let (z, half_square) = (s * s, Self::of(0.5) * f * f);
         let series = z.times_plus(z.polynomial(T::LOG_TAIL), half_square);
-        let small = s.times_plus(series, k.times_plus(Self::both(T::LN_2[1]), correction));
-        self.zip(k.times_plus(Self::both(T::LN_2[0]), f - (half_square - small)), |x, result| {
+        let small = s.times_plus(series, k.times_plus(Self::all(T::LN_2[1]), correction));
+        self.zip(k.times_plus(Self::all(T::LN_2[0]), f - (half_square - small)), |x, result| {
             let result = if x < T::of(f64::INFINITY) { result } else { x };
             let result = if x < T::of(0.0) { T::of(f64::NAN) } else { result };
             if x == T::of(0.0) { T::of(f64::NEG_INFINITY) } else { result }
@@ -91,16 +90,15 @@ impl<T: Real, const FUSED: bool> Pack<T, FUSED> {
     /// `(r, k + ROUNDER)` such that `x = r + k π/2`, with `|r| <= π/4`. The subtraction is in `f64` for either type.
     #[inline(always)]
     fn quadrant(self) -> (Self, Self) {
-        let rounded = self.times_plus(Self::of(FRAC_2_PI), Self::both(T::ROUNDER));
-        let widen = |pack: Self| Pack::<f64, FUSED>(pack.0.to_f64(), pack.1.to_f64());
-        let k = widen(rounded - Self::both(T::ROUNDER));
-        let less = |r: Pack<f64, FUSED>, part: f64| k.times_plus(Pack::both(-part), r);
-        let r = less(widen(self), HALF_PI[0]);
+        let rounded = self.times_plus(Self::of(FRAC_2_PI), Self::all(T::ROUNDER));
+        let k = (rounded - Self::all(T::ROUNDER)).map(T::to_f64);
+        let less = |r: Pack<f64, FUSED, N>, part: f64| k.times_plus(Pack::all(-part), r);
+        let r = less(self.map(T::to_f64), HALF_PI[0]);
         let r = match size_of::<T>() {
             4 => less(r, HALF_PI[1] + HALF_PI[2]),
             _ => less(less(less(r, HALF_PI[1]), HALF_PI[2]), HALF_PI[3]),
         };
-        (Pack(T::of(r.0), T::of(r.1)), rounded)
+        (r.map(T::of), rounded)
     }
 
     /// The sine of `x + quadrants π/2`.
@@ -111,7 +109,7 @@ impl<T: Real, const FUSED: bool> Pack<T, FUSED> {
         // The sum loses the sign of a zero.
         let sine = (r * z).times_plus(z.polynomial(T::SIN_TAIL), r).zip(r, T::copysign);
         let cosine = z.times_plus(z.times_plus(z.polynomial(T::COS_TAIL), Self::of(-0.5)), Self::of(1.0));
-        Pack(T::by_quadrant(rounded.0, sine.0, cosine.0), T::by_quadrant(rounded.1, sine.1, cosine.1))
+        Pack::from_fn(|k| T::by_quadrant(rounded.0[k], sine.0[k], cosine.0[k]))
     }
 
     #[inline(always)]
@@ -148,7 +146,7 @@ macro_rules! plain {
         $(#[$doc])*
         #[inline(always)]
         pub fn $name<T: Real>(x: T) -> T {
-            Pack::<T, false>::both(x).$name().0
+            Pack::<T, false>::all(x).$name().0[0]
         }
     )*};
 }

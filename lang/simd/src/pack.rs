@@ -1,7 +1,7 @@
-//! Two numbers that go through the same arithmetic side by side.
+//! A few numbers that go through the same arithmetic side by side.
 //!
-//! A long chain of dependent operations leaves the processor waiting. Written on a pack, two chains interleave, and the
-//! compiler still vectorises the loop around them. Where one result is ignored, its half costs nothing.
+//! A long chain of dependent operations leaves the processor waiting. Written on a pack, several chains interleave, and
+//! the compiler still vectorises the loop around them.
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
@@ -9,33 +9,53 @@ use crate::Real;
 
 /// `FUSED` says whether [`Pack::times_plus`] rounds once, which is quick only with hardware for it.
 #[derive(Clone, Copy)]
-pub(crate) struct Pack<T, const FUSED: bool>(pub T, pub T);
+pub(crate) struct Pack<T, const FUSED: bool, const N: usize = 1>(pub [T; N]);
 
-impl<T: Real, const FUSED: bool> Pack<T, FUSED> {
+impl<T: Real, const FUSED: bool, const N: usize> Pack<T, FUSED, N> {
+    /// Unlike `array::from_fn`, this is sure to be inlined, and so compiled for the caller's instruction set.
     #[inline(always)]
-    pub fn both(value: T) -> Self {
-        Pack(value, value)
+    pub fn from_fn(element: impl Fn(usize) -> T) -> Self {
+        let (mut elements, mut k) = ([element(0); N], 1);
+        while k < N {
+            elements[k] = element(k);
+            k += 1;
+        }
+        Pack(elements)
+    }
+
+    #[inline(always)]
+    pub fn all(value: T) -> Self {
+        Pack([value; N])
     }
 
     #[inline(always)]
     pub fn of(value: f64) -> Self {
-        Self::both(T::of(value))
+        Self::all(T::of(value))
     }
 
     #[inline(always)]
-    pub fn map(self, f: impl Fn(T) -> T) -> Self {
-        Pack(f(self.0), f(self.1))
+    pub fn map<U: Real>(self, f: impl Fn(T) -> U) -> Pack<U, FUSED, N> {
+        Pack::from_fn(
+            #[inline(always)]
+            |k| f(self.0[k]),
+        )
     }
 
     #[inline(always)]
     pub fn zip(self, other: Self, f: impl Fn(T, T) -> T) -> Self {
-        Pack(f(self.0, other.0), f(self.1, other.1))
+        Pack::from_fn(
+            #[inline(always)]
+            |k| f(self.0[k], other.0[k]),
+        )
     }
 
     #[inline(always)]
     pub fn times_plus(self, factor: Self, addend: Self) -> Self {
         if FUSED {
-            Pack(self.0.mul_add(factor.0, addend.0), self.1.mul_add(factor.1, addend.1))
+            Pack::from_fn(
+                #[inline(always)]
+                |k| self.0[k].mul_add(factor.0[k], addend.0[k]),
+            )
         } else {
             self * factor + addend
         }
@@ -45,10 +65,10 @@ impl<T: Real, const FUSED: bool> Pack<T, FUSED> {
     #[inline(always)]
     pub fn polynomial(self, coefficients: &[T]) -> Self {
         let (square, mut k) = (self * self, coefficients.len() - 2);
-        let (mut lower, mut upper) = (Self::both(coefficients[k]), Self::both(coefficients[k + 1]));
+        let (mut lower, mut upper) = (Self::all(coefficients[k]), Self::all(coefficients[k + 1]));
         while k > 0 {
             k -= 1;
-            (lower, upper) = (upper.times_plus(square, Self::both(coefficients[k])), lower);
+            (lower, upper) = (upper.times_plus(square, Self::all(coefficients[k])), lower);
         }
         upper.times_plus(self, lower)
     }
@@ -56,12 +76,12 @@ impl<T: Real, const FUSED: bool> Pack<T, FUSED> {
 
 macro_rules! operators {
     ($($operator:ident $method:ident)*) => {$(
-        impl<T: Real, const FUSED: bool> $operator for Pack<T, FUSED> {
+        impl<T: Real, const FUSED: bool, const N: usize> $operator for Pack<T, FUSED, N> {
             type Output = Self;
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                Pack(self.0.$method(other.0), self.1.$method(other.1))
+                self.zip(other, T::$method)
             }
         }
     )*};
@@ -69,11 +89,11 @@ macro_rules! operators {
 
 operators!(Add add Sub sub Mul mul Div div);
 
-impl<T: Real, const FUSED: bool> Neg for Pack<T, FUSED> {
+impl<T: Real, const FUSED: bool, const N: usize> Neg for Pack<T, FUSED, N> {
     type Output = Self;
 
     #[inline(always)]
     fn neg(self) -> Self {
-        Pack(-self.0, -self.1)
+        self.map(T::neg)
     }
 }

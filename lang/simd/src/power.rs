@@ -82,7 +82,7 @@ fn precise_log(x: f64) -> (f64, f64) {
     let d = (f - 2.0 * s - s * f_high - s * (f - f_high)) / (2.0 + f - f * s);
     let (z, cube) = (s * s, s * s * s);
     let term = leading(cube * (2.0 / 3.0), 26);
-    let tail = Pack::<f64, false>::both(z).polynomial(&ATANH_TAIL).0;
+    let tail = Pack::<f64, false>::all(z).polynomial(&ATANH_TAIL).0[0];
     let (series, first_error) = exact_sum(2.0 * s, term);
     let (high, second_error) = exact_sum(k * f64::LN_2[0], series);
     let small = (2.0 * cube - 3.0 * term + 2.0 * d * d * d) * (1.0 / 3.0) + k * f64::LN_2[1];
@@ -132,7 +132,7 @@ impl Power for f64 {
         let (sum, error) = exact_sum(1.0, r);
         let lost = error + ((r_high - r) + r_low) * sum;
         let (first, second) = f64::powers_of_two(rounded);
-        let tail = Pack::<f64, false>::both(r).polynomial(f64::EXP_TAIL).0;
+        let tail = Pack::<f64, false>::all(r).polynomial(f64::EXP_TAIL).0[0];
         signed((sum + (r * r * tail + lost)) * first * second, self, y)
     }
 }

@@ -8,34 +8,51 @@ use crate::pack::Pack;
 use crate::{Body, Lane, Level, Loop, Operands, Real, Versions, is_far};
 
 trait Function {
-    fn of<T: Real, const FUSED: bool>(x: Pack<T, FUSED>) -> Pack<T, FUSED>;
+    fn of<T: Real, const FUSED: bool, const N: usize>(x: Pack<T, FUSED, N>) -> Pack<T, FUSED, N>;
     /// For the arguments that [`is_far`], if `of` cannot take them.
     const FAR: Option<fn(f64) -> f64>;
 }
 
-struct Halves<F, T, const FUSED: bool>(PhantomData<(F, T)>);
+/// How many parts of a loop run side by side.
+const CHAINS: usize = 4;
 
-impl<F: Function, T: Real, const FUSED: bool> Body for Halves<F, T, FUSED> {
+struct Chains<F, T, const FUSED: bool>(PhantomData<(F, T)>);
+
+impl<F: Function, T: Real, const FUSED: bool> Body for Chains<F, T, FUSED> {
     type Args = Operands;
 
     #[inline(always)]
     unsafe fn run(&Operands { output, inputs, count }: &Operands) -> bool {
-        let (input, output, half) = (inputs[0].cast::<T>(), output.cast::<T>(), count / 2);
+        // SAFETY: both operands have `count` elements, and do not overlap.
+        unsafe {
+            Self::write(
+                std::slice::from_raw_parts_mut(output.cast(), count),
+                std::slice::from_raw_parts(inputs[0].cast(), count),
+            )
+        }
+    }
+}
+
+impl<F: Function, T: Real, const FUSED: bool> Chains<F, T, FUSED> {
+    #[inline(always)]
+    fn write(output: &mut [std::mem::MaybeUninit<T>], input: &[T]) -> bool {
+        let (count, input, output) = (input.len(), input.as_ptr(), output.as_mut_ptr().cast::<T>());
         let mut far = false;
-        // The halves are a multiple of any vector's length, so that only one loop has a remainder.
-        let half = half - half % 16;
+        // The parts are a multiple of any vector's length, so that only one loop has a remainder.
+        let part = count / CHAINS / 16 * 16;
         // SAFETY: both operands have `count` elements.
         unsafe {
-            for k in 0..half {
-                let x = Pack::<T, FUSED>(*input.add(k), *input.add(half + k));
+            for k in 0..part {
+                let x = Pack::<T, FUSED, CHAINS>::from_fn(|chain| *input.add(chain * part + k));
                 let result = F::of(x);
-                output.add(k).write(result.0);
-                output.add(half + k).write(result.1);
-                far |= F::FAR.is_some() & (is_far(x.0) | is_far(x.1));
+                for chain in 0..CHAINS {
+                    output.add(chain * part + k).write(result.0[chain]);
+                    far |= F::FAR.is_some() & is_far(x.0[chain]);
+                }
             }
-            for k in 2 * half..count {
+            for k in CHAINS * part..count {
                 let x = *input.add(k);
-                output.add(k).write(F::of(Pack::<T, FUSED>::both(x)).0);
+                output.add(k).write(F::of(Pack::<T, FUSED>::all(x)).0[0]);
                 far |= F::FAR.is_some() & is_far(x);
             }
         }
@@ -47,20 +64,20 @@ impl<F: Function, T: Real, const FUSED: bool> Body for Halves<F, T, FUSED> {
 unsafe fn baseline<F: Function, T: Real>(operands: &Operands) -> bool {
     // SAFETY: passed on from the caller.
     unsafe {
-        if Level::can_fuse() { Halves::<F, T, true>::run(operands) } else { Halves::<F, T, false>::run(operands) }
+        if Level::can_fuse() { Chains::<F, T, true>::run(operands) } else { Chains::<F, T, false>::run(operands) }
     }
 }
 
 fn one<F: Function, T: Real>(x: T) -> T {
     #[cfg_attr(target_arch = "x86_64", target_feature(enable = "fma"))]
     unsafe fn fused<F: Function, T: Real>(x: T) -> T {
-        F::of(Pack::<T, true>::both(x)).0
+        F::of(Pack::<T, true>::all(x)).0[0]
     }
     match F::FAR {
         Some(far) if is_far(x) => T::of(far(x.to_f64())),
         // SAFETY: the machine has the instructions.
         _ if Level::can_fuse() => unsafe { fused::<F, T>(x) },
-        _ => F::of(Pack::<T, false>::both(x)).0,
+        _ => F::of(Pack::<T, false>::all(x)).0[0],
     }
 }
 
@@ -71,7 +88,7 @@ unsafe fn one_by_one<F: Function, T: Real>(&Operands { output, inputs, count }: 
 }
 
 const fn routine<F: Function, T: Real + Lane>() -> Option<Loop> {
-    let vector = Versions::of::<Halves<F, T, true>>().with_baseline(baseline::<F, T>);
+    let vector = Versions::of::<Chains<F, T, true>>().with_baseline(baseline::<F, T>);
     Some(Loop { output: T::KIND, can_fail: false, vector, scalar: one_by_one::<F, T> })
 }
 
@@ -83,7 +100,7 @@ macro_rules! functions {
                 const FAR: Option<fn(f64) -> f64> = $far;
 
                 #[inline(always)]
-                fn of<T: Real, const FUSED: bool>(x: Pack<T, FUSED>) -> Pack<T, FUSED> {
+                fn of<T: Real, const FUSED: bool, const N: usize>(x: Pack<T, FUSED, N>) -> Pack<T, FUSED, N> {
                     x.$method()
                 }
             }
