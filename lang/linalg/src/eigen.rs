@@ -1,6 +1,6 @@
 //! Eigenvalues and eigenvectors, of Hermitian and of general matrices.
 
-use faer::diag::DiagMut;
+use faer::diag::{DiagMut, DiagRef};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors, SelfAdjointEvdParams};
 use faer::linalg::svd::ComputeSvdVectors;
@@ -12,6 +12,7 @@ use crate::hermitian::copy_lower;
 use crate::number::{Number, exponent, power_of_two, unit_scale};
 use crate::parallel::wakefully;
 use crate::svd::Svd;
+use crate::tridiagonal::Tridiagonal;
 use crate::{Failure, Symmetry, threads_for};
 
 fn wanted(vectors: bool) -> ComputeEigenvectors {
@@ -36,40 +37,50 @@ pub(crate) fn hermitian<T: Number>(
         column[..j].iter_mut().zip(&a[j * n..]).for_each(|(target, x)| *target = x.conjugate().times(scale));
     }
     let matrix = MatRef::from_column_major_slice(&work, n, n);
-    let mut basis = vectors.is_some().then(|| Mat::zeros(n, n));
-    let quick = <SelfAdjointEvdParams as Auto<T>>::auto();
-    // Should divide and conquer fail, the slower QR iteration gets a turn.
-    let attempts = [quick, SelfAdjointEvdParams { recursion_threshold: n + 2, ..quick }];
-    if !attempts.into_iter().any(|params| attempt(matrix, values, basis.as_mut(), params)) {
-        return Err(Failure::NoConvergence);
-    }
+    let threads = threads_for(n, n, 4 * n);
+    let basis = wakefully(threads, || {
+        let reduced = Tridiagonal::new(n, &work, threads);
+        let quick = <SelfAdjointEvdParams as Auto<f64>>::auto();
+        // Should divide and conquer fail, the slower QR iteration gets a turn.
+        [quick, SelfAdjointEvdParams { recursion_threshold: n + 2, ..quick }].into_iter().find_map(|params| {
+            let mut basis = attempt(&reduced, values, vectors.is_some(), params)?;
+            if vectors.is_some() {
+                reduced.apply(basis.as_mut());
+                decomposes(matrix, basis.as_ref(), values, basis.as_ref()).then_some(())?;
+            }
+            Some(basis)
+        })
+    });
+    let mut basis = basis.ok_or(Failure::NoConvergence)?;
     values.iter_mut().for_each(|value| *value = *value / scale + 0.0);
-    if let Some((vectors, mut basis)) = vectors.zip(basis) {
+    if let Some(vectors) = vectors {
         (0..n).for_each(|j| _ = orient(basis.col_as_slice_mut(j)));
         store(vectors, basis.as_ref(), 1.0);
     }
     Ok(symmetry)
 }
 
+/// Writes the tridiagonal matrix's eigenvalues, and gives its eigenvectors, or an empty matrix if they are not wanted.
 fn attempt<T: Number>(
-    a: MatRef<T>,
+    reduced: &Tridiagonal<T>,
     values: &mut [f64],
-    mut basis: Option<&mut Mat<T>>,
+    vectors: bool,
     params: SelfAdjointEvdParams,
-) -> bool {
-    let n = a.nrows();
-    let threads = threads_for(n, n, n);
-    let mut found = vec![T::ZERO; n];
-    let mut scratch =
-        MemBuffer::new(evd::self_adjoint_evd_scratch::<T>(n, wanted(basis.is_some()), threads, params.into()));
-    let (diagonal, stack) = (DiagMut::from_slice_mut(&mut found), MemStack::new(&mut scratch));
-    let output = basis.as_deref_mut().map(Mat::as_mut);
-    let decompose = || evd::self_adjoint_evd(a, diagonal, output, threads, stack, params.into());
-    let converged = wakefully(threads, decompose).is_ok();
-    values.iter_mut().zip(&found).for_each(|(target, value)| *target = value.re());
-    converged
-        && check_finite(values).is_ok()
-        && basis.is_none_or(|basis| decomposes(a, Mat::as_ref(basis), values, Mat::as_ref(basis)))
+) -> Option<Mat<T>> {
+    let (n, size) = (values.len(), if vectors { values.len() } else { 0 });
+    let (threads, mut basis) = (threads_for(n, n, n), Mat::<f64>::zeros(size, size));
+    let mut scratch = MemBuffer::new(evd::self_adjoint_evd_scratch::<f64>(n, wanted(vectors), threads, params.into()));
+    evd::tridiagonal_self_adjoint_evd(
+        DiagRef::from_slice(&reduced.diagonal),
+        DiagRef::from_slice(&reduced.beside),
+        DiagMut::from_slice_mut(values),
+        vectors.then(|| basis.as_mut()),
+        threads,
+        MemStack::new(&mut scratch),
+        params.into(),
+    )
+    .ok()?;
+    check_finite(values).ok().map(|()| T::from_real(basis))
 }
 
 /// Replaces `a` with `inv(d) a d`, for the diagonal `d` of powers of two that gives each row about its column's norm,

@@ -22,6 +22,7 @@ mod solve;
 mod svd;
 #[cfg(test)]
 mod tests;
+mod tridiagonal;
 
 pub use field::{Determinant, Failure, Field, Symmetry, Triangle};
 pub use gemm::{Gemm, gemm_c128, gemm_f32, gemm_f64};

@@ -24,6 +24,7 @@ pub(crate) trait Number:
 
     /// A real type drops `im`.
     fn from_parts(re: f64, im: f64) -> Self;
+    fn from_real(matrix: Mat<f64>) -> Mat<Self>;
     fn re(self) -> f64;
     fn im(self) -> f64;
     /// `|re| + |im|`: within a factor of √2 of the modulus, and much cheaper.
@@ -69,6 +70,10 @@ impl Number for f64 {
     #[inline(always)]
     fn from_parts(re: f64, _: f64) -> f64 {
         re
+    }
+
+    fn from_real(matrix: Mat<f64>) -> Mat<f64> {
+        matrix
     }
 
     #[inline(always)]
@@ -138,6 +143,10 @@ impl Number for Complex64 {
     #[inline(always)]
     fn from_parts(re: f64, im: f64) -> Self {
         Complex64::new(re, im)
+    }
+
+    fn from_real(matrix: Mat<f64>) -> Mat<Self> {
+        Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)].into())
     }
 
     #[inline(always)]

@@ -29,8 +29,25 @@ fn reflect<T: Number>(left: Left, v: MatRef<T>, t: MatRef<T>, b: MatMut<T>) {
     }
 }
 
+/// Multiplies `b` by the product of all the reflections with these weights, whose vectors are the columns of the
+/// lower triangular `vectors`.
+pub(crate) fn reflect_in_turn<T: Number>(vectors: MatRef<T>, weights: &[T], mut b: MatMut<T>) {
+    for (index, weights) in weights.chunks(BLOCK).enumerate().rev() {
+        let (start, width) = (index * BLOCK, weights.len());
+        let v = vectors.get(start.., start..start + width);
+        let (overlaps, mut t) = (product(Left::Adjoint, v, v), Mat::<T>::zeros(width, width));
+        for (j, &weight) in weights.iter().enumerate() {
+            for i in 0..j {
+                t[(i, j)] = -weight * (i..j).fold(T::ZERO, |sum, k| sum + t[(i, k)] * overlaps[(k, j)]);
+            }
+            t[(j, j)] = weight;
+        }
+        reflect(Left::Plain, v, t.as_ref(), b.rb_mut().get_mut(start.., ..));
+    }
+}
+
 /// Turns the column `x` into a multiple of the first unit vector; writes the reflection's vector and returns its weight.
-fn householder<T: Number>(mut x: MatMut<T>, mut v: MatMut<T>) -> T {
+pub(crate) fn householder<T: Number>(mut x: MatMut<T>, mut v: MatMut<T>) -> T {
     v[(0, 0)] = T::ONE;
     let (head, tail) = (x[(0, 0)], length(x.rb().get(1.., ..)));
     if tail == 0.0 && head.im() == 0.0 {
