@@ -28,7 +28,10 @@ from workloads import WORKLOADS, Workload
 
 jax.config.update("jax_enable_x64", True)
 REPEATS = 7
-HEADER = "Workload|Sumac ms|Best peer ms|Ratio|First call ms|Peer's first ms|Extra MiB|NumPy's MiB|1 thread|10× size"
+HEADER = (
+    "Workload|Sumac ms|Best peer ms|Ratio|Over NumPy|First call ms|Peer's first ms"
+    "|Extra MiB|NumPy's MiB|1 thread|10× size"
+)
 
 
 def time_peer(function: Callable[..., Any], *arguments: Any) -> tuple[float, float]:
@@ -43,12 +46,14 @@ def time_peer(function: Callable[..., Any], *arguments: Any) -> tuple[float, flo
 
 
 def time_peers(work: Workload, arrays: list[np.ndarray]) -> dict[str, tuple[float, float]]:
-    times = {"NumPy" if work.inputs and work.name != "element-loop" else "CPython": time_peer(work.peer, np, *arrays)}
+    times = {"CPython" if work.scalar else "NumPy": time_peer(work.peer, np, *arrays)}
     if work.jit:
         jitted = jax.jit(lambda *inputs: work.peer(jnp, *inputs))
         times["JAX"] = time_peer(lambda *inputs: jitted(*inputs).block_until_ready(), *map(jnp.asarray, arrays))
     if work.loop:
         times["Numba"] = time_peer(numba.njit(work.loop, parallel=True), work.peer(np, *arrays), *arrays)
+    if work.scalar:
+        times["Numba"] = time_peer(numba.njit(work.scalar), *arrays)
     return times
 
 
@@ -87,6 +92,7 @@ def measure(work: Workload) -> tuple[float, list[str]]:
         f"{warm * 1e3:.1f}",
         f"{peers[best][0] * 1e3:.1f} {best}",
         f"**{ratio:.2f}**",
+        f"{warm / next(iter(peers.values()))[0]:.2f}",
         f"{ours.numbers[0] * 1e3:.1f}",
         f"{peers[best][1] * 1e3:.1f}",
         f"{max(0, ours.peak_mib - run('', arrays).peak_mib):.0f}",
@@ -102,7 +108,8 @@ def measure_start_up() -> tuple[float, list[str]]:
 
     peer = start(sys.executable, "-c", "import numpy as n; print(n.ones((3, 3)) @ n.ones(3))")
     ours = start(BINARY, "-e", "ones(3, 3) @ ones(3)")
-    return ours / peer, [f"{ours * 1e3:.1f}", f"{peer * 1e3:.1f} NumPy", f"**{ours / peer:.2f}**", *[""] * 6]
+    ratio = ours / peer
+    return ratio, [f"{ours * 1e3:.1f}", f"{peer * 1e3:.1f} NumPy", f"**{ratio:.2f}**", f"{ratio:.2f}", *[""] * 6]
 
 
 def main() -> None:

@@ -20,6 +20,7 @@ class Workload:
     peer: Callable[..., Any]  # of the array module and the inputs: for NumPy, and for JAX if `jit`
     jit: bool = True
     loop: Callable[..., None] | None = None  # of the output and the inputs, for Numba
+    scalar: Callable[..., Any] | None = None  # of the inputs, for Numba; `peer` is then plain Python
     dtype: type = np.float64
     definite: bool = False  # the first input is made positive definite
     grows: str = ""  # the inputs whose first axis makes the work grow in proportion
@@ -74,7 +75,7 @@ def convolution(xp: Any, x: Any, w: Any) -> Any:
     return jax.lax.conv_general_dilated(x, w, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
-def logistic_map(xp: Any) -> float:
+def logistic_map() -> float:
     x, total = 0.3, 0.0
     for k in range(3_000_000):
         x = 3.2 * x * (1 - x)
@@ -83,7 +84,7 @@ def logistic_map(xp: Any) -> float:
     return total
 
 
-def collatz(xp: Any) -> int:
+def collatz() -> int:
     steps = 0
     for start in range(1, 20_000):
         n = start
@@ -93,11 +94,20 @@ def collatz(xp: Any) -> int:
     return steps
 
 
-def recurrence(xp: Any, v: Any) -> Any:
-    y = v.tolist()
+def recurrence(v: Any) -> Any:
+    y = v.copy()
     for k in range(1, len(y)):
         y[k] = 0.5 * y[k - 1] + y[k]
     return y[-1]
+
+
+def fibonacci(n: int) -> int:
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+@numba.njit
+def compiled_fibonacci(n: int) -> Any:
+    return n if n < 2 else compiled_fibonacci(n - 1) + compiled_fibonacci(n - 2)
 
 
 def small_matrices(xp: Any, f: Any, z: Any) -> Any:
@@ -231,23 +241,34 @@ WORKLOADS = [
         "scalar-loop",
         {},
         "x = 0.3; t = 0.0\nfor k in 0..3000000 { x = 3.2 * x * (1 - x); if k % 3 == 0 { t += x } }\nt",
-        logistic_map,
+        lambda xp: logistic_map(),
         jit=False,
+        scalar=logistic_map,
     ),
     Workload(
         "integer-while",
         {},
         "steps = 0\nfor start in 1..20000 { n = start; while n != 1 { n = if n % 2 == 0 { n // 2 } else { 3 * n + 1 }; steps += 1 } }\nsteps",
-        collatz,
+        lambda xp: collatz(),
         jit=False,
+        scalar=collatz,
     ),
     Workload(
         "element-loop",
         {"v": (2_000_000,)},
         "y = v\nfor k in 1..len(y) { y[k] = 0.5 * y[k - 1] + y[k] }\ny[-1]",
-        recurrence,
+        lambda xp, v: recurrence(v.tolist()),
         jit=False,
+        scalar=recurrence,
         grows="v",
+    ),
+    Workload(
+        "recursion",
+        {},
+        "fn fib(n) { if n < 2 { n } else { fib(n - 1) + fib(n - 2) } }\nfib(30)",
+        lambda xp: fibonacci(30),
+        jit=False,
+        scalar=lambda: compiled_fibonacci(30),
     ),
     Workload(
         "small-matrices",

@@ -15,6 +15,7 @@ SETUP = """
 fn report(v) { print(v, v.dtype, (v * f32(1)).dtype) }
 fn ramp(v) { if v < 0 { 0 } else { v * gain } }
 fn digits(n) { c = 0; while n > 0 { n = n // 10; c += 1 }; c }
+fn halved(v, n) { if n <= 0 { v } else if n == 3 { 1 } else { halved(v, n - 1) + halved(v, n - 2) // 2 } }
 fn scaler(by) { v => v * by }
 fn pick(a, at) { a[at % len(a)] }
 gain = 1.5; third = scaler(1 / 3); settings = {step: 0.25, table: [3, -1, 4]}
@@ -57,7 +58,7 @@ class Programs:
             return f"({x} {self.pick(self.operators)} {y})"
         unary = self.pick(["abs", "sqrt", "sin", "floor", "sign", "-", "f64", "f32", "i64", "i32", "ramp", "third"])
         others = [f"digits(k * {y})", f"pick({self.pick(self.arrays)}, k)", "settings.step", "settings.table[k % 3]"]
-        forms = [f"({unary}({x}))", f"({unary}({x}))", f"{self.pick(['max', 'min', 'maximum'])}({x}, {y})"]
+        forms = [f"({unary}({x}))", f"({unary}({x}))", f"halved({x}, k % 7)", f"{self.pick(['max', 'min', 'maximum'])}({x}, {y})"]
         forms += [f"(if {self.truth()} {{ {x} }} else {{ {y} }})", f"({self.truth()})", f"({x} ^ 2)"]
         return self.pick([*forms, self.pick([*others, "grid[k % 2, -1]", "cube[1, k % 2, 0]"])])
 
@@ -148,6 +149,12 @@ LOOPS = {
         "t = 0; for k in 0..60000 { t += if k < 50000 { k } else { k / 4 } }; t",
         sum(k if k < 50000 else k / 4 for k in range(60000)),
     ),
+    "recursion": ("fn fib(n) { if n < 2 { n } else { fib(n - 1) + fib(n - 2) } }; fib(25)", 75025),
+    "recursion over an array, with two result types": (
+        "fn total(x, i, j) { if j - i > 1 { total(x, i, (i + j) // 2) + total(x, (i + j) // 2, j) } "
+        "else if x[i % 300] == 0 { 0.5 } else { x[i % 300] } }; total(a, 0, 60000)",
+        200 * np.where(A == 0, 0.5, A).sum(),
+    ),
     "no aliasing": (
         "x = zeros(3); for k in 0..50000 { old = x; x[0] += 1; x[1] += x[0] - old[0] }; x[1]",
         50000,
@@ -166,8 +173,24 @@ def test_an_overflow_late_in_a_loop_is_an_error_at_its_place():
     assert done.returncode == 1 and "overflow" in done.stderr and "case.sm:2:26" in done.stderr
 
 
+def test_compiled_recursion_stops_at_the_limit_on_depth():
+    source = "fn down(n) { if n == 1 { 1 } else { 1 + down(n - 1) } }\nfor k in 0..6 { print(down(10000)) }\ndown(10001)"
+    done = run(source, may_fail=True)
+    assert done.stdout == "10000\n" * 6 and "nested too deep" in done.stderr
+
+
+def test_a_closure_that_calls_its_twin_is_not_taken_to_call_itself():
+    source = """
+    fn make(step) { n => if n == 0 { 0 } else { step + f(n - 1) } }
+    f = make(1); g = make(100)
+    print(sum([f(5000) for k in 0..9]), sum([g(10) for k in 0..9]))"""
+    assert run(source).stdout == "45000 981\n"
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="loops are compiled only on x86-64")
 def test_hot_loops_are_compiled_and_short_ones_are_not():
     plan = "f(v) = v / 2; t = 0.0; x = ones(5)\n:explain for k in 0..{} {{ t += f(x[k % 5]) }}"
     assert "machine code" in run(plan.format(100_000)).stdout
+    fib = "fib(n) = if n < 2 { n } else { fib(n - 1) + fib(n - 2) }\n:explain fib(25)"
+    assert "machine code for `fib`" in run(fib).stdout
     assert "machine code" not in run(plan.format(100)).stdout

@@ -28,32 +28,40 @@ pub(crate) struct Tridiagonal<T> {
 impl<T: Number> Tridiagonal<T> {
     /// Reads the lower triangle of the column-major `a`.
     pub fn new(n: usize, a: &[T], threads: Par) -> Self {
-        let mut a = a.to_vec();
+        // Columns and vectors are padded with zeros and aligned, since a store across two cache lines costs double.
+        let (pitch, parts) = (n.next_multiple_of(LANES), threads.degree());
+        let mut room = vec![T::ZERO; pitch * (n + 3 + parts) + LANES];
+        let margin = room.as_ptr().align_offset(LANES * size_of::<f64>()).min(LANES);
+        let mut room = &mut room[margin..];
+        // The rest of the matrix has yet to lose `v w^H + w v^H`. `u` is the next `v`.
+        let [matrix, mut v, w, mut u, products] =
+            [n, 1, 1, 1, parts].map(|count| room.split_off_mut(..count * pitch).unwrap_or_default());
+        for (j, (column, source)) in matrix.chunks_exact_mut(pitch).zip(a.chunks_exact(n)).enumerate() {
+            column[j..n].copy_from_slice(&source[j..]);
+        }
         let (mut diagonal, mut beside, mut weights) = (vec![0.0; n], vec![0.0; n], vec![T::ZERO; n - 1]);
         let mut vectors = Mat::zeros(n, n - 1);
-        // The rest of `a` has yet to lose `v w^H + w v^H`.
-        let (mut v, mut w) = (vec![T::ZERO; n], vec![T::ZERO; n]);
-        let mut products = vec![T::ZERO; n * threads.degree()];
         for k in 0..n {
-            let (column, rest) = a[k * n..].split_at_mut(n);
+            let (column, rest) = matrix[k * pitch..].split_at_mut(pitch);
             (k..n).for_each(|i| column[i] -= v[i] * w[k].conjugate() + w[i] * v[k].conjugate());
             diagonal[k] = column[k].re();
             let Some(weight) = weights.get_mut(k) else { break };
-            let below = MatMut::from_column_major_slice_mut(&mut column[k + 1..], n - k - 1, 1);
+            let below = MatMut::from_column_major_slice_mut(&mut column[k + 1..n], n - k - 1, 1);
             *weight = householder(below, vectors.get_mut(k + 1.., k..k + 1));
             beside[k] = column[k + 1].re();
+            u[k + 1..n].copy_from_slice(&vectors.col_as_slice(k)[k + 1..]);
 
-            let (u, parts) = (vectors.col_as_slice(k), if n - k < SHARED_ROWS { 1 } else { threads.degree() });
-            sweep(k + 1, rest, [&v, &w, u], &mut products[..n * parts]);
-            let (u, w, weight) = (&u[k + 1..], &mut w[k + 1..], *weight);
+            let products = &mut products[..pitch * if n - k < SHARED_ROWS { 1 } else { parts }];
+            sweep(k + 1, rest, [v, w, u], products);
+            std::mem::swap(&mut v, &mut u);
+            let (v, w, weight) = (&v[k + 1..], &mut w[k + 1..], *weight);
             w.fill(T::ZERO);
-            for part in products.chunks_exact(n).take(parts) {
+            for part in products.chunks_exact(pitch) {
                 w.iter_mut().zip(&part[k + 1..]).for_each(|(w, &product)| *w += weight * product);
             }
-            let overlap = w.iter().zip(u).fold(T::ZERO, |sum, (w, &u)| sum + w.conjugate() * u);
+            let overlap = w.iter().zip(v).fold(T::ZERO, |sum, (w, &v)| sum + w.conjugate() * v);
             let excess = (weight * overlap).times(0.5);
-            w.iter_mut().zip(u).for_each(|(w, &u)| *w -= excess * u);
-            v[k + 1..].copy_from_slice(u);
+            w.iter_mut().zip(v).for_each(|(w, &v)| *w -= excess * v);
         }
         Tridiagonal { diagonal, beside, vectors, weights }
     }
@@ -67,11 +75,11 @@ impl<T: Number> Tridiagonal<T> {
 /// For the `columns` from `first` on, subtracts `v w^H + w v^H` and multiplies by `u`. The product is the sum of the
 /// vectors in `products`, each of which gets a thread and an equal share of the triangle.
 fn sweep<T: Number>(first: usize, mut columns: &mut [T], vectors: [&[T]; 3], products: &mut [T]) {
-    let n = vectors[0].len();
-    let (parts, mut start) = (products.len() / n, first);
-    let shares = products.chunks_exact_mut(n).enumerate().map(|(part, product)| {
-        let end = n - ((n - first) as f64 * (1.0 - (part + 1) as f64 / parts as f64).sqrt()) as usize;
-        let own = columns.split_off_mut(..(end - start) * n).unwrap_or_default();
+    let pitch = vectors[0].len();
+    let (parts, count, mut start) = (products.len() / pitch, columns.len() / pitch, first);
+    let shares = products.chunks_exact_mut(pitch).enumerate().map(|(part, product)| {
+        let end = first + count - (count as f64 * (1.0 - (part + 1) as f64 / parts as f64).sqrt()) as usize;
+        let own = columns.split_off_mut(..(end - start) * pitch).unwrap_or_default();
         (std::mem::replace(&mut start, end), own, product)
     });
     let run = |(start, columns, product): (usize, &mut [T], &mut [T])| {
@@ -105,7 +113,7 @@ impl<T: Number> Body for Sweep<T> {
         for (j, pair) in (share.start..).step_by(2).zip(columns.chunks_mut(2 * n)) {
             let (left, right) = pair.split_at_mut(n);
             // Vector loops go over whole groups of rows that lie below both diagonals.
-            let top = if right.is_empty() { n } else { j + 2 + (n - j - 2) % LANES };
+            let top = if right.is_empty() { n } else { (j + 2).next_multiple_of(LANES) };
             corner(j, &mut left[..top], vectors, y);
             if !right.is_empty() {
                 corner(j + 1, &mut right[..top], vectors, y);

@@ -185,6 +185,20 @@ impl Globals {
         }
     }
 
+    /// As [`Globals::peek`], but follows a redirection too.
+    pub(crate) fn find_quietly(&self, at: u32) -> Option<Value> {
+        let table = self.0.borrow();
+        let (Some(other), slot) = (&table.redirect, &table.slots[at as usize]) else {
+            return self.peek(at, Value::clone);
+        };
+        let is_defined = other.defines(&slot.name) || other.0.borrow().redirect.is_some();
+        if is_defined {
+            other.find_quietly(other.slot(&slot.name))
+        } else {
+            Some(slot.predefined.clone()).filter(is_set)
+        }
+    }
+
     pub(crate) fn remember_predefined(&self, slot: u32, value: Value) {
         self.0.borrow_mut().slots[slot as usize].predefined = value;
     }

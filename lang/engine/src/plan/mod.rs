@@ -126,7 +126,7 @@ fn compile(stages: &mut [Stage], blocking: &Blocking) -> Result<Plan> {
             (0..extents.len()).map(|var| if stage.reduces(var) { 0 } else { kept.next().unwrap_or(0) }).collect();
         let links = blocking.links[k].clone();
         tiling::merge_loops(stage, &mut extents, &mut output_strides, &links);
-        let tiling = tiling::choose(stage, &extents, &output_strides)?;
+        let mut tiling = tiling::choose(stage, &extents, &output_strides)?;
         if k == 0 {
             plan.block = if is_alone { tiling.leaf.clone() } else { extents };
         }
@@ -134,7 +134,7 @@ fn compile(stages: &mut [Stage], blocking: &Blocking) -> Result<Plan> {
         plan.kernels.push(Kernel {
             lengths: stage.lengths.clone(),
             links,
-            program: program::compile(stage, &tiling, &output_strides),
+            program: program::compile(stage, &mut tiling, &output_strides),
             tiling,
             reduction: stage.reduction.clone(),
             output_strides,

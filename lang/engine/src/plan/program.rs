@@ -83,7 +83,8 @@ struct Compiler<'a> {
     steps: Vec<Step>,
 }
 
-pub(super) fn compile(stage: &Stage, tiling: &Tiling, output: &[isize]) -> Program {
+/// Widens the tile if the program turns out to need no register.
+pub(super) fn compile(stage: &Stage, tiling: &mut Tiling, output: &[isize]) -> Program {
     let mut uses = vec![0; stage.values.len()];
     for value in &stage.values {
         match value {
@@ -97,6 +98,19 @@ pub(super) fn compile(stage: &Stage, tiling: &Tiling, output: &[isize]) -> Progr
     compiler.emit(stage.body);
     let mut steps = compiler.steps;
     let registers = assign_registers(&mut steps);
+    let is_result = stage.reduction.is_none() && stage.readers.is_empty();
+    let bypasses_cache = is_result && stage.volume() * stage.node.dtype.size() >= UNCACHED_BYTES;
+    let is_in_place = |step: &Step| match &step.action {
+        Action::Load(address) => address.strides[tiling.column] == 1,
+        action => action.is_load(),
+    };
+    if stage.reduction.is_none()
+        && !bypasses_cache
+        && (tiling.rows, output[tiling.column]) == (1, 1)
+        && steps.iter().rev().skip(1).all(is_in_place)
+    {
+        tiling.widen();
+    }
     let widest = steps.iter().map(|step| step.dtype.size()).max().unwrap_or(1);
     // The extra lines keep registers from all starting in the same set of the cache.
     let register_bytes = (tiling.rows * tiling.columns * widest).next_multiple_of(64) + 192;
@@ -114,8 +128,6 @@ pub(super) fn compile(stage: &Stage, tiling: &Tiling, output: &[isize]) -> Progr
         _ => false,
     };
     let streams = (0..steps.len()).filter(is_stream).collect();
-    let is_result = stage.reduction.is_none() && stage.readers.is_empty();
-    let bypasses_cache = is_result && stage.volume() * stage.node.dtype.size() >= UNCACHED_BYTES;
     let streams_output = is_result && !bypasses_cache && follows(output) && stage.volume() > STREAMED;
     Program { steps, registers, register_bytes, streams, streams_output, bypasses_cache, pauses }
 }

@@ -23,6 +23,14 @@ pub(crate) struct Tiling {
     pub leaf: Shape,
 }
 
+impl Tiling {
+    /// Lets a tile of one row cover several times the columns, as far as the leaf goes.
+    pub(super) fn widen(&mut self) {
+        self.columns = self.leaf[self.column].min(4 * self.columns);
+        self.order.iter_mut().filter(|(var, _)| *var == self.column).for_each(|(_, step)| *step = self.columns);
+    }
+}
+
 /// Merges loops that every operand steps through as one, unless they are blocked, and appends the two spare loops.
 pub(super) fn merge_loops(stage: &mut Stage, extents: &mut Shape, output: &mut Strides, links: &Links) {
     let is_free = |stage: &Stage, var: usize| links[var].is_none() && stage.lengths[var] > 1;

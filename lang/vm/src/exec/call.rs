@@ -11,6 +11,7 @@ use super::step::spread;
 use super::{Frame, Machine, finished};
 use crate::bytecode::{Detail, Instr, Proto, ProtoKind, Reg, flag};
 use crate::globals::is_set;
+use crate::native::Call;
 use crate::vm::{Reentrant, stack_position};
 use crate::{Globals, Position, hints, operators, report};
 
@@ -166,12 +167,22 @@ impl Machine<'_> {
             Err(too_deep())
         } else if self.vm.interrupt.is_raised() {
             Err(Error::interrupted())
+        } else if proto.native.is_due(proto.code.len() - 1) && self.call_natively(frame, callee) {
+            Ok(proto.spare())
         } else {
             self.dispatch(frame)
         };
         self.vm.depth -= counts;
         self.leave_loops(frame);
         result
+    }
+
+    /// Gives whether machine code ran the whole call.
+    #[inline(never)]
+    fn call_natively(&mut self, frame: Frame, function: &Rc<Function>) -> bool {
+        let call = Call { function, calls_left: MAX_CALL_DEPTH - self.vm.depth, stack_floor: self.vm.stack_floor };
+        let end = frame.proto.code.len();
+        self.run_natively(frame, end - 1, Some(call)).pc == end
     }
 
     fn call_library(&mut self, function: &LibraryFunction, args: &mut [Value], names: &[Name]) -> Result<Value> {

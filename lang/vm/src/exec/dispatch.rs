@@ -168,7 +168,7 @@ impl Machine<'_> {
 
                 Op::Jump => jump!(),
                 Op::Loop | Op::RangeNext | Op::EachNext if fuel > 0 && frame.proto.native.is_due(pc()) => {
-                    let Resumed { pc, work } = self.run_natively(frame, pc());
+                    let Resumed { pc, work } = self.run_natively(frame, pc(), None);
                     fuel = (i64::from(fuel) - work / 64).max(0) as i32;
                     (next, regs) = (&raw const frame.proto.code[pc], self.registers(frame));
                     continue;

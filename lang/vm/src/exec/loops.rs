@@ -9,7 +9,7 @@ use sumac_syntax::ast::{BinaryOp, CompareOp};
 use super::step::{Flow, branch};
 use super::{Frame, Machine, finished};
 use crate::bytecode::{Instr, flag};
-use crate::native::{self, Context, Resumed};
+use crate::native::{self, Call, Context, Resumed};
 use crate::{Vm, operators, report};
 
 const REPORT_EVERY: Duration = Duration::from_millis(50);
@@ -72,10 +72,13 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Goes on with a hot loop in machine code, as far as that gets. `pc` is the loop's backward jump.
-    pub(super) fn run_natively(&mut self, frame: Frame, pc: usize) -> Resumed {
+    /// Goes on with a hot loop, or makes a `call`, in machine code as far as that gets: see [`native::run`].
+    pub(super) fn run_natively(&mut self, frame: Frame, pc: usize, call: Option<Call>) -> Resumed {
         let Vm { stack, written, interrupt, .. } = &mut *self.vm;
-        native::run(Context { proto: frame.proto, registers: &mut stack[frame.registers()], written, interrupt }, pc)
+        native::run(
+            Context { proto: frame.proto, registers: &mut stack[frame.registers()], written, interrupt, call },
+            pc,
+        )
     }
 
     pub(super) fn start_range(&mut self, frame: Frame, pc: usize) -> Result<Flow> {

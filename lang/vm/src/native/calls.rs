@@ -27,7 +27,7 @@ impl Translator<'_> {
         let number = match (&self.inputs[callee].sort, args) {
             (&Sort::DType(dtype), &[Slot::Number(x)]) => Number::new(Kind::new(dtype, false), self.convert(x, dtype)?),
             (&Sort::Library(def), _) => self.call_library(def, args)?,
-            _ => return self.copy_in(callee, args).map(Called::Returns),
+            _ => return self.recur(callee, args).or_else(|| self.copy_in(callee, args)).map(Called::Returns),
         };
         Some(Called::Number(number))
     }

@@ -15,6 +15,8 @@ pub static TARGET: LazyLock<Option<OwnedTargetIsa>> = LazyLock::new(|| {
     let mut flags = settings::builder();
     flags.set("opt_level", "speed").ok()?;
     flags.set("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }).ok()?;
+    // A recursive function reads the stack pointer, which Cranelift allows only with frame pointers.
+    flags.set("preserve_frame_pointers", "true").ok()?;
     let target = cranelift_native::builder().ok().filter(|_| cfg!(target_arch = "x86_64"))?;
     target.finish(settings::Flags::new(flags)).ok()
 });
@@ -41,6 +43,10 @@ impl Executable {
         let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
         memory.copy_from_slice(bytes);
         memory.make_exec().ok().map(Executable)
+    }
+
+    pub fn address(&self) -> usize {
+        self.0.as_ptr().expose_provenance()
     }
 
     /// # Safety

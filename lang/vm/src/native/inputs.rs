@@ -26,7 +26,7 @@ impl Source {
     pub fn find(&self, registers: &[Value], earlier: &[Value]) -> Option<Value> {
         match self {
             Source::Register(reg) => Some(registers[*reg as usize].clone()),
-            Source::Global(globals, slot) => globals.peek(*slot, Value::clone),
+            Source::Global(globals, slot) => globals.find_quietly(*slot),
             Source::Field(record, name) => earlier[*record].as_record()?.get(name).cloned(),
             Source::Capture(closure, position) => match earlier[*closure].as_function()? {
                 Function::Closure(closure) => closure.captures.get(*position).cloned(),

@@ -1,4 +1,4 @@
-//! Machine code for hot loops over scalars and single elements.
+//! Machine code for hot loops and recursive functions over scalars and single elements.
 //!
 //! A loop that has run long enough is translated for the types that its registers then hold. The code has no errors of
 //! its own: at an overflow, an index out of range or an instruction that it lacks, it writes its registers back and
@@ -10,6 +10,7 @@ mod executable;
 mod inputs;
 mod instructions;
 mod numbers;
+mod recursion;
 mod translate;
 
 use std::cell::{Cell, RefCell};
@@ -22,7 +23,9 @@ use sumac_runtime::Value;
 use self::executable::Executable;
 use self::inputs::Input;
 use self::numbers::Kind;
-use crate::bytecode::{Proto, Reg};
+pub use self::recursion::Call;
+use self::recursion::Recursion;
+use crate::bytecode::{Op, Proto, ProtoKind, Reg};
 
 /// The passes after which a loop is compiled. Interpreting them takes about as long as compiling does.
 static HOT: LazyLock<u32> = LazyLock::new(|| match std::env::var("SUMAC_NATIVE").as_deref() {
@@ -38,7 +41,8 @@ const FEWEST_PASSES: i64 = 4;
 /// How many instructions' worth of passes run before the interpreter gets to look at the interrupt flag and the clock.
 const FUEL: i64 = 1 << 21;
 
-/// What is known of the loops of one function or statement.
+/// What is known of the loops of one function or statement. The function's calls count as one more loop, whose
+/// backward jump is its last instruction.
 #[derive(Default)]
 pub struct Loops {
     /// By the position of a loop's backward jump: the passes to interpret before machine code is tried.
@@ -57,15 +61,14 @@ struct Record {
     is_outdated: bool,
 }
 
-/// One loop, for one set of types.
+/// One loop or function, for one set of types.
 struct Compiled {
     code: Executable,
     inputs: Vec<Input>,
     exits: Vec<Exit>,
     /// How many words the code may write.
     outputs: usize,
-    /// The fuel that a pass uses, not counting inner loops.
-    pass_cost: i64,
+    recursion: Option<Recursion>,
 }
 
 /// A place where the interpreter takes over.
@@ -79,16 +82,19 @@ struct Exit {
     is_provisional: bool,
 }
 
-/// The running frame of a loop.
+/// The running frame.
 pub struct Context<'a> {
     pub proto: &'a Proto,
     pub registers: &'a mut [Value],
     /// For a statement, whether it has assigned the top-level name of each register.
     pub written: &'a [bool],
     pub interrupt: &'a Flag,
+    /// Set at the start of a function.
+    pub call: Option<Call<'a>>,
 }
 
-/// Where the interpreter goes on, and how many instructions' worth of passes it was spared.
+/// Where the interpreter goes on, and how many instructions' worth of passes it was spared. Past the last instruction,
+/// the function has returned, and its result is in the spare register.
 pub struct Resumed {
     pub pc: usize,
     pub work: i64,
@@ -96,7 +102,9 @@ pub struct Resumed {
 
 impl Loops {
     pub fn new(proto: &Proto) -> Loops {
-        let length = proto.loops.iter().map(|extent| extent.exit).max().filter(|_| *HOT != NEVER).unwrap_or(0);
+        let may_recur = proto.kind == ProtoKind::Function && proto.code.iter().any(|instr| instr.op == Op::Call);
+        let exits = proto.loops.iter().map(|extent| extent.exit).chain(may_recur.then_some(proto.code.len()));
+        let length = exits.max().filter(|_| *HOT != NEVER).unwrap_or(0);
         Loops { waits: vec![Cell::new(*HOT); length], records: RefCell::default() }
     }
 
@@ -110,7 +118,7 @@ impl Loops {
     }
 }
 
-/// Runs as much as it can of the loop whose backward jump, at `pc`, is the next instruction.
+/// Runs as much as it can of the loop whose backward jump, at `pc`, is the next instruction; or of the call.
 #[inline(never)]
 pub fn run(mut context: Context, pc: usize) -> Resumed {
     let loops = &context.proto.native;
@@ -120,16 +128,21 @@ pub fn run(mut context: Context, pc: usize) -> Resumed {
         records.len() - 1
     });
     let record = &mut records[position];
+    let extent = context.proto.loops.iter().find(|extent| extent.exit == pc + 1);
+    let region = extent.map_or(0, |extent| extent.head)..pc + 1;
     if record.is_outdated && record.patience >= *HOT && record.translations < MOST_TRANSLATIONS {
         record.translations += 1;
-        record.versions.extend(translate::compile(&context, pc));
+        record.versions.extend(match context.call {
+            Some(call) => recursion::compile(&context, call),
+            None => translate::compile_loop(&context, region.clone()),
+        });
     }
-    let outcome = record.versions.iter().rev().find_map(|version| Some((version, version.enter(&mut context)?)));
-    let gained = outcome.is_some_and(|(version, (_, work))| work >= FEWEST_PASSES * version.pass_cost);
-    record.is_outdated = outcome.is_none_or(|(_, (exit, _))| exit.is_provisional);
+    let outcome = record.versions.iter().rev().find_map(|version| version.enter(&mut context));
+    let gained = outcome.is_some_and(|(_, work)| work >= FEWEST_PASSES * region.len() as i64);
+    record.is_outdated = outcome.is_none_or(|(exit, _)| exit.is_provisional);
     record.patience = if gained { 0 } else { record.patience.saturating_mul(2).clamp(1, *HOT) };
     loops.waits[pc].set(record.patience);
-    outcome.map_or(Resumed { pc, work: 0 }, |(_, (exit, work))| Resumed { pc: exit.pc, work })
+    outcome.map_or(Resumed { pc, work: 0 }, |(exit, work)| Resumed { pc: exit.pc, work })
 }
 
 impl Compiled {
@@ -137,6 +150,9 @@ impl Compiled {
     fn enter(&self, context: &mut Context) -> Option<(&Exit, i64)> {
         let (values, words) = inputs::gather(&self.inputs, context.registers)?;
         let mut outputs: SmallVec<[u64; 24]> = smallvec![0; self.outputs];
+        if let Some(recursion) = &self.recursion {
+            recursion.prepare(context, &values, self.code.address(), &mut outputs)?;
+        }
         // SAFETY: the words describe inputs of the kinds that the code was made for, and `values` keeps their arrays
         // alive. The code checks every index, and writes only to arrays that nothing shared when they were gathered.
         let exit = &self.exits[unsafe { self.code.call(&words, &mut outputs, context.interrupt) }];

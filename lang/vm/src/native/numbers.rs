@@ -281,9 +281,7 @@ impl Translator<'_> {
 
     /// The first output words, which no exit has filled yet, carry the operands and the result.
     fn call_engine(&mut self, op: &'static ScalarOp, dtype: DType, operands: &[ir::Value], result: Kind) -> ir::Value {
-        for (position, &operand) in (0..).zip(operands) {
-            self.builder.ins().store(MemFlagsData::trusted(), operand, self.outputs, 8 * position);
-        }
+        operands.iter().enumerate().for_each(|(position, &operand)| self.output(position, operand));
         let function = self.integer((apply_in_engine as *const ()).expose_provenance() as i64);
         let op = self.integer(std::ptr::from_ref(op).expose_provenance() as i64);
         let (dtype, signature) = (self.integer(dtype as i64), self.builder.import_signature(signature(self.target, 3)));

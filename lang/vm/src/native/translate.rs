@@ -16,6 +16,7 @@ use super::calls::Returns;
 use super::executable::{Executable, TARGET, signature};
 use super::inputs::{Input, Sort, Source};
 use super::numbers::{Kind, Number};
+use super::recursion::Recursion;
 use super::{Compiled, Context, Exit, FUEL};
 use crate::bytecode::{Proto, Reg};
 use crate::flow::{self, Liveness};
@@ -38,7 +39,7 @@ pub enum Slot {
 
 /// A slot without its value.
 #[derive(PartialEq, Eq, Hash)]
-enum Type {
+pub enum Type {
     Unset,
     Number(Kind),
     Input(usize),
@@ -49,7 +50,7 @@ impl Slot {
         if let Slot::Number(number) = self { Some(number) } else { None }
     }
 
-    fn without_value(self) -> Option<Type> {
+    pub fn without_value(self) -> Option<Type> {
         match self {
             Slot::Unknown => None,
             Slot::Unset => Some(Type::Unset),
@@ -100,8 +101,10 @@ pub struct Translator<'a> {
     pub samples: Vec<Value>,
     /// The functions being translated, outermost first.
     pub callers: Vec<*const Proto>,
-    /// The function's parameters.
-    words: ir::Value,
+    /// Set while a whole function is translated.
+    pub recursion: Option<Recursion>,
+    /// The parameters of the machine code.
+    pub words: ir::Value,
     pub outputs: ir::Value,
     pub interrupt: ir::Value,
     pub fuel: Variable,
@@ -114,35 +117,42 @@ pub struct Translator<'a> {
     jumps_back: usize,
 }
 
-/// Compiles the loop whose backward jump is at `pc`, unless no pass could get all the way round.
-pub(super) fn compile(context: &Context, pc: usize) -> Option<Compiled> {
-    let (proto, target) = (context.proto, TARGET.as_ref()?);
-    let extent = proto.loops.iter().find(|extent| extent.exit == pc + 1)?;
-    let region = extent.head..extent.exit;
-    if region.len() > MOST_INSTRUCTIONS || proto.template.len() > MOST_REGISTERS {
-        return None;
-    }
+/// Compiles what `work` writes, if it gives the exits and how many output words they need.
+pub(super) fn translate(
+    context: &Context,
+    work: impl FnOnce(&mut Translator) -> Option<(Vec<Exit>, usize)>,
+) -> Option<Compiled> {
+    let target = TARGET.as_ref().filter(|_| context.proto.template.len() <= MOST_REGISTERS)?;
     let mut function = ir::Function::with_name_signature(Default::default(), signature(target, 3));
     let mut scratch = FunctionBuilderContext::new();
     let mut translator = Translator::new(FunctionBuilder::new(&mut function, &mut scratch), target, context);
-
-    let (mut state, live) = (vec![Slot::Unknown; proto.template.len()], liveness(proto).before(proto, pc));
-    for reg in proto.code[region.clone()].iter().flat_map(|instr| flow::mentions(instr, &proto.groups)) {
-        if live.contains(reg) && !is_set(&proto.template[reg as usize]) {
-            state[reg as usize] = translator.input(Source::Register(reg))?;
-        }
-    }
-    translator.body(proto, Role::Loop(region.clone()), pc, state);
-    if translator.jumps_back < 2 || translator.inputs.iter().any(|input| input.is_written && input.is_shared) {
-        return None;
-    }
-    sumac_graph::note(|| format!("machine code for a loop of {} instructions", region.len()));
-    let exits = translator.fill_exits(region.clone());
-    let Translator { mut builder, inputs, .. } = translator;
+    let (exits, outputs) = work(&mut translator)?;
+    let Translator { mut builder, inputs, recursion, .. } = translator;
     builder.seal_all_blocks();
     builder.finalize(target.frontend_config());
-    let outputs = exits.iter().map(|exit| 1 + exit.numbers.len()).fold(3, usize::max);
-    Some(Compiled { code: Executable::new(target, function)?, inputs, exits, outputs, pass_cost: region.len() as i64 })
+    Some(Compiled { code: Executable::new(target, function)?, inputs, exits, outputs, recursion })
+}
+
+/// Compiles the loop that has these instructions, unless no pass could get all the way round.
+pub(super) fn compile_loop(context: &Context, region: Range<usize>) -> Option<Compiled> {
+    let (proto, pc) = (context.proto, region.end - 1);
+    (region.len() <= MOST_INSTRUCTIONS).then_some(())?;
+    translate(context, |translator| {
+        let (mut state, live) = (vec![Slot::Unknown; proto.template.len()], liveness(proto).before(proto, pc));
+        for reg in proto.code[region.clone()].iter().flat_map(|instr| flow::mentions(instr, &proto.groups)) {
+            if live.contains(reg) && !is_set(&proto.template[reg as usize]) {
+                state[reg as usize] = translator.input(Source::Register(reg))?;
+            }
+        }
+        translator.body(proto, Role::Loop(region.clone()), pc, state);
+        if translator.jumps_back < 2 || translator.inputs.iter().any(|input| input.is_written && input.is_shared) {
+            return None;
+        }
+        sumac_graph::note(|| format!("machine code for a loop of {} instructions", region.len()));
+        let exits = translator.fill_exits(region);
+        let outputs = exits.iter().map(|exit| 1 + exit.numbers.len()).fold(3, usize::max);
+        Some((exits, outputs))
+    })
 }
 
 fn liveness(proto: &Proto) -> &Liveness {
@@ -164,6 +174,7 @@ impl<'a> Translator<'a> {
             inputs: Vec::new(),
             samples: Vec::new(),
             callers: Vec::new(),
+            recursion: None,
             words,
             outputs,
             interrupt,
@@ -269,7 +280,7 @@ impl<'a> Translator<'a> {
         (block, args)
     }
 
-    fn prepare_exit(&mut self, pc: usize, state: &State) {
+    pub fn prepare_exit(&mut self, pc: usize, state: &State) {
         let departure =
             Departure { block: self.builder.create_block(), pc, state: state.clone(), is_provisional: false };
         let (earlier, was_used) = (self.departure.replace(departure), std::mem::take(&mut self.is_departure_used));
@@ -288,6 +299,25 @@ impl<'a> Translator<'a> {
         None
     }
 
+    pub fn is_provisional(&self) -> bool {
+        self.departure.as_ref().is_some_and(|departure| departure.is_provisional)
+    }
+
+    pub fn is_interrupted(&mut self) -> ir::Value {
+        self.builder.ins().atomic_load(types::I8, MemFlagsData::trusted(), self.interrupt)
+    }
+
+    pub fn output(&mut self, position: usize, value: ir::Value) {
+        self.builder.ins().store(MemFlagsData::trusted(), value, self.outputs, 8 * position as i32);
+    }
+
+    /// Writes the first output words, and returns the number of an exit.
+    pub fn leave(&mut self, exit: usize, words: impl IntoIterator<Item = ir::Value>) {
+        words.into_iter().enumerate().for_each(|(position, word)| self.output(position, word));
+        let number = self.integer(exit as i64);
+        self.builder.ins().return_(&[number]);
+    }
+
     pub fn leave_if(&mut self, condition: ir::Value) {
         let (exit, rest) = (self.exit(), self.builder.create_block());
         self.builder.ins().brif(condition, exit, &[], rest, &[]);
@@ -300,7 +330,7 @@ impl<'a> Translator<'a> {
         let fuel = self.builder.use_var(self.fuel);
         let must_leave = match role {
             Role::Loop(_) => self.compare(IntCC::SignedLessThan, fuel, 0),
-            Role::Callee(_) => self.builder.ins().atomic_load(types::I8, MemFlagsData::trusted(), self.interrupt),
+            Role::Callee(_) => self.is_interrupted(),
         };
         self.leave_if(must_leave);
         let cost = self.integer(cost as i64);
@@ -331,11 +361,7 @@ impl<'a> Translator<'a> {
                     Slot::Unknown | Slot::Unset => {}
                 }
             }
-            for (position, word) in (0..).zip(words) {
-                self.builder.ins().store(MemFlagsData::trusted(), word, self.outputs, 8 * position);
-            }
-            let number = self.integer(exits.len() as i64);
-            self.builder.ins().return_(&[number]);
+            self.leave(exits.len(), words);
             exits.push(exit);
         }
         exits
