@@ -325,6 +325,16 @@ fn lu_on_threads() {
 }
 
 #[test]
+fn eigh_on_threads() {
+    let (n, pool) = (263, rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap());
+    let noise = Matrix::<Complex64>::random(n, n);
+    let a = Matrix::from_fn(n, n, |i, j| noise.at(i, j) + noise.at(j, i).conj());
+    let (mut values, mut v) = (vec![0.0; n], Matrix::blank(n, n));
+    pool.install(|| Complex64::eigh(n, &a.data, &mut values, Some(&mut v.data))).unwrap();
+    a.assert_product(&[&v, &Matrix::diagonal(n, n, &values), &v.adjoint()]);
+}
+
+#[test]
 fn products_follow_any_strides() {
     for (m, n, k) in [(1, 1, 5), (3, 4, 0), (3, 1, 4), (1, 6, 4), (5, 7, 3), (40, 30, 20)] {
         let (a, b) = (Matrix::<f64>::random(k, m), Matrix::<f64>::random(k + 1, n));
