@@ -60,15 +60,26 @@ impl<T: Real, const FUSED: bool, const N: usize> Pack<T, FUSED, N> {
         self.zip(result, |x, result| if x.abs() < T::of(1e-18) { x } else { result })
     }
 
-    /// `ln(x) + correction`, where the correction is below one ULP of 1.
+    /// `ln(m 2^k) + correction`, where the correction is below one ULP of 1.
     #[inline(always)]
-    fn corrected_log(self, correction: Self) -> Self {
-        let (f, k) = (self.map(|x| x.split().0) - Self::of(1.0), self.map(|x| x.split().1));
+    fn log_of_parts(mantissa: Self, k: Self, correction: Self) -> Self {
+        let f = mantissa - Self::of(1.0);
         let s = f / (f + Self::of(2.0));
         let (z, half_square) = (s * s, Self::of(0.5) * f * f);
         let series = z.times_plus(z.polynomial(T::LOG_TAIL), half_square);
         let small = s.times_plus(series, k.times_plus(Self::all(T::LN_2[1]), correction));
-        self.zip(k.times_plus(Self::all(T::LN_2[0]), f - (half_square - small)), |x, result| {
+        k.times_plus(Self::all(T::LN_2[0]), f - (half_square - small))
+    }
+
+    /// For a positive, normal number.
+    #[inline(always)]
+    pub fn log_normal(self) -> Self {
+        Self::log_of_parts(self.map(|x| x.split_normal().0), self.map(|x| x.split_normal().1), Self::of(-0.0))
+    }
+
+    #[inline(always)]
+    fn corrected_log(self, correction: Self) -> Self {
+        self.zip(Self::log_of_parts(self.map(|x| x.split().0), self.map(|x| x.split().1), correction), |x, result| {
             let result = if x < T::of(f64::INFINITY) { result } else { x };
             let result = if x < T::of(0.0) { T::of(f64::NAN) } else { result };
             if x == T::of(0.0) { T::of(f64::NEG_INFINITY) } else { result }
@@ -134,10 +145,18 @@ impl<T: Real, const FUSED: bool, const N: usize> Pack<T, FUSED, N> {
         self.zip(small, |x, small| if x > T::of(0.0) { T::of(1.0) } else { small }) / (Self::of(1.0) + small)
     }
 
+    /// For `|x| <= 2`.
+    #[inline(always)]
+    pub fn erf_near(self) -> Self {
+        let excess = self.times_plus(self, Self::of(-2.0)).polynomial(T::ERF_NEAR);
+        self.times_plus(excess, self * Self::of(0.5))
+    }
+
     #[inline(always)]
     pub fn erf(self) -> Self {
-        let size = self.map(|x| at_most(x.abs(), T::ERF_END));
-        (-size.times_plus(size.polynomial(T::ERF_TAIL), size)).expm1_negative().zip(self, T::copysign)
+        let beyond = self.map(|x| at_most(x.abs(), T::ERF_END)) - Self::of(2.0);
+        let (near, far) = (self.erf_near(), beyond.polynomial(T::ERF_FAR).expm1_negative().zip(self, T::copysign));
+        Pack::from_fn(|k| if beyond.0[k] > T::of(0.0) { far.0[k] } else { near.0[k] })
     }
 }
 

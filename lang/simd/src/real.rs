@@ -34,6 +34,8 @@ pub trait Real:
     fn powers_of_two(rounded: Self) -> (Self, Self);
     /// `(m, k)` such that a positive, finite `self` is `m * 2^k`, with `m` in `[√½, √2)`.
     fn split(self) -> (Self, Self);
+    /// The same, unless `self` is subnormal.
+    fn split_normal(self) -> (Self, Self);
     /// `sine`, `cosine`, `-sine` or `-cosine`, as `k mod 4` is 0, 1, 2 or 3.
     fn by_quadrant(rounded: Self, sine: Self, cosine: Self) -> Self;
     /// `(e^r - 1 - r) / r²`, for `|r| <= ln 2 / 2`.
@@ -44,8 +46,10 @@ pub trait Real:
     const SIN_TAIL: &'static [Self];
     /// `(cos(r) - 1 + z/2) / z²` with `z = r²`, for `|r| <= π/4`.
     const COS_TAIL: &'static [Self];
-    /// `-ln(erfc(x)) / x - 1`, as closely as `erf` needs it, for `x` from 0 to `ERF_END`.
-    const ERF_TAIL: &'static [Self];
+    /// `erf(x) / x - 1/2` in powers of `x² - 2`, for `|x| <= 2`.
+    const ERF_NEAR: &'static [Self];
+    /// `ln(erfc(x))` in powers of `x - 2`, as closely as `erf` needs it, for `x` from 2 to `ERF_END`.
+    const ERF_FAR: &'static [Self];
     /// From here on, `erf` rounds to 1.
     const ERF_END: Self;
     /// Up to here, an angle's quadrant is found well enough.
@@ -98,14 +102,19 @@ macro_rules! layout {
         #[inline(always)]
         fn split(self) -> ($float, $float) {
             const SHIFT: u32 = $float::MANTISSA_DIGITS - 1;
+            let subnormal = self < $float::MIN_POSITIVE;
+            let (mantissa, exponent) = (if subnormal { self * (1u64 << SHIFT) as $float } else { self }).split_normal();
+            (mantissa, exponent - if subnormal { SHIFT as $float } else { 0.0 })
+        }
+
+        #[inline(always)]
+        fn split_normal(self) -> ($float, $float) {
+            const SHIFT: u32 = $float::MANTISSA_DIGITS - 1;
             const LOWEST: $bits = std::$float::consts::FRAC_1_SQRT_2.to_bits();
             const ORIGIN: $float = <$float as Real>::ROUNDER + ($float::MAX_EXP - 1) as $float;
-            let subnormal = self < $float::MIN_POSITIVE;
-            let normal = if subnormal { self * (1u64 << SHIFT) as $float } else { self };
-            let bits = normal.to_bits().wrapping_add($float::to_bits(1.0) - LOWEST);
+            let bits = self.to_bits().wrapping_add($float::to_bits(1.0) - LOWEST);
             let exponent = $float::from_bits(bits >> SHIFT | Self::ROUNDER.to_bits());
-            let origin = if subnormal { ORIGIN + SHIFT as $float } else { ORIGIN };
-            ($float::from_bits((bits & ((1 << SHIFT) - 1)) + LOWEST), exponent - origin)
+            ($float::from_bits((bits & ((1 << SHIFT) - 1)) + LOWEST), exponent - ORIGIN)
         }
 
         #[inline(always)]
@@ -145,15 +154,19 @@ impl Real for f64 {
         0.041666666666666595, -0.0013888888888873457, 2.480158728911521e-05, -2.7557314256935547e-07,
         2.0875711424458533e-09, -1.1359080712496094e-11,
     ];
-    #[allow(clippy::approx_constant)] // The fit's slope at zero is close to 2/π, but is not meant to equal it.
     #[rustfmt::skip]
-    const ERF_TAIL: &[f64] = &[
-        0.12837916709551256, 0.6366197723675908, 0.10277260330128589, -0.01912844699200042, -0.0002091948702491297,
-        0.001696207805991138, -0.0005901331542148765, 2.5907146873528982e-05, 6.441349333555712e-05,
-        -2.956195432393343e-05, 3.149108622452874e-06, 3.1568908802806785e-06, -2.0590520202144894e-06,
-        5.864369947564337e-07, -2.0781981721079185e-08, -6.159475682514945e-08, 3.3090283203077706e-08,
-        -1.0349471448994596e-08, 2.267393193003659e-09, -3.6057172173729863e-10, 4.11314720501811e-11,
-        -3.206208261944174e-12, 1.5333478460606162e-13, -3.3976182263868404e-15,
+    const ERF_NEAR: &[f64] = &[
+        0.17493323603965505, -0.13055593046562267, 0.0298697846524629, -0.006082847181144539, 0.0010705215357389626,
+        -0.0001635898698794847, 2.195455349350639e-05, -2.6183088563426294e-06, 2.804726905573162e-07,
+        -2.7238815372341556e-08, 2.4177744723197485e-09, -1.9751462753037933e-10, 1.4940760503783923e-11,
+        -1.0519025107692544e-12, 6.916290493352992e-14, -4.2853302737575714e-15, 2.627201242874584e-16,
+        -1.3932799385716778e-17,
+    ];
+    #[rustfmt::skip]
+    const ERF_FAR: &[f64] = &[
+        -5.364941264616633, -4.4181608059958, -0.9237508417611368, -0.016465119198758465, 0.003570765264886353,
+        -0.0007324419944568537, 0.0001354345231122832, -2.0943401813188702e-05, 2.2490282704467763e-06,
+        -4.56586487493757e-08, -3.2271723880500364e-08, 4.102395285747713e-09,
     ];
 }
 
@@ -169,8 +182,9 @@ impl Real for f32 {
     const SIN_TAIL: &[f32] = &[-0.16666655, 0.008332192, -0.00019518785];
     const COS_TAIL: &[f32] = &[0.041666646, -0.0013887313, 2.443297e-05];
     #[rustfmt::skip]
-    const ERF_TAIL: &[f32] = &[
-        0.12837917, 0.63661957, 0.10277618, -0.019146936, -0.00017177546, 0.0016784697, -0.0006391344, 0.00011941716,
-        -9.456094e-06,
+    const ERF_NEAR: &[f32] = &[
+        0.17493325, -0.13055593, 0.029869676, -0.006082851, 0.0010706896, -0.00016359256, 2.1852133e-05, -2.613565e-06,
+        3.0710183e-07, -2.9011552e-08,
     ];
+    const ERF_FAR: &[f32] = &[-5.3649426, -4.418047, -0.9249867, -0.012695125];
 }
