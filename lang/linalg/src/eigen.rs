@@ -4,7 +4,7 @@ use faer::diag::{DiagMut, DiagRef};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors, SelfAdjointEvdParams};
 use faer::linalg::svd::ComputeSvdVectors;
-use faer::{Auto, Mat, MatRef};
+use faer::{Auto, Mat, MatMut, MatRef};
 use num_complex::Complex64;
 
 use crate::dense::{self, Left, check_finite, decomposes, largest_size, length, one_norm, orient, row_major, store};
@@ -19,6 +19,12 @@ fn wanted(vectors: bool) -> ComputeEigenvectors {
     if vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No }
 }
 
+/// The power of two that brings `size` to between one and about `2^most`. Shrinking a matrix no further than it takes
+/// to rule out overflow keeps its small entries from underflowing.
+fn gentle_scale(size: f64, most: i64) -> f64 {
+    unit_scale(size) * power_of_two(if size > 1.0 { exponent(size).min(most) } else { 0 })
+}
+
 pub(crate) fn hermitian<T: Number>(
     n: usize,
     a: &[T],
@@ -28,8 +34,7 @@ pub(crate) fn hermitian<T: Number>(
     if n == 0 {
         return Ok(Symmetry::Consistent);
     }
-    // faer's deflation thresholds assume entries near one; far from that its results are wrong.
-    let scale = unit_scale((0..n).map(|i| largest_size(&a[i * n..][..=i])).fold(0.0, f64::max));
+    let scale = gentle_scale((0..n).map(|i| largest_size(&a[i * n..][..=i])).fold(0.0, f64::max), 480);
     let mut work = vec![T::ZERO; n * n];
     let symmetry = copy_lower(n, a, 0, scale, &mut work).verdict(a)?;
     // Column `j` above the diagonal is row `j` of the lower triangle.
@@ -67,20 +72,49 @@ fn attempt<T: Number>(
     vectors: bool,
     params: SelfAdjointEvdParams,
 ) -> Option<Mat<T>> {
+    let Tridiagonal { diagonal, beside, .. } = reduced;
     let (n, size) = (values.len(), if vectors { values.len() } else { 0 });
-    let (threads, mut basis) = (threads_for(n, n, n), Mat::<f64>::zeros(size, size));
-    let mut scratch = MemBuffer::new(evd::self_adjoint_evd_scratch::<f64>(n, wanted(vectors), threads, params.into()));
+    let (mut basis, mut start) = (Mat::<f64>::zeros(size, size), 0);
+    // Where it falls apart, each block is solved at its own scale, so that a small one keeps its digits.
+    let root = |k: usize| diagonal[k].abs().sqrt();
+    for end in (1..=n).filter(|&k| k == n || beside[k - 1].abs() <= f64::EPSILON * root(k - 1) * root(k)) {
+        let block = std::mem::replace(&mut start, end)..end;
+        let own = vectors.then(|| basis.get_mut(block.clone(), block.clone()));
+        solve_block(&diagonal[block.clone()], &beside[block.start..end - 1], &mut values[block], own, params)?;
+    }
+    if !values.is_sorted() {
+        let mut order: Vec<usize> = (0..n).collect();
+        order.sort_by(|&i, &j| values[i].total_cmp(&values[j]));
+        values.sort_by(f64::total_cmp);
+        basis = Mat::from_fn(size, size, |i, j| basis[(i, order[j])]);
+    }
+    Some(T::from_real(basis))
+}
+
+fn solve_block(
+    diagonal: &[f64],
+    beside: &[f64],
+    values: &mut [f64],
+    vectors: Option<MatMut<f64>>,
+    params: SelfAdjointEvdParams,
+) -> Option<()> {
+    // faer's deflation thresholds assume entries near one; far from that its results are wrong.
+    let (n, scale) = (values.len(), unit_scale(largest_size(diagonal).max(largest_size(beside))));
+    let scaled = |entries: &[f64]| entries.iter().map(|x| x * scale).chain([0.0]).take(n).collect::<Vec<_>>();
+    let threads = threads_for(n, n, n);
+    let needs = evd::self_adjoint_evd_scratch::<f64>(n, wanted(vectors.is_some()), threads, params.into());
     evd::tridiagonal_self_adjoint_evd(
-        DiagRef::from_slice(&reduced.diagonal),
-        DiagRef::from_slice(&reduced.beside),
+        DiagRef::from_slice(&scaled(diagonal)),
+        DiagRef::from_slice(&scaled(beside)),
         DiagMut::from_slice_mut(values),
-        vectors.then(|| basis.as_mut()),
+        vectors,
         threads,
-        MemStack::new(&mut scratch),
+        MemStack::new(&mut MemBuffer::new(needs)),
         params.into(),
     )
     .ok()?;
-    check_finite(values).ok().map(|()| T::from_real(basis))
+    values.iter_mut().for_each(|value| *value /= scale);
+    check_finite(values).ok()
 }
 
 /// Replaces `a` with `inv(d) a d`, for the diagonal `d` of powers of two that gives each row about its column's norm,
@@ -163,7 +197,9 @@ pub(crate) fn general<T: Number>(
         && (0..n).any(|i| (0..i).any(|j| given[(i, j)] != T::ZERO));
     let mut balanced = dense::scaled(if reversed { given.reverse_rows_and_cols() } else { given }, 1.0);
     let scales = balance(&mut balanced);
-    let scale = unit_scale((0..n).map(|j| largest_size(balanced.col_as_slice(j))).fold(0.0, f64::max));
+    let largest = (0..n).map(|j| largest_size(balanced.col_as_slice(j))).fold(0.0, f64::max);
+    // faer takes fourth powers of complex entries.
+    let scale = gentle_scale(largest, 200);
     let matrix = dense::scaled(balanced.as_ref(), scale);
 
     let threads = threads_for(n, n, n);
@@ -177,9 +213,15 @@ pub(crate) fn general<T: Number>(
         .map_err(|_| Failure::NoConvergence)?;
     check_finite(values).map_err(|_| Failure::NoConvergence)?;
     if let Some(basis) = &mut basis {
-        repair(&matrix, values, basis)?;
+        let unit = unit_scale(largest * scale);
+        let small: Vec<Complex64> = values.iter().map(|value| value.times(unit)).collect();
+        repair(&dense::scaled(matrix.as_ref(), unit), &small, basis)?;
     }
     values.iter_mut().for_each(|value| *value = value.times(1.0 / scale) + Complex64::ZERO);
+    // Scaling may have flushed the least of a triangular matrix's eigenvalues, which are its diagonal.
+    if (0..n).all(|j| (j + 1..n).all(|i| balanced[(i, j)] == T::ZERO)) {
+        (0..n).for_each(|j| values[j] = Complex64::new(balanced[(j, j)].re(), balanced[(j, j)].im()) + Complex64::ZERO);
+    }
 
     if let Some((vectors, mut basis)) = vectors.zip(basis) {
         for j in 0..n {

@@ -114,17 +114,38 @@ fn roots(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
     if !known.scalars().all(|c| c.to_c128().is_finite()) {
         bail!("`roots` needs finite coefficients, but one is NaN or infinite");
     }
-    let present: Vec<usize> = known.scalars().enumerate().filter(|(_, c)| c.is_true()).map(|(at, _)| at).collect();
-    let (Some(&first), Some(&last)) = (present.first(), present.last()) else {
+    let present = known.scalars().map(|c| c.to_c128()).map(|c| c.re.abs().max(c.im.abs())).enumerate();
+    let sizes: Vec<_> = present.filter(|&(_, size)| size > 0.0).map(|(at, size)| (at, size.log2())).collect();
+    let (Some(&(first, _)), Some(&(last, _))) = (sizes.first(), sizes.last()) else {
         return Ok(Tensor::zeros(&[0], DType::C128)?.into());
     };
-    // Trailing zeros are exact roots, unless their derivatives are wanted.
+    // Trailing zeros are exact roots, and distant coefficients negligible, unless their derivatives are wanted.
     let end = if p.is_taped() { p.size() } else { last + 1 };
-    let (degree, zeros) = (end - first - 1, Tensor::zeros(&[p.size() - end], DType::C128)?);
-    if degree == 0 {
-        return Ok(zeros.into());
+    let cuts = if p.is_taped() { vec![first, end - 1] } else { separate_scales(&sizes) };
+    let mut parts = Vec::new();
+    for (&from, &to) in cuts.iter().zip(&cuts[1..]).filter(|(from, to)| from < to) {
+        let top = as_row(&p.slice(0, from + 1, to + 1)?.div(p.pick(0, from)?)?.neg()?)?;
+        parts.push(eigenvalues("roots", &top.above(&identity(to - from - 1, to - from, p.dtype())?)?)?);
     }
-    let top = as_row(&p.slice(0, first + 1, end)?.div(p.pick(0, first)?)?.neg()?)?;
-    let companion = top.above(&identity(degree - 1, degree, p.dtype())?)?;
-    Ok(Tensor::concat(&[eigenvalues("roots", &companion)?, zeros], 0)?.into())
+    parts.push(Tensor::zeros(&[p.size() - end], DType::C128)?);
+    Ok(Tensor::concat(&parts, 0)?.into())
+}
+
+/// Where a polynomial falls apart, to working precision, into factors whose roots have very different sizes. One
+/// companion matrix would lose the small roots in the rounding of the large.
+///
+/// `sizes` has the position and the logarithm of each coefficient that is not zero. The slopes of their upper convex
+/// hull, Newton's polygon, are about the logarithms of the roots.
+fn separate_scales(sizes: &[(usize, f64)]) -> Vec<usize> {
+    const GAP_BITS: f64 = 56.0;
+    let slope = |a: (usize, f64), b: (usize, f64)| (b.1 - a.1) / (b.0 - a.0) as f64;
+    let mut hull: Vec<(usize, f64)> = Vec::new();
+    for &point in sizes {
+        while matches!(hull[..], [.., a, b] if slope(a, b) <= slope(b, point)) {
+            hull.pop();
+        }
+        hull.push(point);
+    }
+    let gaps = hull.windows(3).filter(|around| slope(around[0], around[1]) - slope(around[1], around[2]) > GAP_BITS);
+    hull.first().into_iter().chain(gaps.map(|around| &around[1])).chain(hull.last()).map(|corner| corner.0).collect()
 }
