@@ -3,6 +3,7 @@
 import os
 import platform
 import random
+import time
 from unittest import mock
 
 import numpy as np
@@ -76,6 +77,7 @@ class Programs:
             forms += [f"if {self.truth()} {{ {self.statement(0)} }} else {{ {self.statement(0)} }}"]
             forms += [f"if {self.truth()} {{ {self.pick(['break', 'continue', 'continue'])} }}"]
             forms += [f"for j in 0..k % 3 {{ {name} += j; {self.statement(0)} }}"]
+            forms += [f"for j in range(k, 0, -2) {{ {name} += j }}"]
             forms += [f"for item in {self.pick(self.arrays)} {{ {name} += item }}"]
             forms += [f"n = k; while n > 0 {{ n -= 2; {self.statement(0)} }}"]
         return self.pick(forms)
@@ -185,6 +187,22 @@ def test_a_closure_that_calls_its_twin_is_not_taken_to_call_itself():
     f = make(1); g = make(100)
     print(sum([f(5000) for k in 0..9]), sum([g(10) for k in 0..9]))"""
     assert run(source).stdout == "45000 981\n"
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "pair = (1, 2); k = 0; while true { k += 1; if k % 6 == 0 { item = pair[0] } }",
+        f"fn long(x) {{ {'x = gamma(x)^0.7; ' * 400} x }}; x = 1.5; while true {{ x = long(x) }}",
+    ],
+    ids=["one that keeps leaving its machine code", "one that calls a long function"],
+)
+def test_a_compiled_loop_can_be_interrupted(loop):
+    with mock.patch.dict(os.environ, SUMAC_NATIVE="always"), running_kernel() as kernel:
+        request = kernel.start_cell(f"print(1); {loop}")
+        time.sleep(0.5)
+        kernel.control("interrupt_request")
+        assert "interrupted" in kernel.answer(request).reply["evalue"]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="loops are compiled only on x86-64")

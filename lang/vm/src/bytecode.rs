@@ -41,6 +41,8 @@ pub enum Op {
     Negate,
     Unary,
     Range,
+    /// The start, the step and the length of `range(b, c, d)`, as a tuple.
+    Steps,
 
     Jump,
     /// A jump back to a `while`'s condition.
@@ -111,7 +113,7 @@ pub enum Op {
     /// `lift(y, a)` or `grad(y, a)`, answered from the session's history.
     Lift,
     TapeStart,
-    /// Makes the variable `a` one that the tape `b` can differentiate by.
+    /// Makes the variable `a` one that the tape `b` can differentiate by. Without a name, `a` is a gradient.
     Watch,
     /// The gradient of `c` on the tape `b`.
     Gradient,
@@ -141,10 +143,8 @@ pub mod flag {
     pub const SOFT: u16 = 1 << 12;
     /// Brackets that are one row of `[a, b; c, d]`.
     pub const ROW: u16 = 1 << 13;
-    /// A loop whose integers are weak.
-    pub const WEAK: u16 = 1 << 14;
     /// The last gradient that its tape is asked for.
-    pub const FINAL: u16 = 1 << 15;
+    pub const FINAL: u16 = 1 << 14;
 }
 
 /// Bits of [`Instr::last`].

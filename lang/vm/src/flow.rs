@@ -45,7 +45,7 @@ fn form(op: Op) -> Form {
         IfEq | IfNe | IfLt | IfLe | IfGt | IfGe | RangeStart => (Target::None, true, true, Last::Jump),
         RangeNext | EachNext => (Target::Written, true, true, Last::Jump),
         EachStart => (Target::Written, false, true, Last::Jump),
-        Get2 => (Target::Written, true, true, Last::Register),
+        Get2 | Steps => (Target::Written, true, true, Last::Register),
         Get | List | Method | Call => (Target::Written, true, false, Last::Group),
         Set1 => (Target::Changed, true, true, Last::Other),
         Set2 => (Target::Changed, true, true, Last::Register),

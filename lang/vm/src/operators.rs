@@ -247,6 +247,17 @@ pub fn range(start: &Value, end: &Value) -> Result<Value> {
     Ok(if start == 0 { counted } else { Tensor::map(&ops::WRAPPING_ADD, &[&counted, &start.into()])? }.into())
 }
 
+/// What a loop needs to walk `range(start, end, step)` without building it: the start, the step and the length.
+pub fn steps(arguments: [&Value; 3]) -> Result<Value> {
+    let [start, end, step] = arguments.map(|bound| check_bound(bound).and_then(|()| bound.to_int()));
+    let (start, end, step) = (start?, end?, step?);
+    if step == 0 {
+        bail!("a range's step cannot be zero");
+    }
+    let length = if (end > start) == (step > 0) { end.abs_diff(start).div_ceil(step.unsigned_abs()) } else { 0 };
+    Ok(Value::tuple([start, step, length.try_into().unwrap_or(i64::MAX)].map(Value::weak_int)))
+}
+
 /// What calling a dtype does. Text is read as a number.
 pub fn convert(value: Value, dtype: DType) -> Result<Value> {
     let read = |text: &Text| {

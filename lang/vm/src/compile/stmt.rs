@@ -229,6 +229,8 @@ impl Compiler<'_> {
     ) -> Result<()> {
         let span = over.span;
         let (counter, limit, item) = (self.code.temporary(), self.code.temporary(), self.code.fresh());
+        let mut stepping = None;
+        let counting = (Instr::new(Op::RangeStart, 0, counter, limit, 0), Op::RangeNext);
         let (start, next) = match self.range_bounds(over) {
             Some((first, end)) => {
                 match first {
@@ -236,17 +238,23 @@ impl Compiler<'_> {
                     None => self.code.constant(Value::weak_int(0), Some(counter), span),
                 };
                 self.expr_to(end, Some(limit))?;
-                (Instr::new(Op::RangeStart, 0, counter, limit, 0), Op::RangeNext)
+                counting
+            }
+            None if let Some(arguments @ [_, _, _]) = self.range_arguments(over) => {
+                stepping = Some(self.count_steps(arguments, counter, limit, span)?);
+                counting
             }
             None => {
                 self.expr_to(over, Some(limit))?;
-                // `range(a, b, step)` counts with weak integers, as `a..b` does.
-                let flags = if self.range_arguments(over).is_some() { flag::WEAK } else { 0 };
-                (Instr::new(Op::EachStart, counter, 0, limit, 0).flagged(flags), Op::EachNext)
+                (Instr::new(Op::EachStart, counter, 0, limit, 0), Op::EachNext)
             }
         };
         let entry = self.code.emit(start, span);
         let (head, mark, depth) = (self.code.here(), self.code.mark(), self.code.scoped.len());
+        if let Some([first, step]) = stepping {
+            self.code.emit(Instr::new(Op::Mul, item, item, step, 0).flagged(BinaryOp::Mul as u16), span);
+            self.code.emit(Instr::new(Op::Add, item, item, first, 0).flagged(BinaryOp::Add as u16), span);
+        }
         let is_name = matches!(target, Target::Place(_));
         target_names(target, &mut |name| {
             let reg = if is_name { item } else { self.code.fresh() };
@@ -259,7 +267,7 @@ impl Compiler<'_> {
         body(self)?;
         let exits = self.code.exits.pop().unwrap_or_default();
         self.code.land(exits.continues.into_iter().chain([entry]));
-        self.code.emit(Instr::new(next, item, counter, limit, head as u32).flagged(start.flags), span);
+        self.code.emit(Instr::new(next, item, counter, limit, head as u32), span);
         self.code.land(exits.breaks);
         self.code.proto.loops.push(LoopExtent { head, body: head, exit: self.code.here() });
         self.code.emit(Instr::new(Op::LoopEnd, item, counter, limit, 0), span);
@@ -267,6 +275,19 @@ impl Compiler<'_> {
         self.code.forget(mark);
         [counter, limit].into_iter().for_each(|reg| self.code.release(reg));
         Ok(())
+    }
+
+    /// Sets a loop up to count the steps of `range(a, b, step)`, and gives the registers of `a` and `step`.
+    fn count_steps(&mut self, arguments: &[Arg], counter: Reg, limit: Reg, span: Span) -> Result<[Reg; 2]> {
+        let operands = self.exprs(arguments.iter().map(|argument| &argument.value))?;
+        let (steps, first, step) = (self.code.result(&operands, None), self.code.fresh(), self.code.fresh());
+        self.code.emit(Instr::new(Op::Steps, steps, operands[0], operands[1], operands[2]), span);
+        for (at, part) in (0..).zip([first, step, limit]) {
+            self.code.emit(Instr::new(Op::Item, part, steps, 0, at), span);
+        }
+        self.code.release(steps);
+        self.code.constant(Value::weak_int(0), Some(counter), span);
+        Ok([first, step])
     }
 
     /// The start, if it is written, and the end of `a..b`, `range(b)` or `range(a, b)`.

@@ -167,9 +167,13 @@ impl Machine<'_> {
                 }
 
                 Op::Jump => jump!(),
-                Op::Loop | Op::RangeNext | Op::EachNext if fuel > 0 && frame.proto.native.is_due(pc()) => {
+                // Machine code would unroll an inner `for` that an export has to stage.
+                Op::Loop | Op::RangeNext | Op::EachNext
+                    if fuel > 0 && frame.proto.native.is_due(pc()) && !sumac_graph::is_staging() =>
+                {
                     let Resumed { pc, work } = self.run_natively(frame, pc(), None);
-                    fuel = (i64::from(fuel) - work / 64).max(0) as i32;
+                    // Even the shortest run counts, or a loop that keeps leaving and entering would never be interrupted.
+                    fuel = (i64::from(fuel) - 1 - work / 64).max(0) as i32;
                     (next, regs) = (&raw const frame.proto.code[pc], self.registers(frame));
                     continue;
                 }

@@ -135,10 +135,7 @@ impl Machine<'_> {
         if at >= items.count()? {
             return Ok(Flow::Next);
         }
-        let item = match items.item_at(at)? {
-            Value::Int(_, value) if instr.has(flag::WEAK) => Value::weak_int(value),
-            item => item,
-        };
+        let item = items.item_at(at)?;
         self.set(frame, instr.a, item);
         self.set(frame, instr.b, Value::length(at + 1));
         Ok(Flow::Jump(instr.d as usize))

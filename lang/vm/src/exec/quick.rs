@@ -78,9 +78,7 @@ pub fn next_item(regs: Registers, instr: &Instr) -> Option<bool> {
     let &Value::Int(_, at) = regs.get(instr.b) else { return None };
     let item = match regs.get(instr.c) {
         Value::Tuple(items) => items.get(at as usize).cloned(),
-        Value::Tensor(vector) if vector.rank() == 1 => {
-            vector.ready()?.get(&[at as usize]).map(|item| Value::from_scalar(item, instr.has(flag::WEAK)))
-        }
+        Value::Tensor(vector) if vector.rank() == 1 => vector.ready()?.get(&[at as usize]).map(Value::from),
         _ => return None,
     };
     let Some(item) = item else { return Some(false) };

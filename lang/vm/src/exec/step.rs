@@ -85,6 +85,7 @@ impl Machine<'_> {
             Op::Compare => self.compare(frame, instr)?,
             Op::Negate | Op::Unary => operators::unary(UnaryOp::ALL[instr.operator()], self.b(frame, instr))?,
             Op::Range => operators::range(&self.b(frame, instr), &self.c(frame, instr))?,
+            Op::Steps => operators::steps([instr.b, instr.c, instr.d].map(|reg| self.get(frame, reg)))?,
 
             Op::Jump | Op::Loop => return Ok(Flow::Jump(instr.d as usize)),
             Op::If => return branch(&self.b(frame, instr), instr, pc),

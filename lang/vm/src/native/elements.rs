@@ -58,8 +58,8 @@ impl Translator<'_> {
         position
     }
 
-    pub fn load(&mut self, Element { address, dtype }: Element, weak: bool) -> Number {
-        let (kind, flags, emit) = (Kind::new(dtype, weak), MemFlagsData::trusted(), self.builder.ins());
+    pub fn load(&mut self, Element { address, dtype }: Element) -> Number {
+        let (kind, flags, emit) = (Kind::new(dtype, false), MemFlagsData::trusted(), self.builder.ins());
         let value = match dtype {
             DType::Bool => emit.uload8(types::I64, flags, address, 0),
             DType::I32 => emit.sload32(flags, address, 0),
@@ -80,7 +80,7 @@ impl Translator<'_> {
         let is_own = matches!(self.inputs[input].source, Source::Register(_));
         let element @ Element { address, dtype } = self.locate(input, indices).filter(|_| is_own)?;
         if let Some(op) = update {
-            let old = self.load(element, false);
+            let old = self.load(element);
             number = self.apply(op, &[old, number]).filter(|new| new.kind.dtype == dtype)?;
         }
         // A float goes into an integer array only if it is whole, which the interpreter checks.

@@ -122,7 +122,7 @@ impl Translator<'_> {
             Op::Get1 | Op::Get2 | Op::Get => {
                 let indices = self.indices(proto, instr, state)?;
                 let element = self.locate(input(state, instr.b)?, &indices)?;
-                Some(self.load(element, false))
+                Some(self.load(element))
             }
             _ => None,
         }
@@ -173,6 +173,7 @@ impl Translator<'_> {
             Op::Return => {
                 let number = self.number(proto, state, instr.b)?;
                 let Role::Callee(returns) = &mut body.role else { return None };
+                self.charge(pc);
                 let known = returns.iter().find(|(_, result)| result.kind == number.kind).map(|&(block, _)| block);
                 let block = known.unwrap_or_else(|| {
                     let block = self.builder.create_block();
@@ -198,7 +199,7 @@ impl Translator<'_> {
                 let mut item = Number::new(Kind::COUNTER, counter);
                 if let Some(vector) = walked {
                     let element = self.locate(vector, &[item])?;
-                    item = self.load(element, instr.has(flag::WEAK));
+                    item = self.load(element);
                 }
                 let one = self.integer(1);
                 let next = self.builder.ins().iadd(counter, one);

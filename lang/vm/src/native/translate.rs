@@ -333,7 +333,12 @@ impl<'a> Translator<'a> {
             Role::Callee(_) => self.is_interrupted(),
         };
         self.leave_if(must_leave);
-        let cost = self.integer(cost as i64);
+        self.charge(cost);
+    }
+
+    /// Takes the fuel for this many instructions.
+    pub fn charge(&mut self, cost: usize) {
+        let (fuel, cost) = (self.builder.use_var(self.fuel), self.integer(cost as i64));
         let left = self.builder.ins().isub(fuel, cost);
         self.builder.def_var(self.fuel, left);
     }
