@@ -108,7 +108,7 @@ impl Tape {
     /// The cotangents of the watched `inputs`, given (output, cotangent) pairs; `None` stands for zero.
     pub fn pull(&self, seeds: &[(&Tensor, &Tensor)], inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
         let recording = &self.recording;
-        let ids: Vec<Option<u32>> = inputs.iter().map(|input| recording.id_of(input)).collect();
+        let ids: Vec<Option<u32>> = inputs.iter().map(|input| recording.id_beneath(input)).collect();
         let first = ids.iter().flatten().min().map_or(usize::MAX, |&id| id as usize);
         let mut cotangents = Cotangents::new(recording.entries.borrow().len());
         for &(output, seed) in seeds {
@@ -116,7 +116,7 @@ impl Tape {
                 let (found, expected) = (shape::format(seed.shape()), shape::format(output.shape()));
                 bail!("a tangent or cotangent of shape {found} was given for a value of shape {expected}");
             }
-            if let Some(id) = recording.id_of(output) {
+            if let Some(id) = recording.id_beneath(output) {
                 cotangents.add(id, recording.split(seed).1.cast(output.dtype())?)?;
             }
         }
@@ -216,6 +216,14 @@ impl Recording {
 
     fn id_of(&self, tensor: &Tensor) -> Option<u32> {
         self.split(tensor).0
+    }
+
+    /// The same, for a tensor that tapes inside this one may still be recording.
+    fn id_beneath(&self, tensor: &Tensor) -> Option<u32> {
+        match tensor.repr() {
+            Repr::Taped { tape, primal, .. } if tape.level > self.level => self.id_beneath(primal),
+            _ => self.id_of(tensor),
+        }
     }
 
     #[inline]

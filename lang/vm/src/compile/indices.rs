@@ -33,7 +33,7 @@ struct Loops<'e> {
 
 impl Compiler<'_> {
     pub fn is_in_index_body(&self) -> bool {
-        self.frames().any(|frame| frame.proto.kind == ProtoKind::IndexBody)
+        self.is_in_ragged_update || self.frames().any(|frame| frame.proto.kind == ProtoKind::IndexBody)
     }
 
     /// Whether it mentions an index, or a name that an index body assigns.
@@ -92,16 +92,56 @@ impl Compiler<'_> {
         op: Option<BinaryOp>,
         body: &Expr,
     ) -> Result<()> {
-        let binders: Vec<&Binder> = written
-            .iter()
-            .filter_map(|part| if let PartSubscript::Bound(binder) = part { Some(binder) } else { None })
-            .collect();
-        let loops = Loops { binders: &binders, reducer: None, body, span: place.span, inner: false };
-        if let Some(late) = Scan::new(&binders, body).indices[..binders.len()].iter().find(|index| !index.early) {
-            let error = error!("the range of `{}` depends on another index, but the part to update must be a block", late.binder.name.name;
-"cover the block, and keep the rest: `A[i in 0..n, j in 0..n] = if j < i {{ … }} else {{ A[i, j] }}`");
-            return Err(self.fail(error, late.binder.name.span));
+        if !is_ragged(written, body) {
+            return self.update_block(place, written, op, body);
         }
+        // The writes go to a copy, so that the body reads the old value throughout, and a failure changes nothing.
+        let (old, copy) = (self.read(&place.name.name, place.name.span), self.code.fresh());
+        self.code.deliver(old, Some(copy), place.span);
+        let (depth, outer) = (self.code.scoped.len(), std::mem::replace(&mut self.is_in_ragged_update, true));
+        let name = Ident { name: self.hide(copy), span: place.name.span };
+        self.update_rows(&Place { name, ..place.clone() }, written, op, body)?;
+        self.code.scoped.truncate(depth);
+        self.is_in_ragged_update = outer;
+        self.assign_name(&place.name, copy);
+        Ok(())
+    }
+
+    /// Runs the first indices as plain loops, until the others span a block.
+    fn update_rows(
+        &mut self,
+        place: &Place,
+        written: &[PartSubscript],
+        op: Option<BinaryOp>,
+        body: &Expr,
+    ) -> Result<()> {
+        let mut rest = written.to_vec();
+        let first = rest.iter_mut().find(|part| matches!(part, PartSubscript::Bound(_)));
+        let Some(first) = first.filter(|_| is_ragged(written, body)) else {
+            return self.update_block(place, written, op, body);
+        };
+        let PartSubscript::Bound(Binder { name, range: Some(range) }) = first.clone() else {
+            unreachable!("an update's index has a range")
+        };
+        self.check_hiding(&name)?;
+        let span = name.span;
+        *first = PartSubscript::Plain(Subscript::Expr(Expr { kind: ExprKind::Name(name.name.clone()), span }));
+        let over = Expr { kind: ExprKind::Range(range.0.into(), range.1.into()), span };
+        self.for_loop(&Target::Place(Place { name, path: Vec::new(), span }), &over, &mut |this| {
+            this.code.scoped.last_mut().expect("the loop has a variable").role = Role::Index(None);
+            this.update_rows(place, &rest, op, body)
+        })
+    }
+
+    fn update_block(
+        &mut self,
+        place: &Place,
+        written: &[PartSubscript],
+        op: Option<BinaryOp>,
+        body: &Expr,
+    ) -> Result<()> {
+        let binders = bound_indices(written);
+        let loops = Loops { binders: &binders, reducer: None, body, span: place.span, inner: false };
         let (value, ranges) = self.nest(loops, None)?;
         let varies = |node: Node| node.mentions(&|name| binders.iter().any(|binder| binder.name.name == *name));
         let plain = |part| if let &PartSubscript::Plain(Subscript::Expr(ref expr)) = part { Some(expr) } else { None };
@@ -261,6 +301,19 @@ impl Compiler<'_> {
         self.code.emit(Instr::new(Op::Over, result, ranges, body, group), loops.span);
         Ok(result)
     }
+}
+
+fn bound_indices(written: &[PartSubscript]) -> Vec<&Binder> {
+    written
+        .iter()
+        .filter_map(|part| if let PartSubscript::Bound(binder) = part { Some(binder) } else { None })
+        .collect()
+}
+
+/// Whether an update has an index whose range depends on another.
+fn is_ragged(written: &[PartSubscript], body: &Expr) -> bool {
+    let binders = bound_indices(written);
+    Scan::new(&binders, body).indices[..binders.len()].iter().any(|index| !index.early)
 }
 
 fn collect_factors<'e>(expr: &'e Expr, factors: &mut Vec<&'e Expr>) {

@@ -40,6 +40,8 @@ pub struct Compiler<'a> {
     hidden_names: usize,
     /// Whether the fixed parts of an index body's subscripts are being compiled, ahead of that body.
     infers: bool,
+    /// Whether the first indices of an update are running as plain loops, outside any index body.
+    is_in_ragged_update: bool,
     /// How many subscripts enclose the code being compiled.
     in_subscript: usize,
     warnings: Vec<Error>,
@@ -61,6 +63,7 @@ impl<'a> Compiler<'a> {
             joined: FxHashMap::default(),
             hidden_names: 0,
             infers: false,
+            is_in_ragged_update: false,
             in_subscript: 0,
             warnings: Vec::new(),
         }

@@ -1,9 +1,10 @@
 //! `lift(y, a)` and `grad(y, a)`, which take names.
 //!
 //! At the top level the session answers them from its history. In a loop or function, the body keeps a tape that
-//! watches `a` from the start, and again after each assignment to it, until its last `grad` has run.
+//! watches `a` from the start, and again after each assignment to it, until its last `grad` has run. A `grad` of an
+//! earlier one's result gets a tape around that one's.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumac_array::{Result, error};
 use sumac_runtime::Name;
 use sumac_syntax::ast::*;
@@ -13,6 +14,9 @@ use super::builder::{Role, Scoped};
 use super::stmt::Use;
 use super::walk::Node;
 use crate::bytecode::{Detail, Instr, Op, Reg, flag};
+
+/// Each tape around another multiplies the work.
+const HIGHEST_ORDER: usize = 4;
 
 pub struct TapeSite {
     tape: Reg,
@@ -38,6 +42,46 @@ fn is_fixed_in(the_loop: Node, (result, names): &(&Expr, Vec<Ident>)) -> bool {
     let mut bound = FxHashSet::default();
     the_loop.collect_bound(&mut bound);
     !bound.contains(result) && !names.iter().any(|name| bound.contains(&name.name))
+}
+
+/// For each `grad`, how many others its result may have come through, one after another. Guessing too many only costs
+/// time, and too few is an error when it runs.
+fn orders(stmts: &[Stmt], sites: &[(&Expr, Vec<Ident>)]) -> Vec<usize> {
+    let mut orders: Vec<usize> = Vec::new();
+    for (result, names) in sites {
+        let order_of = |node: Node, span: Span, of_names: &FxHashMap<Name, usize>| {
+            let inside =
+                sites.iter().zip(&orders).filter(|((other, _), _)| (span.start..span.end).contains(&other.span.start));
+            let mut order = inside.map(|(_, order)| order + 1).max().unwrap_or(0);
+            node.walk(&mut |node| {
+                if let Node::Expr(Expr { kind: ExprKind::Name(name), .. }) = node {
+                    order = order.max(of_names.get(name).copied().unwrap_or(0));
+                }
+                true
+            });
+            order
+        };
+        let mut of_names = FxHashMap::default();
+        for stmt in stmts.iter().filter(|_| !orders.is_empty()) {
+            Node::Stmt(stmt).walk(&mut |node| {
+                if let Node::Stmt(earlier) = node
+                    && earlier.span.end <= result.span.start
+                {
+                    node.assigns(&mut |assigned| {
+                        // A name that this `grad` takes starts afresh with each assignment.
+                        if !names.iter().any(|name| name.name == assigned.name) {
+                            let order = order_of(node, earlier.span, &of_names);
+                            let known = of_names.entry(assigned.name.clone()).or_insert(0);
+                            *known = order.max(*known);
+                        }
+                    });
+                }
+                !node.has_own_frame()
+            });
+        }
+        orders.push(order_of(Node::Expr(result), result.span, &of_names).min(HIGHEST_ORDER));
+    }
+    orders
 }
 
 impl Compiler<'_> {
@@ -91,8 +135,29 @@ impl Compiler<'_> {
         if sites.is_empty() { self.block(block, usage) } else { self.taped(&block.stmts, sites, usage) }
     }
 
-    fn taped(&mut self, stmts: &[Stmt], sites: Vec<(&Expr, Vec<Ident>)>, usage: Use) -> Result<()> {
-        let depth = self.code.tapes.len();
+    fn taped(&mut self, stmts: &[Stmt], mut sites: Vec<(&Expr, Vec<Ident>)>, usage: Use) -> Result<()> {
+        // In the order in which they run.
+        sites.sort_by_key(|(result, _)| result.span.end);
+        let (depth, orders) = (self.code.tapes.len(), orders(stmts, &sites));
+        for order in (0..=HIGHEST_ORDER).rev() {
+            let own = sites.iter().zip(&orders).filter(|&(_, &own)| own == order);
+            self.start_tape(stmts, own.map(|(site, _)| site.clone()).collect())?;
+        }
+        for (at, stmt) in stmts.iter().enumerate() {
+            let is_last = at + 1 == stmts.len();
+            self.stmt(stmt, if is_last { usage } else { Use::Dropped })?;
+            while self.code.tapes.len() > depth
+                && let Some(site) = self.code.tapes.pop_if(|site| site.waiting.is_empty() || is_last)
+            {
+                if !is_last || usage != Use::Returned {
+                    self.code.emit(Instr::new(Op::TapeEnd, 0, site.tape, 0, 0), stmt.span);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn start_tape(&mut self, stmts: &[Stmt], sites: Vec<(&Expr, Vec<Ident>)>) -> Result<()> {
         if let Some((first, _)) = sites.first() {
             let tape = self.code.fresh();
             self.code.emit(Instr::new(Op::TapeStart, tape, 0, 0, 0), first.span);
@@ -109,15 +174,6 @@ impl Compiler<'_> {
             }
             let waiting = sites.into_iter().map(|(result, names)| (std::ptr::from_ref(result), names)).collect();
             self.code.tapes.push(TapeSite { tape, waiting, loops: self.code.exits.len() });
-        }
-        for (at, stmt) in stmts.iter().enumerate() {
-            self.stmt(stmt, if at + 1 == stmts.len() { usage } else { Use::Dropped })?;
-            if self.code.tapes.get(depth).is_some_and(|site| site.waiting.is_empty() || at + 1 == stmts.len())
-                && let Some(site) = self.code.tapes.pop()
-                && (at + 1 < stmts.len() || usage != Use::Returned)
-            {
-                self.code.emit(Instr::new(Op::TapeEnd, 0, site.tape, 0, 0), stmt.span);
-            }
         }
         Ok(())
     }
@@ -150,8 +206,9 @@ impl Compiler<'_> {
 
     /// To be called before a `break` or `continue`.
     pub fn leave_tape(&mut self, span: Span) {
-        if let Some(site) = self.code.tapes.last().filter(|site| site.loops == self.code.exits.len()) {
-            self.code.emit(Instr::new(Op::TapeEnd, 0, site.tape, 0, 0), span);
+        let own = self.code.tapes.iter().rev().take_while(|site| site.loops == self.code.exits.len());
+        for tape in own.map(|site| site.tape).collect::<Vec<_>>() {
+            self.code.emit(Instr::new(Op::TapeEnd, 0, tape, 0, 0), span);
         }
     }
 
@@ -188,7 +245,15 @@ impl Compiler<'_> {
             let site = &mut self.code.tapes[at];
             site.waiting.retain(|waiting| !is_mine(waiting));
             let (tape, is_last) = (site.tape, site.waiting.is_empty());
-            return Ok(Some(self.gradient(tape, value, names, is_last, span)));
+            let gradient = self.gradient(tape, value, names, is_last, span);
+            // The body's inner tapes did not see it computed, so they must notice if they are asked to go through it.
+            let loops = self.code.tapes[at].loops;
+            let inner = self.code.tapes[at + 1..].iter().filter(|site| site.loops == loops && !site.waiting.is_empty());
+            for tape in inner.map(|site| site.tape).collect::<Vec<_>>() {
+                let group = self.code.group(&[], Detail::None);
+                self.code.emit(Instr::new(Op::Watch, gradient, tape, 0, group), span);
+            }
+            return Ok(Some(gradient));
         }
         let is_local = |name: &Name| self.is_local(name);
         let of_session = self.outer.is_empty()

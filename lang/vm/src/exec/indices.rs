@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sumac_array::{DType, Result, Shape, bail, memory, shape};
+use sumac_array::{DType, ErrorKind, Result, Shape, bail, memory, shape};
 use sumac_graph::{Axis, Tensor, mean_of_products, sum_of_products, tabulate};
 use sumac_runtime::{Host, Value};
 use sumac_syntax::ast::Reducer;
@@ -40,9 +40,19 @@ impl Machine<'_> {
             let terms = self.ragged_terms(&body, &ranges)?;
             return self.finish_reduction(reducer, terms, &ranges[..1], over.inner);
         }
+        // An empty axis is another matter, since the body may be what checks it against the other axes of its index.
+        let has_empty_axis = |index: usize| {
+            all.item_at(3 * index + 2).and_then(|length| length.to_int()).is_ok_and(|length| length == 0)
+        };
+        let is_empty =
+            over.indices.iter().zip(&ranges).any(|(&index, range)| range.is_empty() && !has_empty_axis(index));
         let mut gives_text = false;
         let mut run = |axes: &[Axis]| {
-            let value = self.run_body(&body, axes)?;
+            let value = match self.run_body(&body, axes) {
+                // The loops would not run the body at all. It ran only to show its type.
+                Err(error) if is_empty && error.kind() == ErrorKind::Program => return Ok(vec![0_i64.into()]),
+                result => result?,
+            };
             gives_text = over.reducer.is_none() && value.as_texts().is_some();
             let terms = if over.factors { value.children() } else { std::slice::from_ref(&value) };
             if let Some(odd) = terms.iter().find(|term| !term.is_numeric()) {

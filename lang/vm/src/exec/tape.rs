@@ -17,13 +17,14 @@ struct BodyTape {
 }
 
 struct Watched {
-    /// `None` for a gradient that this tape gave, which is watched only to find out whether a later one needs its
+    /// `None` for a gradient that this body took, which is watched only to find out whether a later one needs its
     /// derivative.
     name: Option<Name>,
     tree: Tree,
     leaves: Vec<Tensor>,
-    /// A variable that holds integers, which count as floats only while the tape runs.
-    integers: Option<(Reg, Value)>,
+    /// A variable to put back as it was: integers count as floats only while the tape runs, and an outer tape must find
+    /// its own marks in order to do the same.
+    original: Option<(Reg, Value)>,
 }
 
 impl Object for BodyTape {
@@ -40,12 +41,13 @@ impl BodyTape {
     fn watch(&self, name: Option<Name>, value: &Value, reg: Option<Reg>) -> Result<Value> {
         let (tree, plain) = Tree::flatten(value)?;
         let leaves: Vec<Tensor> = plain.iter().map(|leaf| self.tape.watch(leaf)).collect::<Result<_>>()?;
-        let integers =
-            reg.filter(|_| plain.iter().any(|leaf| !leaf.dtype().is_inexact())).map(|reg| (reg, value.clone()));
+        let original = reg
+            .filter(|_| plain.iter().any(|leaf| !leaf.dtype().is_inexact() || leaf.is_taped()))
+            .map(|reg| (reg, value.clone()));
         let traced = tree.rebuild(leaves.iter().cloned());
         let mut watched = self.watched.borrow_mut();
         watched.retain(|earlier| name.is_none() || earlier.name != name);
-        watched.push(Watched { name, tree, leaves, integers });
+        watched.push(Watched { name, tree, leaves, original });
         Ok(traced)
     }
 }
@@ -70,12 +72,12 @@ impl Machine<'_> {
     }
 
     pub(super) fn watch(&mut self, frame: Frame, instr: &Instr) -> Result<()> {
-        let Detail::Name(name) = &frame.proto.group(instr).detail else { unreachable!("a watch has a name") };
+        let name = if let Detail::Name(name) = &frame.proto.group(instr).detail { Some(name.clone()) } else { None };
         let value = self.get(frame, instr.a);
         if value.is_callable() || !crate::globals::is_set(value) {
             return Ok(());
         }
-        let traced = BodyTape::of(self.get(frame, instr.b)).watch(Some(name.clone()), value, Some(instr.a))?;
+        let traced = BodyTape::of(self.get(frame, instr.b)).watch(name, value, Some(instr.a))?;
         if instr.has(flag::GLOBAL) {
             self.hold(frame, instr.a);
         }
@@ -104,8 +106,8 @@ impl Machine<'_> {
         let found = own.tape.gradient(&result.to_tensor()?, &inputs.collect::<Vec<_>>())?;
         let asked: usize = positions.iter().map(|&at| watched[at].leaves.len()).sum();
         if found[asked..].iter().any(Option::is_some) {
-            bail!("this depends on the result of an earlier `grad(y, a)` in the same body";
-"wrap that in `stop_gradient(…)` to count it as a constant; for second derivatives, write `grad(f)` inside `grad`");
+            bail!("this depends on the results of earlier `grad(y, a)`s in a way that the body cannot follow";
+"wrap one in `stop_gradient(…)` to count it as a constant; for higher derivatives, write `grad(f)` inside `grad`");
         }
         let mut found = found.into_iter();
         let mut results = Vec::new();
@@ -132,12 +134,12 @@ impl Machine<'_> {
         let tape = self.vm.stack[frame.at(instr.b)].take();
         let Some(own) = tape.as_object::<BodyTape>() else { return };
         own.tape.close();
-        for Watched { leaves, integers, .. } in own.watched.take() {
-            let Some((reg, original)) = integers else { continue };
+        for Watched { leaves, original, .. } in own.watched.take() {
+            let Some((reg, before)) = original else { continue };
             let is_unchanged =
                 |now: Vec<Tensor>| now.len() == leaves.len() && now.iter().zip(&leaves).all(|(a, b)| a.same(b));
             if Tree::flatten(self.get(frame, reg)).is_ok_and(|(_, now)| is_unchanged(now)) {
-                self.set(frame, reg, original);
+                self.set(frame, reg, before);
             }
         }
     }
