@@ -240,6 +240,7 @@ CASES = {
         *["var(A, ddof=1$axis)", "std(k, ddof=4)", "nanstd(H, ddof=1$axis)", "var(1e9 + arange(4))"],
         *["std(1e200 * A$axis) ==> 1e200 * std(A$axis)", "std(A32 * 2.0 ** -90) ==> std(A32) * 2.0 ** -90"],
         *["nanstd(1e-200 * H[0]) ==> 1e-200 * nanstd(H[0])", "std([1.7e308, -1.7e308]) ==> 1.7e308", "std(0 * A)"],
+        *["sum(x, initial=3)", "sum(N, axis=0, initial=-4)", "prod(x[:0], initial=2.5)", "prod(N, axis=1, initial=2)"],
         *["max(x[:0], initial=3)", "min(N, initial=-4, axis=0)", "max(2, 3.5, 1) ==> 3.5", "min(f32(2), 1) ==> f32(1)"],
         *["logsumexp($real$axes)", "logsumexp(H$axis)", "logsumexp(1000 * A, axis=0)", "logsumexp([0, -50])"],
         *["logsumexp([-inf, -inf])", "logsumexp(zeros((0, 3)), axis=0)", "logsumexp(A, b=P$axis)", "exp(logsumexp(Z))"],

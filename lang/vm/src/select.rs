@@ -66,6 +66,9 @@ pub fn axis_of(indices: &[Index], position: usize, rank: usize) -> Option<usize>
 
 pub fn get(base: &Value, key: &Key) -> Result<Value> {
     match (base, key) {
+        (Value::Table(table), Key::Field(name)) if &**name == "shape" && table.columns().get(name).is_none() => {
+            Ok(Value::from_shape(&[table.rows(), table.names().len()]))
+        }
         (Value::Record(_) | Value::Table(_), _) if let Some(name) = key.name() => {
             let fields = base.as_record().or(base.as_table().map(Table::columns));
             fields.and_then(|fields| fields.get(name)).cloned().ok_or_else(|| hints::no_field(base, name))

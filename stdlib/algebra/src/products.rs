@@ -58,7 +58,7 @@ pub(crate) const DEFS: &[Def] = &[
             Ok(general("dot_general", &a, &b, [&summed[0], &summed[1]], [&batch[0], &batch[1]])?.into())
         },
     )
-    .examples(&[("dot_general([1, 2; 3, 4], [1, 1; 2, 2], ((1,), (1,)), ((0,), (0,)))", "[3, 14]")]),
+    .examples(&[("dot_general([1, 2; 3, 4], eye(2), ((1,), (1,)), ((0,), (0,)))", "[1.0, 4.0]")]),
     Def::native(
         "matrix_power(a, n)",
         "A square matrix multiplied by itself `n` times; for a negative `n`, its inverse. `a^n` works on each entry instead.",

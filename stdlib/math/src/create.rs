@@ -1,7 +1,7 @@
 //! Making arrays.
 
 use sumac_array::{Array, DType, Result, Scalar, Shape, Step, View, bail, shape, with_dtype};
-use sumac_graph::{Class, Combine, Tensor, Typing, ops};
+use sumac_graph::{Class, Combine, Reducer, Tensor, Typing, ops};
 use sumac_runtime::{Args, Def, Table, Value, stack};
 
 use crate::scalar::arithmetic::FLOOR;
@@ -275,6 +275,8 @@ pub(crate) fn vander(x: &Tensor, columns: usize, increasing: bool) -> Result<Ten
         bail!("`vander` takes a vector, not shape {}", shape::format(x.shape()));
     }
     let dtype = Typing::Arithmetic.lift(x.dtype()).promote(DType::I64);
-    let powers = if increasing { Tensor::iota(columns)? } else { Tensor::iota(columns)?.flip(0)? };
-    x.cast(dtype)?.expand_dims(1)?.pow(powers.cast(dtype)?)
+    let ones = Tensor::ones(&[x.size(), columns.min(1)], dtype)?;
+    let factors = x.cast(dtype)?.expand_dims(1)?.broadcast_to(&[x.size(), columns.saturating_sub(1)])?;
+    let powers = Tensor::concat(&[ones, factors], 1)?.scan(Reducer::Prod, 1, false)?;
+    if increasing { Ok(powers) } else { powers.flip(1) }
 }

@@ -1,7 +1,7 @@
 //! Reductions. All are composed of the graph's primitives, so they fuse with the work around them.
 
 use sumac_array::{DType, Result, Scalar, Shape, bail};
-use sumac_graph::{CastMode, Class, Reducer, Tensor, ops};
+use sumac_graph::{CastMode, Class, Reducer, ScalarOp, Tensor, ops};
 use sumac_runtime::{Args, Def, Value};
 
 use crate::scalar::arithmetic::FLOOR;
@@ -11,12 +11,12 @@ use crate::scalar::map1;
 use crate::text::rearranged;
 
 pub(crate) const DEFS: &[Def] = &[
-    Def::native("sum(a, *, axis=none, dtype=none, keepdims=false)", "Adds up elements, pairwise for accuracy.", |_, a| {
-        in_dtype(a, |x, axes| x.sum(axes))
+    Def::native("sum(a, *, axis=none, dtype=none, keepdims=false, initial=none)", "Adds up elements, pairwise for accuracy.", |_, a| {
+        in_dtype(a, |x, axes| with_initial(a, &ops::ADD, x.sum(axes)?))
     })
     .examples(&[("sum([1.0, 2.0; 3.0, 4.0], axis=0)", "[4.0, 6.0]"), ("sum([1, 2, 3])", "6")]),
-    Def::native("prod(a, *, axis=none, dtype=none, keepdims=false)", "Multiplies elements.", |_, a| {
-        in_dtype(a, |x, axes| x.reduce(Reducer::Prod, axes))
+    Def::native("prod(a, *, axis=none, dtype=none, keepdims=false, initial=none)", "Multiplies elements.", |_, a| {
+        in_dtype(a, |x, axes| with_initial(a, &ops::MUL, x.reduce(Reducer::Prod, axes)?))
     })
     .examples(&[("prod([2.0, 3.0, 4.0])", "24.0")]),
     Def::native(
@@ -139,6 +139,15 @@ pub(crate) fn computed_in(
     let result = compute(&x.cast(dtype)?)?;
     let wraps = dtype.is_unsigned() && result.dtype().is_unsigned();
     result.cast_with(dtype, if wraps { CastMode::Wrapping } else { CastMode::Checked })
+}
+
+/// Takes the argument `initial` into a sum or a product.
+fn with_initial(a: &Args, op: &'static ScalarOp, total: Tensor) -> Result<Tensor> {
+    match a.optional("initial", Args::tensor)? {
+        None => Ok(total),
+        Some(initial) if initial.rank() == 0 => Tensor::map(op, &[&initial, &total.typed()]),
+        Some(_) => bail!("`initial` must be a scalar, but it is {}", a.value("initial").describe()),
+    }
 }
 
 fn extreme(a: &Args, reducer: Reducer) -> Result<Value> {

@@ -30,9 +30,9 @@ macro_rules! panel_function {
 
 pub(crate) const DEFS: &[Def] = &[
     panel_function!(
-        "plot(x=none, y=none, stop=none, *",
-        "A line plot: `plot(y)`, `plot(x, y)`, a line for each column of a matrix, or `plot(f, start, stop)` for a \
-         function. NaN and infinity leave gaps. `p + q` overlays plots, and `save` writes one as svg or png. `xlim` \
+        "plot(x=none, y=none, b=none, *, f=none, a=none",
+        "A line plot: `plot(y)`, `plot(x, y)`, a line for each column of a matrix, or `plot(f, a, b)` for a \
+         function from `a` to `b`. NaN and infinity leave gaps. `p + q` overlays plots, and `save` writes one as svg or png. `xlim` \
          and `ylim` are pairs, the scales are \"linear\" or \"log\", and `size` is (width, height) in pixels.",
         series::plot,
         "plot(sin, 0, 2 * pi, title=\"Sine\") + plot([0, 6], [0, 0])" => "<plot \"Sine\": 2 × line>"

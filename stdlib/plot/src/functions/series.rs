@@ -38,9 +38,10 @@ fn coordinates(args: &Args, second: &str) -> Result<(Columns, Columns)> {
 
 pub(super) fn plot(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let data = match (args.value("x"), args.value("y")) {
-        (function, _) if function.is_callable() => sample(host, args)?,
+        (function, _) if function.is_callable() || !args.is_none("f") => sample(host, args)?,
         (_, Value::Text(_)) => bail!("`plot` takes no format string"; "use `color=`, or `scatter` for markers"),
-        _ if !args.is_none("stop") => bail!("`plot` takes a third argument only after a function";
+        _ if !args.is_none("a") => bail!("`plot` takes `a` only with a function"; "write `plot(f, a, b)`"),
+        _ if !args.is_none("b") => bail!("`plot` takes a third argument only after a function";
             "use `color=` for a colour, `scatter` for markers, and `plot(x, y) + plot(x, z)` for several lines"),
         // Options alone, to add to another plot: `p + plot(title="…")`.
         (Value::None, Value::None) => return options::finish(host, args, Panel::default()),
@@ -51,10 +52,16 @@ pub(super) fn plot(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
 
 /// Calls the function on one number at a time, so that it may branch and loop.
 fn sample(host: &mut dyn Host, args: &Args) -> Result<(Columns, Columns)> {
-    if args.is_none("y") || args.is_none("stop") {
+    // By position, the function and its start stand where `x` and `y` do.
+    let given = |name, position| match (args.is_none(name), args.is_none(position)) {
+        (false, false) => bail!("`plot` got `{name}` twice"; "write `plot(f, a, b)` or `plot(f, a=0, b=1)`"),
+        (is_absent, _) => Ok(if is_absent { position } else { name }),
+    };
+    let (function, start) = (args.value(given("f", "x")?), given("a", "y")?);
+    if args.is_none(start) || args.is_none("b") {
         bail!("`plot` of a function needs a range"; "write `plot(f, 0, 1)`");
     }
-    let (start, stop, is_log) = (args.float("y")?, args.float("stop")?, options::is_log(args, "xscale")? == Some(true));
+    let (start, stop, is_log) = (args.float(start)?, args.float("b")?, options::is_log(args, "xscale")? == Some(true));
     if !start.is_finite() || !stop.is_finite() || (is_log && start.min(stop) <= 0.0) {
         bail!("`plot` of a function needs a finite range, which on a log scale is positive; found {start} to {stop}");
     }
@@ -64,7 +71,7 @@ fn sample(host: &mut dyn Host, args: &Args) -> Result<(Columns, Columns)> {
         let x = if is_log { between(start.ln(), stop.ln()).exp() } else { between(start, stop) };
         x.clamp(start.min(stop), start.max(stop))
     })?;
-    let heights = x.scalars().map(|x| host.call(args.value("x"), vec![x.into()])).collect::<Result<Vec<_>>>()?;
+    let heights = x.scalars().map(|x| host.call(function, vec![x.into()])).collect::<Result<Vec<_>>>()?;
     let in_result = |error: sumac_array::Error| error.context("the result of the function given to `plot`");
     let heights = sumac_runtime::stack(&heights).and_then(|heights| heights.to_tensor()?.peek()).map_err(in_result)?;
     if heights.dtype().is_complex() {
