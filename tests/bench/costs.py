@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
-from measure import ratio, run
+from measure import ratio, run, timed
 
 Row = tuple[str, str]
 VECTORS = "a = rand(10000000); b = rand(10000000); c = rand(10000000); d = rand(10000000)"
@@ -48,6 +48,8 @@ def time() -> Iterator[Row]:
             f"The gradient of {name}, against its value",
             f"{ratio(setup, f'grad(f)({at})', f'f({at})'):.1f}×",
         )
+    seconds = statistics.median(run(f"{UPDATES}\n{timed('grad(f)(x)', 7)}").numbers)
+    yield "That gradient, for each update", f"{seconds * 1e4:.0f} ns"
     blocks = [
         "began = clock()\n"
         + "".join(f"v{k + 1} = v{k} * 0.5 + 1\n" for k in range(start, start + 10))

@@ -1,4 +1,4 @@
-//! Sumac's wrappers around faer. No faer type and no generic function crosses this crate's border.
+//! Factorisations, built on faer. No faer type and no generic function crosses this crate's border.
 //!
 //! Products take raw strided memory. Factorisations are methods of [`Field`] on dense row-major slices: they check
 //! that their input is finite, scale it where the algorithm needs that, and report singularity. They exist for `f64`

@@ -1,7 +1,8 @@
 //! Sumac's bytecode compiler and virtual machine.
 //!
 //! [`Vm::run`] compiles one top-level statement to register bytecode and runs it against a table of [`Globals`].
-//! Scalars and single elements never leave the dispatch loop; everything else becomes operations on tensors.
+//! Scalars and single elements never leave the dispatch loop, or the machine code that replaces it where it is hot;
+//! everything else becomes operations on tensors.
 
 mod affine;
 mod bytecode;
