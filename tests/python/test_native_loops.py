@@ -59,7 +59,12 @@ class Programs:
             return f"({x} {self.pick(self.operators)} {y})"
         unary = self.pick(["abs", "sqrt", "sin", "floor", "sign", "-", "f64", "f32", "i64", "i32", "ramp", "third"])
         others = [f"digits(k * {y})", f"pick({self.pick(self.arrays)}, k)", "settings.step", "settings.table[k % 3]"]
-        forms = [f"({unary}({x}))", f"({unary}({x}))", f"halved({x}, k % 7)", f"{self.pick(['max', 'min', 'maximum'])}({x}, {y})"]
+        forms = [
+            f"({unary}({x}))",
+            f"({unary}({x}))",
+            f"halved({x}, k % 7)",
+            f"{self.pick(['max', 'min', 'maximum'])}({x}, {y})",
+        ]
         forms += [f"(if {self.truth()} {{ {x} }} else {{ {y} }})", f"({self.truth()})", f"({x} ^ 2)"]
         return self.pick([*forms, self.pick([*others, "grid[k % 2, -1]", "cube[1, k % 2, 0]"])])
 
@@ -153,8 +158,11 @@ LOOPS = {
     ),
     "recursion": ("fn fib(n) { if n < 2 { n } else { fib(n - 1) + fib(n - 2) } }; fib(25)", 75025),
     "recursion over an array, with two result types": (
-        "fn total(x, i, j) { if j - i > 1 { total(x, i, (i + j) // 2) + total(x, (i + j) // 2, j) } "
-        "else if x[i % 300] == 0 { 0.5 } else { x[i % 300] } }; total(a, 0, 60000)",
+        """fn total(x, i, j) {
+            if j - i > 1 { return total(x, i, (i + j) // 2) + total(x, (i + j) // 2, j) }
+            if x[i % 300] == 0 { 0.5 } else { x[i % 300] }
+        }
+        total(a, 0, 60000)""",
         200 * np.where(A == 0, 0.5, A).sum(),
     ),
     "no aliasing": (
@@ -176,7 +184,9 @@ def test_an_overflow_late_in_a_loop_is_an_error_at_its_place():
 
 
 def test_compiled_recursion_stops_at_the_limit_on_depth():
-    source = "fn down(n) { if n == 1 { 1 } else { 1 + down(n - 1) } }\nfor k in 0..6 { print(down(10000)) }\ndown(10001)"
+    source = (
+        "fn down(n) { if n == 1 { 1 } else { 1 + down(n - 1) } }\nfor k in 0..6 { print(down(10000)) }\ndown(10001)"
+    )
     done = run(source, may_fail=True)
     assert done.stdout == "10000\n" * 6 and "nested too deep" in done.stderr
 
