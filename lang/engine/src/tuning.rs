@@ -33,6 +33,8 @@ pub const PARALLEL_WORK: usize = tuned(1 << 19, 200);
 pub const JOB: usize = tuned(1 << 16, 32);
 /// Of the summed axis in one block of a matrix product.
 pub const DEPTH: usize = tuned(512, 5);
+/// With a shorter summed axis, computing half of a symmetric product is quicker than mirroring it.
+pub const MIRRORED_DEPTH: usize = tuned(64, 2);
 /// Of one packed block of a product's right operand, which must stay in the second-level cache.
 pub const PANEL_BYTES: usize = tuned(256 << 10, 640);
 /// An operand of a product that spans no more than this is read where it lies.

@@ -15,7 +15,7 @@ use sumac_simd::products::{Dots, Products, ROWS, Run, Strip};
 use crate::func::kind;
 use crate::scratch::Scratch;
 use crate::strided::{self, Axes, Axis, Shared};
-use crate::tuning::{DEPTH, PANEL_BYTES, PARALLEL_PRODUCT, RECTANGLE, UNPACKED_BYTES};
+use crate::tuning::{DEPTH, MIRRORED_DEPTH, PANEL_BYTES, PARALLEL_PRODUCT, RECTANGLE, UNPACKED_BYTES};
 use crate::{Lazy, Reducer};
 
 const A: usize = 0;
@@ -172,7 +172,7 @@ impl Method<'_> {
         let is_symmetric = is_one_array
             && (gemm.rows.len(), gemm.columns.len(), m, row.strides[A]) == (1, 1, n, column.strides[B])
             && gemm.batch.iter().chain(&gemm.summed).all(|axis| axis.strides[A] == axis.strides[B])
-            && (m >= 2 * products.panel_width && k >= DEPTH / 8);
+            && (m >= 2 * products.panel_width && k >= MIRRORED_DEPTH);
         Method { gemm, products, size, is_dots, is_symmetric, packs_a, packs_b, depth, width }
     }
 
