@@ -53,7 +53,9 @@ pub(crate) fn least_squares<T: Number>(
             factors.apply(Left::Adjoint, rotated.as_mut());
             let mut solution = dense::scaled(rotated.get(..n, ..), 1.0);
             substitute(Left::Plain, factors.r.as_ref(), UPPER, solution.as_mut());
-            if condition > 100.0 * n as f64 || (m * n).saturating_mul(k) <= CHEAP {
+            // Refining many columns is slow, and gains least for a square system, which leaves no residual.
+            let harmless = if m == n && k > 8 { 1e4 } else { 100.0 } * n as f64;
+            if condition > harmless || (m * n).saturating_mul(k) <= CHEAP {
                 (0..k).for_each(|j| refine(&a, &factors, b.col_as_slice(j), solution.col_as_slice_mut(j)));
             }
             write(solution, &columns);

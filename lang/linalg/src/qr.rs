@@ -6,9 +6,9 @@
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Mat, MatMut, MatRef};
 
-use crate::Failure;
 use crate::dense::{Left, length, normalised, product, store, subtract_product};
 use crate::number::{Number, unit_scale};
+use crate::{Failure, small};
 
 /// How many reflections are applied together.
 const BLOCK: usize = 64;
@@ -136,13 +136,42 @@ pub(crate) fn qr<T: Number>(
     q: Option<&mut [T]>,
     r: &mut [T],
 ) -> Result<(), Failure> {
-    let (a, scale) = normalised(m, n, a)?;
-    let factors = Qr::new(a);
+    let (mut a, scale) = normalised(m, n, a)?;
     let (triangle, below) = r.split_at_mut(m.min(n) * n);
-    store(triangle, factors.r.as_ref(), 1.0 / scale);
     below.fill(T::ZERO);
+    if m.max(n) <= small::LIMIT {
+        unblocked(&mut a, k, q);
+        store(triangle, a.get(..m.min(n), ..), 1.0 / scale);
+        return Ok(());
+    }
+    let factors = Qr::new(a);
+    store(triangle, factors.r.as_ref(), 1.0 / scale);
     if let Some(q) = q {
         store(q, factors.expand(m, k, Mat::new().as_ref()).as_ref(), 1.0);
     }
     Ok(())
+}
+
+/// Makes `a` upper triangular one reflection at a time, and writes the `k` columns of the row-major `q`. For a small
+/// matrix, setting blocks up would take longer than the arithmetic.
+fn unblocked<T: Number>(a: &mut Mat<T>, k: usize, q: Option<&mut [T]>) {
+    let (m, n) = a.shape();
+    let (mut vectors, mut weights) = (Mat::zeros(m, m.min(n)), [T::ZERO; small::LIMIT]);
+    let apply = |v: &[T], weight: T, x: &mut [T]| {
+        let share = weight * v.iter().zip(&*x).fold(T::ZERO, |sum, (v, &x)| sum + v.conjugate() * x);
+        x.iter_mut().zip(v).for_each(|(x, &v)| *x -= share * v);
+    };
+    for (j, weight) in weights[..m.min(n)].iter_mut().enumerate() {
+        *weight = householder(a.get_mut(j.., j..j + 1), vectors.get_mut(j.., j..j + 1));
+        (j + 1..n)
+            .for_each(|c| apply(&vectors.col_as_slice(j)[j..], weight.conjugate(), &mut a.col_as_slice_mut(c)[j..]));
+    }
+    let Some(q) = q else { return };
+    for c in 0..k {
+        let mut column: [T; small::LIMIT] = std::array::from_fn(|i| if i == c { T::ONE } else { T::ZERO });
+        (0..m.min(n).min(c + 1))
+            .rev()
+            .for_each(|j| apply(&vectors.col_as_slice(j)[j..], weights[j], &mut column[j..m]));
+        (0..m).for_each(|i| q[i * k + c] = column[i]);
+    }
 }
