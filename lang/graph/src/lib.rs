@@ -41,6 +41,7 @@ pub use opaque::{Batching, Opaque, Operand, Pullback};
 pub use prim::{Contraction, Labels, Prim, Type};
 pub use product_sum::{mean_of_products, sum_of_products};
 pub use promote::{Class, Typing, common_dtype};
+pub use reduce::kept_shape;
 pub use scalar_op::{Derivative, Partial, ScalarOp, Spelling};
 pub use stage::{Dialect, Equation, Program, Var, stage};
 pub use sumac_engine::{CastMode, Combine, Func, Lazy, Reducer, discard_pending, explain, flush, note};

@@ -79,6 +79,6 @@ impl Tensor {
 }
 
 /// `shape` with `axes` of length 1.
-pub(crate) fn kept_shape(shape: &[usize], axes: &[usize]) -> Shape {
+pub fn kept_shape(shape: &[usize], axes: &[usize]) -> Shape {
     shape.iter().enumerate().map(|(axis, &length)| if axes.contains(&axis) { 1 } else { length }).collect()
 }

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use smallvec::SmallVec;
 use sumac_array::Site;
 use sumac_runtime::{Code, Name, Signature, Value};
 use sumac_syntax::ast::{BinaryOp, CompareOp, Expr, Ident, Reducer, Span};
@@ -207,6 +208,22 @@ pub struct Operand {
 pub struct Group {
     pub operands: Vec<Operand>,
     pub detail: Detail,
+}
+
+impl Group {
+    /// The registers of subscripts that are all plain, and are all of the group's operands.
+    #[inline(always)]
+    pub fn plain_subscripts(&self, selector: &Selector) -> Option<SmallVec<[Reg; 4]>> {
+        let is_plain =
+            matches!(selector, Selector::Subscripts(subs) if subs.iter().all(|sub| matches!(sub, Sub::Value)));
+        is_plain.then(|| self.operands.iter().map(|operand| operand.reg).collect())
+    }
+
+    /// See [`CallSite::plain`].
+    #[inline(always)]
+    pub fn is_plain_call(&self) -> bool {
+        matches!(&self.detail, Detail::Call(site) if site.plain)
+    }
 }
 
 pub enum Detail {

@@ -1,8 +1,8 @@
 //! Norms, and the vector functions of geometry.
 
 use sumac_array::{DType, Result, Shape, bail, shape};
-use sumac_graph::{Reducer, Tensor};
-use sumac_math::kept_shape;
+use sumac_graph::{Reducer, Tensor, kept_shape};
+use sumac_math::squared_size;
 use sumac_runtime::{Args, Def, Host, Value};
 
 use crate::factorise::svd;
@@ -89,8 +89,7 @@ fn unless_zero(x: &Tensor, f: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<
 }
 
 fn sum_of_squares(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
-    let square = |part: Tensor| part.mul(&part);
-    if x.dtype().is_complex() { square(x.real()?)?.add(square(x.imag()?)?)? } else { x.mul(x)? }.sum(axes)
+    squared_size(x)?.sum(axes)
 }
 
 fn euclidean(x: &Tensor, axes: &[usize]) -> Result<Tensor> {

@@ -33,7 +33,7 @@ mod transforms;
 use sumac_runtime::Family;
 
 pub use create::{tril, triu};
-pub use reduce::kept_shape;
+pub use reduce::squared_size;
 pub use shaping::diagonal;
 
 pub static FAMILIES: &[Family] = &[

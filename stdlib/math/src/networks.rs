@@ -1,12 +1,12 @@
 //! The layers of neural networks. Convolutions and pools are a view of windows, then a contraction or reduction.
 
 use sumac_array::{DType, Result, Shape, Step, View, bail, shape};
-use sumac_graph::{Class, Labels, Reducer, Tensor};
+use sumac_graph::{Class, Labels, Reducer, Tensor, kept_shape};
 use sumac_runtime::{Args, Def, Value};
 
 use crate::checks::holds_everywhere;
 use crate::padding::pad;
-use crate::reduce::{finite_peak, kept_shape, mean, shifted_logsumexp};
+use crate::reduce::{finite_peak, mean, shifted_logsumexp};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native("softmax(x, *, axis=-1)", "`exp(x) / sum(exp(x))` along an axis, without overflow.", |_, a| along_axes(a, softmax))

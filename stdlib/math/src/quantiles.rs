@@ -1,11 +1,11 @@
 //! Medians and quantiles, read from sorted lanes.
 
 use sumac_array::{DType, Result, Scalar, Shape, bail, shape};
-use sumac_graph::{CastMode, Class, Reducer, Tensor, common_dtype};
+use sumac_graph::{CastMode, Class, Reducer, Tensor, common_dtype, kept_shape};
 use sumac_runtime::{Args, Def, Value};
 
 use crate::checks::holds_everywhere;
-use crate::reduce::{count, kept_shape, reduced};
+use crate::reduce::{count, reduced};
 use crate::scalar::arithmetic::{CEIL, FLOOR, RINT};
 use crate::scalar::logic::{isfinite, isnan};
 use crate::scalar::map1;

@@ -1,7 +1,7 @@
 //! Reductions. All are composed of the graph's primitives, so they fuse with the work around them.
 
-use sumac_array::{DType, Result, Scalar, Shape, bail};
-use sumac_graph::{CastMode, Class, Reducer, ScalarOp, Tensor, ops};
+use sumac_array::{DType, Result, Scalar, bail};
+use sumac_graph::{CastMode, Class, Reducer, ScalarOp, Tensor, kept_shape, ops};
 use sumac_runtime::{Args, Def, Value};
 
 use crate::scalar::arithmetic::FLOOR;
@@ -100,11 +100,6 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("nanmin([1.0, nan, 3.0])", "1.0")]),
 ];
 
-/// `shape` with `axes` of length 1.
-pub fn kept_shape(shape: &[usize], axes: &[usize]) -> Shape {
-    shape.iter().enumerate().map(|(axis, &length)| if axes.contains(&axis) { 1 } else { length }).collect()
-}
-
 /// How many elements go into each result.
 pub(crate) fn count(x: &Tensor, axes: &[usize]) -> usize {
     axes.iter().map(|&axis| x.shape()[axis]).product()
@@ -190,7 +185,8 @@ pub(crate) fn mean(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     x.inexact()?.sum(axes)?.div(count(x, axes) as f64)
 }
 
-fn squared_size(x: &Tensor) -> Result<Tensor> {
+/// `abs(x)^2`, without the root.
+pub fn squared_size(x: &Tensor) -> Result<Tensor> {
     if x.dtype().is_complex() { squared_size(&x.real()?)?.add(squared_size(&x.imag()?)?) } else { x.mul(x) }
 }
 

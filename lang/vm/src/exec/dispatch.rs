@@ -13,7 +13,7 @@ use super::elements::{get_element, set_element};
 use super::registers::{Registers, clear};
 use super::step::Flow;
 use super::{Frame, Machine, quick, small};
-use crate::bytecode::{Detail, Instr, Op, Proto, Reg, flag, last};
+use crate::bytecode::{Instr, Op, Proto, Reg, flag, last};
 use crate::globals::is_set;
 use crate::native::Resumed;
 use crate::operators::holds;
@@ -296,7 +296,7 @@ impl Machine<'_> {
         let Value::Function(function) = regs.get(instr.b) else { return Ok(false) };
         let function = function.clone();
         let (group, Function::Closure(closure)) = (frame.proto.group(instr), &*function) else { return Ok(false) };
-        let is_plain = matches!(&group.detail, Detail::Call(site) if site.plain);
+        let is_plain = group.is_plain_call();
         let takes = |proto: &&Proto| is_plain && proto.signature.params.len() == group.operands.len();
         let Some(proto) = proto_of(closure).filter(takes) else { return Ok(false) };
         let inner = self.push_frame(proto);

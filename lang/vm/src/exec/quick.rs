@@ -2,21 +2,13 @@
 
 use std::rc::Rc;
 
-use smallvec::SmallVec;
 use sumac_array::{DType, Scalar};
 use sumac_runtime::{Body, Function, Value};
 use sumac_syntax::ast::BinaryOp;
 
 use super::elements::{get_element, set_element_of, target, updated};
 use super::registers::{Registers, clear, put};
-use crate::bytecode::{Detail, Group, Instr, Op, Proto, Reg, Selector, Sub, flag};
-
-/// The registers of subscripts that are all plain, and are all of the group's operands.
-#[inline(always)]
-fn plain_subscripts(group: &Group, selector: &Selector) -> Option<SmallVec<[Reg; 4]>> {
-    let is_plain = matches!(selector, Selector::Subscripts(subs) if subs.iter().all(|sub| matches!(sub, Sub::Value)));
-    is_plain.then(|| group.operands.iter().map(|operand| operand.reg).collect())
-}
+use crate::bytecode::{Detail, Group, Instr, Op, Proto, Selector, flag};
 
 /// A record's field, or one element of an array of any rank.
 #[inline(never)]
@@ -27,7 +19,7 @@ pub fn get(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
         regs.finish(instr, record.get(name)?.clone());
         return Some(());
     }
-    get_element(regs, instr, &plain_subscripts(group, &path[0])?)
+    get_element(regs, instr, &group.plain_subscripts(&path[0])?)
 }
 
 /// Writes a scalar field or one element, inside any records that nothing shares.
@@ -35,7 +27,7 @@ pub fn get(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
 pub fn set(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
     let group = proto.group(instr);
     let Detail::Path(path) = &group.detail else { return None };
-    let indices = plain_subscripts(group, path.last()?);
+    let indices = group.plain_subscripts(path.last()?);
     let mut place = target(regs, instr, indices.as_deref().unwrap_or(&[]))?;
     for selector in &path[..path.len() - usize::from(indices.is_some())] {
         let (Value::Record(record), Selector::Field(name)) = (place, selector) else { return None };
@@ -99,10 +91,7 @@ pub fn call(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
 #[inline(never)]
 fn call_library(callee: &Value, regs: Registers, group: &Group, instr: &Instr) -> Option<()> {
     let count = group.operands.len();
-    if !matches!(&group.detail, Detail::Call(site) if site.plain)
-        || !(1..=3).contains(&count)
-        || instr.has(flag::DROPPED)
-    {
+    if !group.is_plain_call() || !(1..=3).contains(&count) || instr.has(flag::DROPPED) {
         return None;
     }
     let args: [&Value; 3] = std::array::from_fn(|at| regs.get(group.operands[at.min(count - 1)].reg));

@@ -8,7 +8,7 @@ use sumac_runtime::Value;
 use sumac_syntax::ast::BinaryOp;
 
 use super::{Frame, Machine};
-use crate::bytecode::{Detail, Instr, Op, flag, last};
+use crate::bytecode::{Instr, Op, flag, last};
 
 #[inline]
 fn number(value: &Value) -> Option<Number> {
@@ -80,7 +80,7 @@ impl Machine<'_> {
 
     fn call_taped(&self, frame: Frame, instr: &Instr) -> Option<Number> {
         let (op, group) = (self.get(frame, instr.b).as_function()?.def()?.scalar_op()?, frame.proto.group(instr));
-        let is_plain = matches!(&group.detail, Detail::Call(site) if site.plain) && !instr.has(flag::DROPPED);
+        let is_plain = group.is_plain_call() && !instr.has(flag::DROPPED);
         match &group.operands[..] {
             _ if !is_plain || group.operands.len() != op.func.arity() => None,
             [x] => Number::apply(op, &number(self.get(frame, x.reg))?, None),

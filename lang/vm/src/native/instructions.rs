@@ -10,7 +10,7 @@ use super::calls::Called;
 use super::inputs::Source;
 use super::numbers::{Kind, Number};
 use super::translate::{Body, Role, Slot, State, Translator};
-use crate::bytecode::{Detail, Instr, Op, Proto, Reg, Selector, Sub, flag};
+use crate::bytecode::{Detail, Instr, Op, Proto, Reg, Selector, flag};
 use crate::operators::{binary_op, comparison_op};
 
 impl Translator<'_> {
@@ -33,7 +33,7 @@ impl Translator<'_> {
             }
             Op::Call => {
                 let group = proto.group(instr);
-                let is_plain = matches!(&group.detail, Detail::Call(site) if site.plain) && !instr.has(flag::DROPPED);
+                let is_plain = group.is_plain_call() && !instr.has(flag::DROPPED);
                 let callee = input(state, instr.b).filter(|_| is_plain)?;
                 let args = group.operands.iter().map(|operand| self.slot(proto, state, operand.reg));
                 let args = args.collect::<Option<Vec<_>>>()?;
@@ -136,9 +136,8 @@ impl Translator<'_> {
             _ => {
                 let group = proto.group(instr);
                 let Detail::Path(path) = &group.detail else { return None };
-                let [Selector::Subscripts(subs)] = &path[..] else { return None };
-                subs.iter().all(|sub| matches!(sub, Sub::Value)).then_some(())?;
-                group.operands.iter().map(|operand| operand.reg).collect()
+                let [selector] = &path[..] else { return None };
+                group.plain_subscripts(selector)?.into_vec()
             }
         };
         regs.into_iter().map(|reg| self.number(proto, state, reg)).collect()
