@@ -146,8 +146,8 @@ fn a_slice_that_is_still_held_does_not_make_a_write_copy() {
     let loops = "for k in 1..100 { row = A[k - 1]; A[k] = row + 1; total += row[0] }";
     let programs = [
         loops.to_owned(),
-        format!("fn run(A) {{ {loops}; total }}; total = run(A)"),
-        format!("fn run(A) {{ {loops}; total }}; total = value_and_grad(run)(A)[0]"),
+        format!("fn run(A) {{ total = 0; {loops}; total }}; total = run(A)"),
+        format!("fn run(A) {{ total = 0; {loops}; total }}; total = value_and_grad(run)(A)[0]"),
         "r = {A: A}; for k in 1..100 { row = r.A[k - 1]; r.A[k] = row + 1; total += row[0] }".to_owned(),
         "for k in 1..100 { row = A[-1]; A = append(A, row + 1); total += row[0] }".to_owned(),
     ];

@@ -60,10 +60,13 @@ pub(crate) fn output_dtype(routine: &Loop) -> DType {
 #[cold]
 pub(crate) fn failure(message: String) -> Error {
     const HINTS: [(&str, &str); 3] = [
-        ("integer overflow", "use floats, with `f64(…)` or a decimal point, or an unsigned type, which wraps"),
+        ("integer overflow", "use floats, with `f64(…)` or a decimal point"),
         ("cannot convert NaN", "replace it first, with `nan_to_num` or `where`"),
         ("cannot store the fraction", "make the array float with `f64(…)`, or round the value"),
     ];
+    if let Some((exponent, _)) = message.strip_prefix("integer overflow: 10 ^ ").and_then(|rest| rest.split_once(' ')) {
+        return Error::new(&message).with_hint(format!("write the float `1e{exponent}`, or `10.0^n`"));
+    }
     match HINTS.iter().find(|(start, _)| message.starts_with(start)) {
         Some((_, hint)) => Error::new(message).with_hint(*hint),
         None => Error::new(message),

@@ -97,7 +97,7 @@ impl Typing {
             match self {
                 Typing::Inexact | Typing::Compare => return Ok(self.lift(common)),
                 _ => {
-                    bail!("integer overflow: an operand of `{function}` is too large for i64"; "write it as a float, or as `u64(…)`, which wraps")
+                    bail!("integer overflow: an operand of `{function}` is too large for i64"; "write it as a float; for bit patterns, whose arithmetic wraps, as `u64(…)`")
                 }
             }
         }

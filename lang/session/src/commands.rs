@@ -214,7 +214,8 @@ impl Session {
             others.into_iter().map(|name| (history.get(&name).cloned().zip(self.value_of(&name)), name)).collect();
         drop(history);
         let stream = self.context.random.replace(step.draws.before);
-        let result = self.statement(&step.source, &step.parse()?, Fate::Returned, world);
+        let (globals, stmt) = (self.scope.globals.clone(), step.parse()?);
+        let result = globals.apart_from_loops(|| self.statement(&step.source, &stmt, Fate::Returned, world));
         self.context.random.set(stream);
         for (before, name) in spared {
             match before {

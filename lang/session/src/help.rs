@@ -100,7 +100,7 @@ pub fn topic(library: &Library, name: &str) -> Result<String> {
             .push(format!("{heading}\n{}", wrapped(&defs.iter().map(|def| def.name).collect::<Vec<_>>().join(" "), 2)));
     }
     if texts.is_empty() {
-        match sumac_vm::closest(name, library.names().collect::<Vec<_>>()) {
+        match sumac_vm::closest_predefined(name, library) {
             Some(nearest) => bail!("there is no help on `{name}`"; "did you mean `{nearest}`?"),
             None => bail!("there is no help on `{name}`"; "`:help` lists the commands and the families of functions"),
         }

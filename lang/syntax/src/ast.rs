@@ -46,6 +46,15 @@ pub struct Stmt {
     pub span: Span,
     /// Whether a `;` follows.
     pub semicolon: bool,
+    /// Whether the next line starts with `-`, so that a value which this statement drops was meant to go on there.
+    pub before_sign: bool,
+}
+
+impl Stmt {
+    /// An expression as a statement of its own.
+    pub fn of(value: Expr) -> Stmt {
+        Stmt { span: value.span, kind: StmtKind::Expr(value), semicolon: false, before_sign: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -107,13 +107,15 @@ impl<'a> Parser<'a> {
         let meant = match name {
             "exit" => Some("quit"),
             "who" | "whos" | "ls" => Some("vars"),
-            "clear" => Some("reset"),
             "run" => Some("load"),
             _ => COMMANDS.iter().map(|help| help.name).find(|known| known.starts_with(name) || name.starts_with(known)),
         };
         let names: Vec<_> = COMMANDS.iter().map(|help| format!(":{}", help.name)).collect();
         let hint = match (name, meant) {
             ("timeit", _) => "write `:time statement`, or `timeit(() => …)` for a median".to_owned(),
+            ("clear" | "res" | "re" | "r", _) => {
+                "`:del name` forgets one name and `:reset` all; `:refresh` computes stale ones again".to_owned()
+            }
             ("matplotlib", _) => "plots appear inline without it".to_owned(),
             (_, Some(meant)) => format!("did you mean `:{meant}`?"),
             _ => format!("the commands are {}; a comment starts with `#`", names.join(" ")),

@@ -211,7 +211,7 @@ impl<'a> Parser<'a> {
         let span = value.span;
         Ok(match value.kind {
             ExprKind::Block(block) => (rest, block),
-            _ => (rest, Block { stmts: vec![Stmt { kind: StmtKind::Expr(value), span, semicolon: false }], span }),
+            _ => (rest, Block { stmts: vec![Stmt::of(value)], span }),
         })
     }
 

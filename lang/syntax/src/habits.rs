@@ -96,6 +96,19 @@ fn pasted(token: &str) -> Option<String> {
     PASTED.iter().find(|(chars, _)| chars.contains(c)).map(|(_, plain)| format!("write `{plain}`"))
 }
 
+/// The hint for `del` or `clear` before `rest`. `:del` forgets whole names, so it is no spelling of `del t.x`.
+fn deletion(rest: &str) -> String {
+    let subject = rest[..rest.find(['\n', '\r', ';', '#', '}']).unwrap_or(rest.len())].trim_end();
+    let name = first_token(subject);
+    if subject.chars().all(|c| is_name_char(c) || c == ',' || c == ' ') {
+        format!("write `:del {subject}`")
+    } else {
+        format!(
+            "select what is to stay: `{name} = {name}[[\"a\", \"b\"]]` for fields or columns, `{name} = {name}[mask]` for elements"
+        )
+    }
+}
+
 /// The hint for a statement that starts with another language's keyword, `first`, and goes on with `next`.
 fn foreign_keyword(first: &str, next: &str) -> Option<String> {
     let hint = match first {
@@ -110,7 +123,7 @@ fn foreign_keyword(first: &str, next: &str) -> Option<String> {
         "elif" | "elseif" | "elsif" => "write `else if`",
         "class" | "struct" => "group values in a record: `{w: W, b: b}`",
         "raise" | "throw" => "write `error(\"message\")`",
-        "del" | "clear" => return Some(format!("write `:del {next}`")),
+        "del" | "clear" => return Some(deletion(next)),
         "print" | "assert" | "help" | "show" => return Some(format!("a call needs parentheses: `{first}(…)`")),
         "with" => "files are read and written in one call: `load`, `save`, `read_text`, `write_text`",
         _ => return None,
@@ -131,7 +144,7 @@ impl<'a> Parser<'a> {
         }
         let token = first_token(next);
         let starts_value = next.starts_with(|c: char| is_name_char(c) || c == '"' || c == '\'') && !is_keyword(token);
-        match foreign_keyword(first, token).filter(|_| starts_value) {
+        match foreign_keyword(first, next).filter(|_| starts_value) {
             Some(hint) => Err(hinted(self.span(input, after), format!("`{first}` is not a statement in Sumac"), hint)),
             None => Ok(()),
         }

@@ -3,6 +3,7 @@
 pub mod ast;
 mod brackets;
 mod command;
+mod continuation;
 mod error;
 mod expression;
 mod habits;
@@ -16,6 +17,7 @@ mod tests;
 mod tokens;
 
 pub use command::{COMMANDS, CommandHelp};
+pub use continuation::CONTINUATION_HINT;
 pub use error::SyntaxError;
 pub use lexical::{KEYWORDS, is_name, is_name_char};
 pub use parser::{Completeness, completeness, parse, parse_part};

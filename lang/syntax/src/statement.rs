@@ -75,6 +75,9 @@ impl<'a> Parser<'a> {
                 if !at_statement_end(rest) {
                     return Err(self.unexpected(space(rest), "the end of the statement"));
                 }
+                if let Some(previous) = stmts.last_mut() {
+                    self.check_continuation(previous, &stmt, rest)?;
+                }
                 stmts.push(stmt);
                 input = rest;
             }
@@ -101,7 +104,10 @@ impl<'a> Parser<'a> {
             (rest, Some(command)) => (rest, StmtKind::Command(command)),
             (_, None) => self.statement_kind(input)?,
         };
-        Ok((rest, Stmt { kind, span: self.span(input, rest), semicolon: space(rest).starts_with(';') }))
+        Ok((
+            rest,
+            Stmt { kind, span: self.span(input, rest), semicolon: space(rest).starts_with(';'), before_sign: false },
+        ))
     }
 
     fn statement_kind(self, input: &'a str) -> Parsed<'a, StmtKind> {

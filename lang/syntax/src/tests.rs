@@ -55,7 +55,7 @@ const VALID: &[(&str, &str)] = &[
     ("1..n + 1 << 2", "(1..((n + 1) << 2))"),
     ("1_000; 0xff; 0b101; .5; 2.; 1e-3; 2j; 1.e2", "1000; 255; 5; 0.5; 2.0; 0.001; 2.0j; 100.0"),
     (r#"'a\n\u00e9\d'; r"\n""#, r#""a\né\\d"; "\\n""#),
-    ("\u{feff}#!/bin/sumac\r\nθ +\r\n  1 # why\r\n-2", "(θ + 1); (- 2)"),
+    ("\u{feff}#!/bin/sumac\r\nθ +\r\n  1 # why\r\n~2", "(θ + 1); (~ 2)"),
     ("f(a,\n b=2,\n).x[1:, ..., ::-1].g()", "f+4"),
     ("sum[k](x[k]); sum[k]; layers[k](x); (sum)[k](x)", "Reduce; sum+1; layers+2; sum+2"),
     ("{a: 1}; {\"a b\": 1,\n}; {}; { a }; { y[i] := 1 }", "Record; Record; Record; Block; Block"),

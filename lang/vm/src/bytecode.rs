@@ -142,6 +142,8 @@ pub mod flag {
     pub const UPDATE: u16 = 1 << 11;
     /// A fetch that may find nothing.
     pub const SOFT: u16 = 1 << 12;
+    /// A discarded value, which is an error unless it is `none`: the next line starts with `-`.
+    pub const BEFORE_SIGN: u16 = NEGATED;
     /// Brackets that are one row of `[a, b; c, d]`.
     pub const ROW: u16 = 1 << 13;
     /// The last gradient that its tape is asked for.

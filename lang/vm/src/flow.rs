@@ -93,7 +93,7 @@ pub fn mentions<'a>(instr: &'a Instr, groups: &'a [Group]) -> impl Iterator<Item
 }
 
 /// A return leads to the position past the last instruction.
-fn successors(code: &[Instr], pc: usize) -> SmallVec<[usize; 2]> {
+pub fn successors(code: &[Instr], pc: usize) -> SmallVec<[usize; 2]> {
     let instr = &code[pc];
     match instr.op {
         Op::Return => smallvec![code.len()],

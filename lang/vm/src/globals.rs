@@ -38,6 +38,7 @@ struct Slot {
     predefined: Value,
     /// Whether a function of this name is about to be defined.
     announced: bool,
+    left_by_loop: bool,
 }
 
 pub(crate) enum Found {
@@ -124,6 +125,27 @@ impl Globals {
         table.positions.get(name).is_some_and(|&slot| table.slots[slot as usize].announced)
     }
 
+    /// Whether the name was last the variable of a loop that can `break`, so that a read would seem to ask where that
+    /// loop stopped. An assignment ends this.
+    pub(crate) fn was_left_by_loop(&self, name: &str) -> bool {
+        let table = self.0.borrow();
+        table.positions.get(name).is_some_and(|&slot| table.slots[slot as usize].left_by_loop)
+    }
+
+    pub(crate) fn leave_by_loop(&self, name: &str) {
+        let slot = self.slot(name);
+        self.0.borrow_mut().slots[slot as usize].left_by_loop = true;
+    }
+
+    /// Runs statements again that came before the loops of the session, or include them.
+    pub fn apart_from_loops<T>(&self, work: impl FnOnce() -> T) -> T {
+        let take = |slot: &mut Slot| std::mem::take(&mut slot.left_by_loop);
+        let mut left = self.0.borrow_mut().slots.iter_mut().map(take).collect::<Vec<_>>().into_iter();
+        let result = work();
+        self.0.borrow_mut().slots.iter_mut().for_each(|slot| slot.left_by_loop = left.next().unwrap_or(false));
+        result
+    }
+
     pub fn same(&self, other: &Globals) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
     }
@@ -142,6 +164,7 @@ impl Globals {
             logged: 0,
             predefined: Value::Unset,
             announced: false,
+            left_by_loop: false,
         });
         slot
     }
@@ -227,7 +250,7 @@ impl Globals {
     /// Gives the old value.
     pub(crate) fn put(&self, slot: u32, value: Value) -> Value {
         let slot = &mut self.0.borrow_mut().slots[slot as usize];
-        (slot.held, slot.announced) = (None, false);
+        (slot.held, slot.announced, slot.left_by_loop) = (None, false, false);
         std::mem::replace(&mut slot.value, value)
     }
 

@@ -1,7 +1,10 @@
 //! Predefined names, and the errors that say what to write when a name is not one.
 
-use sumac_array::{DType, Error, error};
-use sumac_runtime::{Library, Name, Value};
+use sumac_array::{DType, Error, Result, bail, error};
+use sumac_runtime::{Body, Library, Name, Value};
+
+use crate::Globals;
+use crate::compile::{OUTER_LOCAL, OUTER_TOP_LEVEL};
 
 type Constant = (&'static str, fn() -> Value);
 
@@ -37,7 +40,7 @@ fn habit(name: &str) -> Option<String> {
         "uint32" => "u32",
         "uint64" => "u64",
         "complex128" => "c128",
-        "length" => "len(x)",
+        "length" => "len(x)` for the first axis, or `x.size",
         "size" | "numel" => "x.size` or `x.shape",
         "ndim" | "ndims" => "x.ndim",
         "dtype" | "type" => "x.dtype",
@@ -48,6 +51,7 @@ fn habit(name: &str) -> Option<String> {
         "π" | "PI" | "Pi" => "pi",
         "TRUE" => "true",
         "FALSE" => "false",
+        "erfcinv" => return Some("there is none; `erfinv(1 - x)` is the same, but inexact for tiny `x`".to_owned()),
         "ln" => "log",
         "power" => "pow",
         "mod" => "a % b",
@@ -56,7 +60,7 @@ fn habit(name: &str) -> Option<String> {
         "dict" => "{name: value}",
         "map" => "[f(x) for x in xs]` or `vmap(f)(xs)",
         "sorted" => "sort",
-        "reversed" => "flip(x)` or `x[::-1]",
+        "reversed" => "x[::-1]",
         "identity" => "eye",
         "empty" => "zeros",
         "logical_and" => "a & b",
@@ -77,7 +81,7 @@ fn habit(name: &str) -> Option<String> {
 }
 
 /// The candidate that `name` is most likely a misspelling of.
-pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let (lower, allowed) = (name.to_lowercase(), name.chars().count().min(9) / 3);
     let near = candidates
         .into_iter()
@@ -86,10 +90,66 @@ pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.filter(|&(distance, _)| distance <= allowed).min().map(|(_, other)| other)
 }
 
+/// Whether `name` is a slip of the fingers for `function`. A letter more at an end, or another in a short name, usually
+/// makes another function (`sqrtm`, `sind`, `dct`), for which this one would be a wrong answer.
+fn is_slip(name: &str, function: &str) -> bool {
+    let letters = |text: &str| text.to_lowercase().chars().filter(|&c| c != '_').collect::<Vec<_>>();
+    let sorted = |mut letters: Vec<char>| {
+        letters.sort_unstable();
+        letters
+    };
+    let (typed, meant) = (letters(name), letters(function));
+    let same_ends = typed.first() == meant.first() && typed.last() == meant.last();
+    match strsim::generic_damerau_levenshtein(&typed, &meant) {
+        0 => true,
+        1 if typed.len() < 3 => false,
+        1 if typed.len() < meant.len() => typed.first() == meant.first(),
+        1 => (same_ends && meant.len() >= 4) || sorted(typed) == sorted(meant),
+        _ => false,
+    }
+}
+
+/// The predefined name that `name` is a misspelling of.
+pub fn closest_predefined(name: &str, library: &Library) -> Option<&'static str> {
+    let all = library.names().chain(PREDEFINED.map(|entry| entry.0)).chain(DType::ALL.map(DType::name));
+    all.filter(|other| other.len().abs_diff(name.len()) <= 4 && *other != name && is_slip(name, other)).min()
+}
+
+/// For `sqrtm` and its kin, which the elementwise function is no stand-in for.
+fn matrix_function(name: &str, library: &Library) -> Option<String> {
+    let def = library.def(name.strip_suffix('m')?).filter(|def| matches!(def.body, Body::Scalar(_)))?;
+    Some(format!("for a real symmetric matrix, write `w, Q = eigh(A); (Q * {}(w)) @ Q.T`", def.name))
+}
+
+/// The hint for a name that is none of `own`, and not predefined.
+fn misspelling<'a>(name: &str, own: impl IntoIterator<Item = &'a str>, library: &Library) -> Option<String> {
+    let meant = closest(name, own).or_else(|| closest_predefined(name, library));
+    meant.map(|other| format!("did you mean `{other}`?")).or_else(|| matrix_function(name, library))
+}
+
+/// Fails if a function is about to update an outer name of the user's. `slot` is where its fetch of `name` looked.
+/// Gives whether the function goes on to assign the name.
+pub fn check_outer_update(globals: &Globals, name: &str, slot: u32) -> Result<bool> {
+    let looked_up = globals.name(slot);
+    if &*looked_up == OUTER_LOCAL || (&*looked_up == OUTER_TOP_LEVEL && globals.defines(name)) {
+        bail!("this reads the outer `{name}` and then assigns it, but an outer name cannot be changed from here";
+            "take `{name}` as an argument and return its new value: `{name} = f({name}, …)`; for a copy, use another name");
+    }
+    Ok(&*looked_up == OUTER_TOP_LEVEL)
+}
+
+pub fn read_after_loop(name: &str) -> Error {
+    error!("`{name}` is read after a loop that can `break`, but a loop's variable exists only in its loop";
+        "keep it under another name: `found = {name}; break`; if an outer `{name}` is meant, rename the loop's")
+}
+
+pub fn dropped_before_sign() -> Error {
+    error!("this value is dropped, because the `-` on the next line starts a new statement")
+        .with_hint(sumac_syntax::CONTINUATION_HINT)
+}
+
 pub fn unknown_name(name: &str, visible: &[Name], library: &Library, in_subscript: Option<&str>) -> Error {
-    let builtin = library.names().chain(PREDEFINED.map(|entry| entry.0)).chain(DType::ALL.map(DType::name));
-    let candidates = visible.iter().map(|name| &**name).chain(builtin.map(|name| name as &str));
-    let misspelt = || closest(name, candidates).map(|other| format!("did you mean `{other}`?"));
+    let misspelt = || misspelling(name, visible.iter().map(|name| &**name), library);
     let hint = match in_subscript {
         Some(hint) if name.len() <= 2 => Some(hint.to_owned()),
         _ if name == "end" => habit(name),
@@ -130,13 +190,12 @@ pub fn no_field(value: &Value, name: &str) -> Error {
 
 pub fn no_method(value: &Value, name: &str, library: &Library, is_own_function: bool) -> Error {
     let fields = value.as_record().map_or(&[][..], |record| record.names());
-    let candidates = fields.iter().map(|name| &**name).chain(library.names().map(|name| name as &str));
     let hint = if is_own_function {
         Some(format!("only the library's functions are methods: write `{name}(x, …)`"))
     } else if ARRAY_PROPERTIES.contains(&name) {
         Some(format!("it is a property: write `x.{name}`"))
     } else {
-        habit(name).or_else(|| closest(name, candidates).map(|other| format!("did you mean `{other}`?")))
+        habit(name).or_else(|| misspelling(name, fields.iter().map(|name| &**name), library))
     };
     with_optional(error!("{} has no field `{name}`, and the library has no such function", value.describe()), hint)
 }

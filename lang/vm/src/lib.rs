@@ -21,7 +21,7 @@ mod vm;
 mod world;
 
 pub use globals::Globals;
-pub use hints::{ARRAY_PROPERTIES, PREDEFINED, closest};
+pub use hints::{ARRAY_PROPERTIES, PREDEFINED, closest_predefined};
 pub use report::{Call, Location, Report, SourceId};
 pub use vm::{Outcome, Position, Vm, definition, native_with_vm};
 pub use world::World;

@@ -8,7 +8,7 @@ use sumac_array::interrupt::{self, Flag};
 use sumac_array::{Result, Site, site};
 use sumac_graph::{Axis, Tensor};
 use sumac_runtime::{Args, Closure, Code, Function, Host, Library, Name, Signature, Tuple, Value};
-use sumac_syntax::ast::{Expr, Stmt, StmtKind};
+use sumac_syntax::ast::{Expr, Stmt};
 
 use crate::bytecode::Proto;
 use crate::exec::{Machine, Paths, Progress};
@@ -104,8 +104,7 @@ impl Vm {
     }
 
     pub fn eval(&mut self, expr: &Expr, source: SourceId, globals: &Globals, world: &mut dyn World) -> Outcome {
-        let stmt = Stmt { kind: StmtKind::Expr(expr.clone()), span: expr.span, semicolon: false };
-        self.run(&stmt, source, globals, Position::Last, world)
+        self.run(&Stmt::of(expr.clone()), source, globals, Position::Last, world)
     }
 
     /// Calls a function, and computes its result.

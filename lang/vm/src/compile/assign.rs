@@ -100,10 +100,12 @@ impl Compiler<'_> {
             self.code.emit(Instr::new(Op::Move, variable, value, 0, 0), name.span);
         }
         self.code.know(variable);
+        self.code.note_assignment(&name.name);
         self.watch_again(name);
     }
 
     pub fn update(&mut self, place: &Place, op: BinaryOp, op_span: Span, value: &Expr) -> Result<()> {
+        self.check_not_left(&place.name.name, place.name.span)?;
         let right = column_flag(value, flag::RIGHT_COLUMN);
         let extends = op == BinaryOp::Add && matches!(value.kind, ExprKind::List(_) | ExprKind::Tuple(_));
         let pattern = binary_instr(op, value).flagged(right | if extends { flag::EXTENDS } else { 0 });

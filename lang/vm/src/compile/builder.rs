@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sumac_runtime::{Name, Value};
 use sumac_syntax::ast::Span;
 
+use super::names::LeftVariable;
 use super::tapes::TapeSite;
 use crate::bytecode::{Detail, Group, Instr, Op, Operand, Proto, Reg};
 
@@ -44,6 +45,12 @@ pub struct Builder {
     pub own_name: Option<Name>,
     /// For each of `proto.captures`, the enclosing function's register.
     pub captured: Vec<Reg>,
+    /// The fetches of the function's own names, other than to call them, which may come before any assignment.
+    pub early_reads: Vec<usize>,
+    /// The variables of finished loops that can `break`, until their names are assigned again.
+    pub left: FxHashSet<LeftVariable>,
+    /// The names that the code so far assigns.
+    pub assigned: FxHashSet<Name>,
     pub exits: Vec<Exits>,
     pub tapes: Vec<TapeSite>,
     /// History knows nothing of a running loop, so it cannot answer a `grad(y, a)` in its condition.
@@ -66,6 +73,9 @@ impl Builder {
             scoped: Vec::new(),
             own_name: None,
             captured: Vec::new(),
+            early_reads: Vec::new(),
+            left: FxHashSet::default(),
+            assigned: FxHashSet::default(),
             exits: Vec::new(),
             tapes: Vec::new(),
             in_loop_condition: false,

@@ -18,7 +18,14 @@ impl Compiler<'_> {
     pub fn postfix(&mut self, head: &Expr, suffixes: &[Suffix], wanted: Option<Reg>) -> Result<Reg> {
         let (start, done) = match suffixes.first().and_then(|suffix| self.by_names(head, suffix).transpose()) {
             Some(start) => (start?, 1),
-            None => (self.expr(head)?, 0),
+            None => {
+                let (reads, start) = (self.code.early_reads.len(), self.expr(head)?);
+                // `norm = norm(x)` hides a function, and updates nothing.
+                if let (ExprKind::Name(_), [Suffix { kind: SuffixKind::Call(_), .. }, ..]) = (&head.kind, suffixes) {
+                    self.code.early_reads.truncate(reads);
+                }
+                (start, 0)
+            }
         };
         self.suffixes(start, head, suffixes, done, wanted)
     }

@@ -90,6 +90,7 @@ impl Compiler<'_> {
         }
         Ok(match &expr.kind {
             ExprKind::Name(name) => {
+                self.check_not_left(name, span)?;
                 let reg = self.read(name, span);
                 self.code.deliver(reg, wanted, span)
             }

@@ -9,6 +9,7 @@ mod call;
 mod expr;
 mod hoist;
 mod indices;
+mod names;
 mod scan;
 mod stmt;
 mod tapes;
@@ -22,6 +23,7 @@ use sumac_runtime::{Listing, Name, Param, ParamKind, Signature, Value};
 use sumac_syntax::ast::{Expr, Function, Reduce, Span, Stmt};
 
 use self::builder::{Builder, Role, Scoped};
+pub use self::names::{OUTER_LOCAL, OUTER_TOP_LEVEL};
 use self::stmt::Use;
 use self::walk::Node;
 use crate::bytecode::{Detail, Instr, Op, Proto, ProtoKind, Reg, flag};
@@ -50,6 +52,8 @@ pub struct Compiler<'a> {
 pub struct Compiled {
     pub proto: Proto,
     pub warnings: Vec<Error>,
+    /// The top-level names that its loops leave unreadable: see [`Globals::was_left_by_loop`].
+    pub left: Vec<Name>,
 }
 
 impl<'a> Compiler<'a> {
@@ -76,8 +80,9 @@ impl<'a> Compiler<'a> {
         if dropped {
             self.no_value(Use::Returned, stmt.span);
         }
+        let left = self.code.left.drain().filter(|(_, hidden)| hidden.is_none()).map(|(name, _)| name).collect();
         let proto = finish(self.code, &mut self.warnings);
-        Ok(Compiled { proto, warnings: self.warnings })
+        Ok(Compiled { proto, warnings: self.warnings, left })
     }
 
     fn fail(&self, error: Error, span: Span) -> Error {
@@ -137,6 +142,7 @@ impl<'a> Compiler<'a> {
         }
         if flags & flag::SOFT == 0 {
             self.code.know(reg);
+            self.code.early_reads.extend(self.code.locals.contains(name).then_some(pc));
         }
         reg
     }
@@ -164,6 +170,7 @@ impl<'a> Compiler<'a> {
                 default,
             });
         }
+        self.check_idle_assignments(function);
         let name = function.name.as_ref().map(|name| name.name.clone());
         let is_nested = name.as_ref().is_some_and(|name| self.code.binds(name));
         self.enter(Signature::new(name.clone().unwrap_or("lambda".into()), params), ProtoKind::Function);
@@ -197,6 +204,7 @@ impl<'a> Compiler<'a> {
         let outer = self.outer.pop().expect("a function was entered");
         let mut inner = std::mem::replace(&mut self.code, outer);
         inner.proto.span = span;
+        self.guard_outer_names(&mut inner);
         operands.extend(&inner.captured);
         let proto = Rc::new(finish(inner, &mut self.warnings));
         self.code.collect(Op::Closure, &operands, Detail::Closure(proto), wanted, span)

@@ -47,6 +47,11 @@ impl Compiler<'_> {
     pub fn stmt(&mut self, stmt: &Stmt, usage: Use) -> Result<()> {
         let span = stmt.span;
         match &stmt.kind {
+            StmtKind::Expr(expr) if stmt.before_sign && usage == Use::Dropped => {
+                let reg = self.expr(expr)?;
+                self.code.release(reg);
+                self.code.emit(Instr::new(Op::Discard, 0, reg, 0, 0).flagged(flag::BEFORE_SIGN), expr.span);
+            }
             StmtKind::Expr(expr) => return self.expr_for(expr, usage),
             StmtKind::Return(Some(expr)) => return self.expr_for(expr, Use::Returned),
             StmtKind::Return(None) => self.no_value(Use::Returned, span),
@@ -128,6 +133,8 @@ impl Compiler<'_> {
                 common = Some(this.code.variables.values().copied().filter(|&reg| this.code.is_known(reg)).collect())
             }
         };
+        // Each branch starts with the loop variables that were left before, and any may leave more.
+        let (left_before, mut left_after) = (self.code.left.clone(), Vec::new());
         for (at, (condition, block)) in choice.branches.iter().enumerate() {
             let skips = self.jump_if(condition, false)?;
             let mark = self.code.mark();
@@ -137,6 +144,7 @@ impl Compiler<'_> {
                 meet(self);
             }
             self.code.forget(mark);
+            left_after.extend(std::mem::replace(&mut self.code.left, left_before.clone()));
             let falls_to_end = usage == Use::Dropped && choice.otherwise.is_none() && at + 1 == choice.branches.len();
             if usage != Use::Returned && !falls_to_end {
                 ends.push(self.code.jump(span));
@@ -152,6 +160,7 @@ impl Compiler<'_> {
         }
         self.code.forget(after_first_test.unwrap_or(self.code.mark()));
         common.into_iter().flatten().for_each(|reg| self.code.know(reg));
+        self.code.left.extend(left_after);
         self.code.land(ends);
         Ok(())
     }
@@ -268,10 +277,14 @@ impl Compiler<'_> {
         let exits = self.code.exits.pop().unwrap_or_default();
         self.code.land(exits.continues.into_iter().chain([entry]));
         self.code.emit(Instr::new(next, item, counter, limit, head as u32), span);
+        let can_break = !exits.breaks.is_empty();
         self.code.land(exits.breaks);
         self.code.proto.loops.push(LoopExtent { head, body: head, exit: self.code.here() });
         self.code.emit(Instr::new(Op::LoopEnd, item, counter, limit, 0), span);
         self.code.scoped.truncate(depth);
+        if can_break {
+            self.code.leave_variables(target);
+        }
         self.code.forget(mark);
         [counter, limit].into_iter().for_each(|reg| self.code.release(reg));
         Ok(())

@@ -106,6 +106,7 @@ impl Machine<'_> {
             globals.put(slot, value);
             writes.extend(written[reg].then(|| globals.name(slot)));
         }
+        compiled.left.iter().for_each(|name| globals.leave_by_loop(name));
         site::set(outer_site);
         let whole = source.map(|source| Location { source, span: stmt.span });
         Outcome {

@@ -142,10 +142,12 @@ impl Machine<'_> {
                 self.store(frame, instr.a, value);
             }
             Op::Discard => {
-                self.b(frame, instr);
+                if !self.b(frame, instr).is_none() && instr.has(flag::BEFORE_SIGN) {
+                    return Err(hints::dropped_before_sign());
+                }
                 if instr.has(flag::DROPPED) {
                     self.warn_once(error!("this value is unused, so the statement has no effect";
-                        "assign it or print it; to go on from the line before, end that line with the operator"));
+                        "assign it or print it"));
                 }
             }
             Op::Push => {
@@ -179,12 +181,15 @@ impl Machine<'_> {
             _ if instr.has(flag::SOFT) => return Ok(Value::Unset),
             _ => {}
         }
-        let name = proto.globals.name(instr.d);
+        let name = proto.globals.name(proto.slots[instr.a as usize].unwrap_or(instr.d));
+        let is_guarded = hints::check_outer_update(&proto.globals, &name, instr.d)?;
         if let Some(value) = hints::predefined(&name).or_else(|| self.vm.library.function(&name).cloned()) {
             if value.as_function().and_then(Function::def).is_some_and(|def| matches!(def.body, Body::Constant(_))) {
                 return self.call_value(&value, &mut [], &[]);
             }
-            proto.globals.remember_predefined(instr.d, value.clone());
+            if !is_guarded {
+                proto.globals.remember_predefined(instr.d, value.clone());
+            }
             return Ok(value);
         }
         let mut visible = proto.globals.names();

@@ -86,8 +86,22 @@ fn times(args: &Args) -> Result<Tensor> {
     })
 }
 
+/// Refuses `(t, y) => …`, as MATLAB and `solve_ivp` order the parameters: it would solve another equation.
+fn check_order(f: &Value) -> Result<()> {
+    let Some([first, second, ..]) = f.as_function().map(|f| &f.signature().params[..]) else { return Ok(()) };
+    let [a, b] = [first, second].map(|param| param.name.trim_matches('_'));
+    let is_time = |name: &str| matches!(name, "t" | "time");
+    if (is_time(a) && !is_time(b)) || (matches!(a, "x" | "") && b == "y") {
+        let (first, second) = (&first.name, &second.name);
+        bail!("`odeint` calls `f(y, t)`, the state first, but this function takes `({first}, {second})`";
+            "write `({second}, {first})`; if `{first}` is the state, call the parameters `({first}_now, t)`");
+    }
+    Ok(())
+}
+
 pub(super) fn odeint(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let (f, times, [rtol, atol]) = (args.function("f")?, times(args)?, tolerances(args)?);
+    check_order(&f)?;
     let (packing, mut y0) = args.read("y0", Packing::new)?;
     let layout = packing.clone();
     let slope = Function::native("f(y, t)", move |host, args| {
