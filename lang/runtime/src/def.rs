@@ -3,7 +3,7 @@
 use sumac_array::Result;
 use sumac_graph::ScalarOp;
 
-use crate::{Args, Host, Value};
+use crate::{Args, Host, Module, Value};
 
 pub type NativeFn = fn(&mut dyn Host, &mut Args) -> Result<Value>;
 
@@ -28,9 +28,9 @@ pub enum Body {
     Native(NativeFn),
     /// An elementwise function of all its parameters. The VM calls it on unboxed scalars directly.
     Scalar(&'static ScalarOp),
-    /// A Sumac file that defines a function of the entry's name, compiled on first use. The function takes the
-    /// signature's parameters in order, and gets all of them: defaults are filled in from the signature.
-    Source(&'static str),
+    /// The module's function of the entry's name. It takes the signature's parameters in order, and gets all of
+    /// them: defaults are filled in from the signature, `*rest` is a tuple and `**options` a record.
+    Source(&'static Module),
     /// Not a function but a predefined name, such as `args`. The body runs when the name is read.
     Constant(NativeFn),
 }
@@ -94,8 +94,8 @@ impl Def {
         Def::new(signature, help, Body::Scalar(op))
     }
 
-    pub const fn source(signature: &'static str, help: &'static str, code: &'static str) -> Def {
-        Def::new(signature, help, Body::Source(code))
+    pub const fn source(signature: &'static str, help: &'static str, module: &'static Module) -> Def {
+        Def::new(signature, help, Body::Source(module))
     }
 
     pub const fn constant(name: &'static str, help: &'static str, body: NativeFn) -> Def {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use sumac_array::interrupt::{self, Flag};
 use sumac_array::{Result, Site, site};
 use sumac_graph::{Axis, Tensor};
-use sumac_runtime::{Args, Closure, Code, Function, Host, Library, Name, Signature, Tuple, Value};
+use sumac_runtime::{Args, Closure, Code, Function, Host, Library, Module, Name, Signature, Tuple, Value};
 use sumac_syntax::ast::{Expr, Stmt};
 
 use crate::bytecode::Proto;
@@ -35,6 +35,8 @@ pub struct Outcome {
 
 pub struct Vm {
     pub(crate) library: Rc<Library>,
+    /// The top-level names of each part of the library's Sumac code that has been used.
+    pub(crate) modules: Vec<(&'static Module, Globals)>,
     /// The registers of all running frames.
     pub(crate) stack: Vec<Value>,
     pub(crate) depth: usize,
@@ -66,6 +68,7 @@ impl Vm {
     pub fn new(library: Rc<Library>) -> Vm {
         let mut vm = Vm {
             library,
+            modules: Vec::new(),
             stack: Vec::new(),
             depth: 0,
             running: Vec::new(),

@@ -13,7 +13,7 @@ use crate::bytecode::{Detail, Instr, Proto, ProtoKind, Reg, flag};
 use crate::globals::is_set;
 use crate::native::Call;
 use crate::vm::{Reentrant, stack_position};
-use crate::{Globals, Position, hints, operators, report};
+use crate::{hints, operators, report};
 
 const MAX_CALL_DEPTH: usize = 10_000;
 
@@ -222,25 +222,8 @@ impl Machine<'_> {
             // Nothing pending goes in, so there is no need to search what comes out, however large it has grown.
             Body::Native(body) if def.in_place => body(self, &mut bind_finished(signature, args, names)?),
             Body::Native(body) | Body::Constant(body) => settled(body(self, &mut Args::bind(signature, args, names)?)?),
-            Body::Source(code) => {
-                let mut values = Args::bind(signature, args, names)?.values().to_vec();
-                if function.compiled.get().is_none() {
-                    _ = function.compiled.set(self.compile_library_code(def.name, code)?);
-                }
-                self.call_value(function.compiled.get().unwrap_or(&Value::None), &mut values, &[])
-            }
+            Body::Source(module) => self.call_source(function, module, args, names),
         }
-    }
-
-    /// The code gets top-level names of its own, so no program can shadow what it calls.
-    fn compile_library_code(&mut self, name: &str, code: &str) -> Result<Value> {
-        let block =
-            sumac_syntax::parse(code).map_err(|error| error!("internal error in `{name}`: {}", error.message))?;
-        let globals = Globals::new();
-        for stmt in &block.stmts {
-            self.statement(stmt, None, &globals, Position::Last).result?;
-        }
-        globals.get(name).ok_or_else(|| error!("internal error: the library's code does not define `{name}`"))
     }
 }
 

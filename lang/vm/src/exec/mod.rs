@@ -11,6 +11,7 @@ mod dispatch;
 mod elements;
 mod host;
 mod indices;
+mod library;
 mod loops;
 mod paths;
 mod quick;

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use sumac_array::{Result, error};
-use sumac_runtime::{Args, Def, Host, Value};
+use sumac_runtime::{Args, Def, Host, Module, Value};
 
 #[derive(Clone, Copy)]
 pub(super) enum Algorithm {
@@ -18,13 +18,13 @@ pub(super) enum Algorithm {
 
 /// In the order of [`Algorithm`].
 static SOURCES: [Def; 7] = [
-    Def::source("bracketed(f, a, b, fa, fb, budget)", "", include_str!("bracketed.sm")),
-    Def::source("covariance(f, x)", "", include_str!("covariance.sm")),
-    Def::source("implicit(f, x)", "", include_str!("implicit.sm")),
-    Def::source("integrate(f, y0, times, limits, traced)", "", include_str!("integrate.sm")),
-    Def::source("lbfgs(f, x0, budget)", "", include_str!("lbfgs.sm")),
-    Def::source("least_squares(f, x0, noise, budget)", "", include_str!("least_squares.sm")),
-    Def::source("quadrature(f, a, b, points, rtol, atol)", "", include_str!("quadrature.sm")),
+    Def::source("bracketed(f, a, b, fa, fb, budget)", "", &Module::new(&[include_str!("bracketed.sm")])),
+    Def::source("covariance(f, x)", "", &Module::new(&[include_str!("covariance.sm")])),
+    Def::source("implicit(f, x)", "", &Module::new(&[include_str!("implicit.sm")])),
+    Def::source("integrate(f, y0, times, limits, traced)", "", &Module::new(&[include_str!("integrate.sm")])),
+    Def::source("lbfgs(f, x0, budget)", "", &Module::new(&[include_str!("lbfgs.sm")])),
+    Def::source("least_squares(f, x0, noise, budget)", "", &Module::new(&[include_str!("least_squares.sm")])),
+    Def::source("quadrature(f, a, b, points, rtol, atol)", "", &Module::new(&[include_str!("quadrature.sm")])),
 ];
 
 thread_local! {
