@@ -9,10 +9,11 @@ use sumac_session::Event;
 use super::sandbox::sandboxed;
 
 /// Each loop never ends, and keeps its condition true between any two assignments.
-const LOOPS: [(&str, &str); 8] = [
+const LOOPS: [(&str, &str); 9] = [
     ("x = x + 1", "all(x == x[0])"),
     ("x += sin(x) * 0 + 1", "all(x == x[0])"),
     ("x[:] = x[::-1] + 1", "all(x == x[0])"),
+    ("try { while true { x = x + 1 } } catch { x[0] = -1 }", "all(x == x[0])"),
     ("x[order] += 1", "all(x == x[0])"),
     ("x[i in 0..len(x)] = x[i] + 1", "all(x == x[0])"),
     ("r.w[:] += 1; r.n += 1", "all(r.w == r.w[0]) and 0 <= r.w[0] - r.n <= 1"),

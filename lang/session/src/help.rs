@@ -21,9 +21,14 @@ const LANGUAGE: &[(&[&str], &str)] = &[
     ),
     (
         &["for", "in"],
-        "`for x in xs { … }` walks a range, a tuple or an array's first axis. `[f(x) for x in xs if c]` collects.",
+        "`for x in xs { … }` walks a range, a tuple or an array's first axis. `[f(x) for x in xs if c]` collects. \
+         Elsewhere, `x in xs` tells whether an item is in an array or tuple, text in text, or a name in a record.",
     ),
     (&["while"], "`while c { … }` repeats for as long as the one bool `c` is true."),
+    (
+        &["try", "catch"],
+        "`try { … } catch message { … }` gives its first block's value, or if that fails, its second's. It does not catch Ctrl-C.",
+    ),
     (&["break", "continue"], "`break` leaves the innermost loop; `continue` goes on to its next turn."),
     (&["and", "or", "not"], "Logic on one bool each, with short-circuiting. For arrays, use `&`, `|` and `~`."),
     (&["true", "false", "True", "False"], "The two bools."),

@@ -211,6 +211,12 @@ pub enum ExprKind {
     Binary(Box<Expr>, Vec<Operation<BinaryOp>>),
     /// `a < b <= c`: each operand is evaluated once, and the comparisons are joined by `&`.
     Compare(Box<Expr>, Vec<Operation<CompareOp>>),
+    /// `item in container`. Negated, it is `not in`.
+    In {
+        item: Box<Expr>,
+        container: Box<Expr>,
+        negated: bool,
+    },
     /// Two or more operands.
     And(Vec<Expr>),
     /// Two or more operands.
@@ -220,6 +226,7 @@ pub enum ExprKind {
     /// One or more calls, indexings and fields, applied left to right. `lift(y, a)` and `grad(y, a)` are plain calls here.
     Postfix(Box<Expr>, Vec<Suffix>),
     If(Box<If>),
+    Try(Box<Try>),
     /// `{ t = x^2; t + 1 }` where a value is expected.
     Block(Block),
     /// `sum[k](body)`.
@@ -272,6 +279,15 @@ pub struct If {
     /// The `if`, then each `else if`.
     pub branches: Vec<(Expr, Block)>,
     pub otherwise: Option<Block>,
+}
+
+/// `try { … } catch message { … }`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Try {
+    pub body: Block,
+    /// Exists only in the handler.
+    pub message: Option<Ident>,
+    pub handler: Block,
 }
 
 /// `[element for x in xs if c]`, or in parentheses, a tuple.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::ast::*;
-use crate::lexical::{RESERVED, at_statement_end, blank, is_keyword, keyword, word};
+use crate::lexical::{RESERVED, at_statement_end, blank, is_keyword, keyword, space, word};
 use crate::parser::{Failure, Layout, Parsed, Parser, hinted};
 use crate::string::opening;
 
@@ -29,6 +29,8 @@ enum Infix {
     Or,
     And,
     Compare(CompareOp),
+    /// Says whether it is `not in`.
+    In(bool),
     Range,
     Binary(BinaryOp),
 }
@@ -42,7 +44,7 @@ impl Infix {
             Infix::And => (Level::And, Level::Not),
             Infix::Binary(BitOr) => (Level::BitOr, Level::BitAnd),
             Infix::Binary(BitAnd) => (Level::BitAnd, Level::Compare),
-            Infix::Compare(_) => (Level::Compare, Level::Range),
+            Infix::Compare(_) | Infix::In(_) => (Level::Compare, Level::Range),
             Infix::Range => (Level::Range, Level::Shift),
             Infix::Binary(Shl | Shr) => (Level::Shift, Level::Sum),
             Infix::Binary(Add | Sub) => (Level::Sum, Level::Product),
@@ -66,6 +68,8 @@ fn infix(input: &str) -> Option<(Infix, usize)> {
         [] | [b',' | b')' | b']' | b'}' | b';' | b'\n', ..] => None,
         [b'o', ..] => keyword(input, "or").map(|_| (Infix::Or, 2)),
         [b'a', ..] => keyword(input, "and").map(|_| (Infix::And, 3)),
+        [b'i', ..] => keyword(input, "in").map(|_| (Infix::In(false), 2)),
+        [b'n', ..] => keyword(space(keyword(input, "not")?), "in").map(|rest| (Infix::In(true), input.len() - rest.len())),
         [b'.', b'.', b'.' | b'=', ..] | [b'=' | b'!', b'=', b'=', ..] => None,
         [b'&', b'&', ..] | [b'|', b'|' | b'>', ..] | [b'-' | b'<', b'>', ..] => None,
         [b'+', b'+', ..] | [b'-', b'-', ..] if at_statement_end(&input[2..]) => None,
@@ -86,6 +90,7 @@ fn join(mut left: Expr, extend: bool, op: Infix, op_span: Span, operand: Expr) -
         let kind = match op {
             Infix::Or => ExprKind::Or(vec![left, operand]),
             Infix::And => ExprKind::And(vec![left, operand]),
+            Infix::In(negated) => ExprKind::In { item: Box::new(left), container: Box::new(operand), negated },
             Infix::Range => ExprKind::Range(Box::new(left), Box::new(operand)),
             Infix::Compare(op) => ExprKind::Compare(Box::new(left), vec![Operation { op, op_span, operand }]),
             Infix::Binary(op) => ExprKind::Binary(Box::new(left), vec![Operation { op, op_span, operand }]),
@@ -107,7 +112,7 @@ impl<'a> Parser<'a> {
     }
 
     /// An expression whose operators are all at `least` or tighter.
-    fn operand(self, input: &'a str, least: Level) -> Parsed<'a, Expr> {
+    pub(crate) fn operand(self, input: &'a str, least: Level) -> Parsed<'a, Expr> {
         let prefix = match input.as_bytes() {
             [b'-', ..] => Some((UnaryOp::Neg, Level::Prefix)),
             [b'+', ..] => Some((UnaryOp::Plus, Level::Prefix)),
@@ -138,6 +143,9 @@ impl<'a> Parser<'a> {
             let spaced_as_sign = at.len() < input.len() && blank(after).len() == after.len() && !after.is_empty();
             if level == Level::Sum && self.layout == Layout::Brackets && spaced_as_sign {
                 return Err(ambiguous_sign(op_span, &at[..1]));
+            }
+            if run == Some(Level::Compare) && level == Level::Compare && (matches!(op, Infix::In(_)) || matches!(left.kind, ExprKind::In { .. })) {
+                return Err(hinted(op_span, "`in` does not chain with other comparisons", "put one of them in parentheses"));
             }
             if level == Level::Range {
                 self.check_range(op_span, after, run == Some(level))?;
@@ -171,7 +179,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A name, a constant, an `if` or a lambda of one parameter.
+    /// A name, a constant, an `if`, a `try` or a lambda of one parameter.
     fn worded(self, input: &'a str) -> Parsed<'a, Expr> {
         let (rest, name) = word(input).map_err(|_| self.missing_value(input))?;
         let span = self.span(input, rest);
@@ -180,13 +188,9 @@ impl<'a> Parser<'a> {
             "false" => ExprKind::Bool(false),
             "none" => ExprKind::None,
             "if" => return self.conditional(input),
+            "try" => return self.attempt(input, rest),
             _ if RESERVED.contains(&name) => {
-                let hint = if name == "match" {
-                    "use `if … else if …`"
-                } else {
-                    "an error ends the statement and keeps the session"
-                };
-                return Err(hinted(span, format!("`{name}` is reserved, and has no meaning yet"), hint));
+                return Err(hinted(span, format!("`{name}` is reserved, and has no meaning yet"), "use `if … else if …`"));
             }
             _ if is_keyword(name) => return Err(self.missing_value(input)),
             _ if self.skip(rest).starts_with("=>") => {
@@ -213,6 +217,18 @@ impl<'a> Parser<'a> {
             ExprKind::Block(block) => (rest, block),
             _ => (rest, Block { stmts: vec![Stmt::of(value)], span }),
         })
+    }
+
+    /// The rest of a `try` that began at `start`.
+    fn attempt(self, start: &'a str, input: &'a str) -> Parsed<'a, Expr> {
+        let (rest, body) = self.body(input)?;
+        let after = keyword(blank(rest), "catch").ok_or_else(|| self.unexpected(blank(rest), "`catch`"))?;
+        let (after, message) = match word(space(after)) {
+            Ok(_) => self.name(space(after), "a name for the message").map(|(rest, name)| (rest, Some(name)))?,
+            Err(_) => (after, None),
+        };
+        let (rest, handler) = self.body(after)?;
+        Ok((rest, Expr { kind: ExprKind::Try(Box::new(Try { body, message, handler })), span: self.span(start, rest) }))
     }
 
     fn conditional(self, start: &'a str) -> Parsed<'a, Expr> {

@@ -2,7 +2,7 @@
 
 use crate::ast::{Reducer, Span};
 use crate::lexical::{
-    NEWLINE, at_statement_end, blank, is_keyword, is_name_char, is_name_start, keyword, numeral, space, word,
+    NEWLINE, at_statement_end, blank, is_keyword, is_name_char, is_name_start, numeral, space, word,
 };
 use crate::parser::{Failure, Parser, failure, hinted};
 
@@ -194,8 +194,7 @@ impl<'a> Parser<'a> {
             ("if", _) => "write `if c { a } else { b }`, or `where(c, a, b)` for arrays",
             ("elif" | "elseif", _) => "write `else if`",
             ("is", _) => "compare with `==` or `!=`: `x == none`",
-            ("in", _) if expected != "`in`" => "test membership with `isin(x, xs)`",
-            ("not", _) if keyword(space(after), "in").is_some() => "write `not isin(x, xs)`",
+            (_, "`catch`") => "write `try { … } catch message { … }`",
             ("as", _) => "convert with the dtype's name: `f32(x)`",
             ("mod", _) => "the remainder is `a % b`",
             ("xor", _) => "write `xor(a, b)`",

@@ -12,10 +12,10 @@ use crate::parser::{Parsed, Parser, error, hinted};
 
 pub const KEYWORDS: &[&str] = &[
     "fn", "return", "if", "else", "for", "in", "while", "break", "continue", "and", "or", "not", "true", "false",
-    "none",
+    "none", "try", "catch",
 ];
 
-pub(crate) const RESERVED: &[&str] = &["try", "catch", "match"];
+pub(crate) const RESERVED: &[&str] = &["match"];
 
 pub(crate) const NEWLINE: [char; 2] = ['\n', '\r'];
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::ast::*;
+use crate::expression::Level;
 use crate::lexical::{blank, equals_sign, is_keyword, is_name_start, keyword, word};
 use crate::parser::{Failure, Layout, Parsed, Parser, error, hinted};
 
@@ -29,6 +30,9 @@ pub(crate) fn binders(subscripts: Vec<PartSubscript>, hint: &str) -> Result<Vec<
         PartSubscript::Bound(binder) => Ok(binder),
         PartSubscript::Plain(Subscript::Expr(Expr { kind: ExprKind::Name(name), span })) => {
             Ok(Binder { name: Ident { name, span }, range: None })
+        }
+        PartSubscript::Plain(Subscript::Expr(Expr { kind: ExprKind::In { container, .. }, .. })) => {
+            Err(hinted(container.span, "an index runs over a range", "write `i in a..b`, which leaves `b` out"))
         }
         PartSubscript::Plain(
             Subscript::Expr(Expr { span, .. }) | Subscript::Slice { span, .. } | Subscript::Ellipsis(span),
@@ -202,10 +206,13 @@ impl<'a> Parser<'a> {
             return Ok((rest, PartSubscript::Plain(subscript)));
         };
         let (_, name) = self.name(input, "the name of an index")?;
-        let (rest, range) = self.expression(blank(after))?;
+        let (rest, range) = self.operand(blank(after), Level::Range)?;
         let ExprKind::Range(start, end) = range.kind else {
-            let hint = format!("write `{} in a..b`, which leaves `b` out", name.name);
-            return Err(hinted(range.span, "an index runs over a range", hint));
+            // A mask, as in `x[x in wanted]`.
+            let (span, item) = (name.span.to(range.span), Box::new(Expr { kind: ExprKind::Name(name.name), span: name.span }));
+            let test = Expr { kind: ExprKind::In { item, container: Box::new(range), negated: false }, span };
+            let (rest, mask) = self.operators(test, rest, Level::Or)?;
+            return Ok((rest, PartSubscript::Plain(Subscript::Expr(mask))));
         };
         Ok((rest, PartSubscript::Bound(Binder { name, range: Some(Box::new((*start, *end))) })))
     }

@@ -120,7 +120,9 @@ fn errors_say_what_to_write() {
         ("99999999999999999999", "overflow"),
         ("a − b", "`-`"),
         ("f\"{x\"", "never closed"),
-        ("try { 1 }", "reserved"),
+        ("match x { 1 }", "reserved"),
+        ("try { 1 } except { 2 }", "expected `catch`"),
+        ("a in b == c", "does not chain"),
     ];
     for (source, expected) in cases {
         let error = parse(source).expect_err(source);

@@ -27,7 +27,7 @@ pub enum Op {
     Fetch,
     /// Assigns `b` to the top-level name that `a` stands for.
     Store,
-    /// Drops `b`, the value of a statement.
+    /// Drops `b`, the value of a statement, once what is pending has been checked.
     Discard,
 
     Add,
@@ -39,6 +39,12 @@ pub enum Op {
     /// Any other binary operator.
     Binary,
     Compare,
+    /// `b in c`, or with [`flag::NEGATED`], `b not in c`.
+    In,
+    /// The same for the range `c..d`.
+    InRange,
+    /// Whether the name that `b` stands for has a value.
+    IsSet,
     Negate,
     Unary,
     Range,
@@ -69,6 +75,10 @@ pub enum Op {
     EachNext,
     /// Clears a `for`'s variable `a` and what it walked over, `c`; `b` is its counter.
     LoopEnd,
+    /// Runs what follows up to a `TryEnd`. If that fails, puts the message in `a` and jumps. The body lies between
+    /// this instruction and its target.
+    Try,
+    TryEnd,
 
     /// `b[c]`.
     Get1,
@@ -130,7 +140,7 @@ pub mod flag {
     /// The left or right operand was made a column on purpose.
     pub const LEFT_COLUMN: u16 = 1 << 5;
     pub const RIGHT_COLUMN: u16 = 1 << 6;
-    /// The exponent is written with a minus sign.
+    /// The exponent is written with a minus sign, or `in` with `not`.
     pub const NEGATED: u16 = 1 << 7;
     /// `xs += [x]`.
     pub const EXTENDS: u16 = 1 << 8;

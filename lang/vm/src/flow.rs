@@ -1,6 +1,7 @@
 //! Control and data flow in bytecode: which values are still needed where, and where branches meet.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
@@ -35,17 +36,19 @@ fn form(op: Op) -> Form {
     let (a, reads_b, reads_c, d) = match op {
         Constant | TapeStart => (Target::Written, false, false, Last::Other),
         Fetch => (Target::Changed, false, false, Last::Other),
-        Move | Store | Negate | Unary | Unpack | Item | Hoist => (Target::Written, true, false, Last::Other),
+        Move | Store | Negate | Unary | Unpack | Item | Hoist | IsSet => (Target::Written, true, false, Last::Other),
         Discard | CheckBool | Return | TapeEnd => (Target::None, true, false, Last::Other),
-        Add | Sub | Mul | Div | FloorDiv | Mod | Binary | Compare | Range | Get1 | LoopEnd => {
+        Add | Sub | Mul | Div | FloorDiv | Mod | Binary | Compare | In | Range | Get1 | LoopEnd => {
             (Target::Written, true, true, Last::Other)
         }
+        Try => (Target::Written, false, false, Last::Jump),
+        TryEnd => (Target::None, false, false, Last::Other),
         Jump | Loop => (Target::None, false, false, Last::Jump),
         If => (Target::None, true, false, Last::Jump),
         IfEq | IfNe | IfLt | IfLe | IfGt | IfGe | RangeStart => (Target::None, true, true, Last::Jump),
         RangeNext | EachNext => (Target::Written, true, true, Last::Jump),
         EachStart => (Target::Written, false, true, Last::Jump),
-        Get2 | Steps => (Target::Written, true, true, Last::Register),
+        Get2 | Steps | InRange => (Target::Written, true, true, Last::Register),
         Get | List | Method | Call => (Target::Written, true, false, Last::Group),
         Set1 => (Target::Changed, true, true, Last::Other),
         Set2 => (Target::Changed, true, true, Last::Register),
@@ -156,6 +159,8 @@ pub struct Liveness {
     live: Vec<Registers>,
     /// The registers of top-level names, which outlive the code.
     pinned: Registers,
+    /// The body of each `try`. Any of its instructions may lead to the handler, which follows it.
+    tries: Vec<Range<usize>>,
     /// Whether writing into a value counts as a use of it.
     writes_count: bool,
 }
@@ -177,7 +182,8 @@ impl Liveness {
         if proto.kind == ProtoKind::Statement {
             (0..).zip(&proto.slots).filter(|(_, slot)| slot.is_some()).for_each(|(reg, _)| _ = pinned.insert(reg));
         }
-        let mut this = Liveness { live: vec![pinned.clone(); starts.len()], starts, pinned, writes_count };
+        let tries = (1..).zip(code).filter(|(_, instr)| instr.op == Op::Try).map(|(next, instr)| next..instr.d as usize).collect();
+        let mut this = Liveness { live: vec![pinned.clone(); starts.len()], starts, pinned, tries, writes_count };
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for block in (0..this.starts.len() - 1).rev() {
@@ -210,6 +216,8 @@ impl Liveness {
         successors(&proto.code, end - 1).iter().for_each(|&next| live.extend(&self.live[self.block_of(next)]));
         for pc in (until..end).rev() {
             let instr = &proto.code[pc];
+            let handlers = self.tries.iter().filter(|body| body.contains(&pc)).map(|body| &self.live[self.block_of(body.end)]);
+            handlers.clone().for_each(|needed| live.extend(needed));
             // For dead writes, a read that only feeds them is no use either, as in `a[i] = 2 * a[i]`.
             let is_idle = !self.writes_count && only_computes(instr.op) && !live.contains(instr.a);
             let is_use = self.writes_count || !(is_write_into(instr.op) || instr.op == Op::Fetch);
@@ -218,6 +226,7 @@ impl Liveness {
                 Target::Changed if is_use => _ = live.insert(instr.a),
                 _ => {}
             }
+            handlers.for_each(|needed| live.extend(needed));
             visit(pc, &live);
             if !is_idle {
                 reads(instr, &proto.groups).for_each(|reg| _ = live.insert(reg));

@@ -12,6 +12,7 @@ mod flow;
 mod globals;
 mod hints;
 mod inference;
+mod membership;
 mod native;
 mod operators;
 mod report;

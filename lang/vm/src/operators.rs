@@ -174,7 +174,7 @@ pub fn compare(op: CompareOp, left: Value, right: Value) -> Result<Value> {
 }
 
 /// Whether two values are alike all the way down.
-fn equal(left: &Value, right: &Value, depth: usize) -> Result<bool> {
+pub fn equal(left: &Value, right: &Value, depth: usize) -> Result<bool> {
     interrupt::check()?;
     if depth > MAX_DEPTH {
         bail!("tuples and records are nested more than {MAX_DEPTH} deep");

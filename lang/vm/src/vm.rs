@@ -53,6 +53,8 @@ pub struct Vm {
     pub(crate) steps: u8,
     /// While an index body's fixed part is being computed: whether it has drawn or given output.
     pub(crate) hoisting: Option<bool>,
+    /// Where to go on, while the dispatch loop of a `try` that succeeded is being left.
+    pub(crate) after_try: Option<usize>,
     pub(crate) paths: Option<Paths>,
     pub(crate) progress: Option<Progress>,
     pub(crate) warned: FxHashSet<(Site, String)>,
@@ -78,6 +80,7 @@ impl Vm {
             axes: Vec::new(),
             steps: 0,
             hoisting: None,
+            after_try: None,
             paths: None,
             progress: None,
             warned: FxHashSet::default(),

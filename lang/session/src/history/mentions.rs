@@ -222,10 +222,17 @@ impl Walk {
             Binary(first, run) => self.all([&**first].into_iter().chain(run.iter().map(|next| &next.operand))),
             Compare(first, run) => self.all([&**first].into_iter().chain(run.iter().map(|next| &next.operand))),
             And(operands) | Or(operands) => _ = self.scoped(|walk| walk.all(operands)),
-            Range(start, end) => self.all([&**start, &**end]),
+            Range(start, end) | In { item: start, container: end, .. } => self.all([&**start, &**end]),
             Postfix(base, suffixes) => self.postfix(base, suffixes),
             Comprehension(comprehension) => self.comprehension(comprehension),
             If(conditional) => self.conditional(conditional),
+            Try(attempt) => {
+                self.scoped(|walk| walk.block(&attempt.body));
+                self.scoped(|walk| {
+                    attempt.message.iter().for_each(|message| walk.loop_variable(&message.name));
+                    walk.block(&attempt.handler);
+                });
+            }
             Block(block) => self.block(block),
             Reduce(reduce) => self.indexed(reduce.indices.iter(), &reduce.body),
         }

@@ -13,8 +13,9 @@ impl Compiler<'_> {
         match (targets, &value.kind) {
             ([Target::Place(place @ Place { name, path, .. })], _) if path.is_empty() => {
                 let variable = self.variable(&name.name);
-                let reg = self.expr_to(value, (!self.is_global(variable)).then_some(variable))?;
-                if self.is_global(variable) {
+                let direct = self.direct(variable);
+                let reg = self.expr_to(value, direct)?;
+                if direct.is_none() {
                     self.note_home(place, value);
                 }
                 self.assign_name(name, reg);
@@ -45,6 +46,12 @@ impl Compiler<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The variable's register, if a value may be computed straight into it. Where the variable outlives a failure,
+    /// it must get nothing that can still fail.
+    fn direct(&self, variable: Reg) -> Option<Reg> {
+        (!self.is_global(variable) && self.code.tries.is_empty()).then_some(variable)
     }
 
     /// To be called when `value` has just been compiled. If it is `f(place, …)`, tells the call that its result goes
@@ -97,6 +104,9 @@ impl Compiler<'_> {
         if self.is_global(variable) {
             self.code.emit(Instr::new(Op::Store, variable, value, 0, 0), name.span);
         } else if variable != value {
+            if !self.code.tries.is_empty() {
+                self.code.emit(Instr::new(Op::Discard, 0, value, 0, 0), name.span);
+            }
             self.code.emit(Instr::new(Op::Move, variable, value, 0, 0), name.span);
         }
         self.code.know(variable);
@@ -117,7 +127,7 @@ impl Compiler<'_> {
         }
         let (b, c) = (self.read(&place.name.name, place.span), self.expr(value)?);
         let variable = self.variable(&place.name.name);
-        let a = self.code.result(&[b, c], (!self.is_global(variable)).then_some(variable));
+        let a = self.code.result(&[b, c], self.direct(variable));
         self.code.emit(Instr { a, b, c, ..pattern }, op_span);
         self.assign_name(&place.name, a);
         self.code.release(a);

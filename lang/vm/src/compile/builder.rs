@@ -52,6 +52,8 @@ pub struct Builder {
     /// The names that the code so far assigns.
     pub assigned: FxHashSet<Name>,
     pub exits: Vec<Exits>,
+    /// For each `try` whose body is being compiled, how many loops enclose it.
+    pub tries: Vec<usize>,
     pub tapes: Vec<TapeSite>,
     /// History knows nothing of a running loop, so it cannot answer a `grad(y, a)` in its condition.
     pub in_loop_condition: bool,
@@ -77,6 +79,7 @@ impl Builder {
             left: FxHashSet::default(),
             assigned: FxHashSet::default(),
             exits: Vec::new(),
+            tries: Vec::new(),
             tapes: Vec::new(),
             in_loop_condition: false,
             known: Vec::new(),

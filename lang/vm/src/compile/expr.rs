@@ -121,6 +121,16 @@ impl Compiler<'_> {
             }
             ExprKind::Binary(first, rest) => self.binary(first, rest, wanted)?,
             ExprKind::Compare(first, rest) => self.comparisons(first, rest, wanted)?,
+            ExprKind::In { item, container, negated } => {
+                let (op, operands) = match &container.kind {
+                    ExprKind::Range(start, end) => (Op::InRange, self.exprs([&**item, start, end])?),
+                    _ => (Op::In, self.exprs([&**item, container])?),
+                };
+                let (a, end) = (self.code.result(&operands, wanted), operands.get(2).copied().unwrap_or(0));
+                let flags = if *negated { flag::NEGATED } else { 0 };
+                self.code.emit(Instr::new(op, a, operands[0], operands[1], end).flagged(flags), span);
+                a
+            }
             ExprKind::And(operands) | ExprKind::Or(operands) => {
                 let (result, last) = self.short_circuit(operands, matches!(expr.kind, ExprKind::Or(_)))?;
                 self.code.emit(Instr::new(Op::CheckBool, 0, result, 0, 0), last);
@@ -133,7 +143,7 @@ impl Compiler<'_> {
                 a
             }
             ExprKind::Postfix(head, suffixes) => self.postfix(head, suffixes, wanted)?,
-            ExprKind::If(_) | ExprKind::Block(_) => {
+            ExprKind::If(_) | ExprKind::Try(_) | ExprKind::Block(_) => {
                 let result = self.code.result(&[], wanted);
                 self.expr_for(expr, Use::Into(result))?;
                 result

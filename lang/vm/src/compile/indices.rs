@@ -193,6 +193,25 @@ impl Compiler<'_> {
 
     /// Infers ranges, and runs the loops. Gives the registers of the result and of the ranges.
     fn nest(&mut self, loops: Loops, wanted: Option<Reg>) -> Result<(Reg, Reg)> {
+        let depth = self.code.scoped.len();
+        let (ranges, name, early) = self.infer_ranges(loops)?;
+        let result = self.over(loops, early, &name, 0, wanted)?;
+        self.code.scoped.truncate(depth);
+        Ok((result, ranges))
+    }
+
+    /// The array of each of the `bodies`, which are parts of `whole`, over the ranges that `whole` gives.
+    pub fn tabulate_together(&mut self, binders: &[Binder], whole: &Expr, bodies: &[&Expr], span: Span) -> Result<Vec<Reg>> {
+        let (depth, binders) = (self.code.scoped.len(), binders.iter().collect::<Vec<_>>());
+        let loops = Loops { binders: &binders, reducer: None, body: whole, span, inner: false };
+        let (_, name, early) = self.infer_ranges(loops)?;
+        let arrays = bodies.iter().map(|body| self.over(Loops { body, ..loops }, early, &name, 0, None)).collect();
+        self.code.scoped.truncate(depth);
+        arrays
+    }
+
+    /// Gives the register of the ranges, the hidden name that it leaves in scope, and how many indices they cover.
+    fn infer_ranges(&mut self, loops: Loops) -> Result<(Reg, Name, usize)> {
         let scan = Scan::new(loops.binders, loops.body);
         let early = scan.indices.iter().take(loops.binders.len()).take_while(|index| index.early).count();
         for index in &scan.indices[..loops.binders.len()] {
@@ -206,7 +225,6 @@ impl Compiler<'_> {
                 None => self.fail(hints::unbounded_index(&first.name.name), first.name.span),
             });
         }
-        let depth = self.code.scoped.len();
         let mut operands = Vec::new();
         // Late indices are left out of the nest, so the others get new positions.
         let (mut indices, mut positions) = (Vec::new(), Vec::new());
@@ -226,9 +244,7 @@ impl Compiler<'_> {
         for &(reduce, first) in &scan.reducers {
             self.joined.insert(reduce, (name.clone(), positions[first]));
         }
-        let result = self.over(loops, early, &name, 0, wanted)?;
-        self.code.scoped.truncate(depth);
-        Ok((result, ranges))
+        Ok((ranges, name, early))
     }
 
     fn check_hiding(&self, index: &Ident) -> Result<()> {

@@ -4,6 +4,7 @@
 //! or on entry from the closure's captures. That one rule gives outer values, captures and late lookup.
 
 mod assign;
+mod attempt;
 mod builder;
 mod call;
 mod expr;
@@ -11,13 +12,14 @@ mod hoist;
 mod indices;
 mod names;
 mod scan;
+mod scatter;
 mod stmt;
 mod tapes;
 mod walk;
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumac_array::{Error, Result, error};
 use sumac_runtime::{Listing, Name, Param, ParamKind, Signature, Value};
 use sumac_syntax::ast::{Expr, Function, Reduce, Span, Stmt};
@@ -39,6 +41,8 @@ pub struct Compiler<'a> {
     hoisted: FxHashMap<*const Expr, hoist::Hoisted>,
     /// Reducers whose ranges an enclosing nest infers: the name of its ranges, and their first position there.
     joined: FxHashMap<*const Reduce, (Name, usize)>,
+    /// The top-level names that the statement assigns.
+    assigned: FxHashSet<Name>,
     hidden_names: usize,
     /// Whether the fixed parts of an index body's subscripts are being compiled, ahead of that body.
     infers: bool,
@@ -65,6 +69,7 @@ impl<'a> Compiler<'a> {
             outer: Vec::new(),
             hoisted: FxHashMap::default(),
             joined: FxHashMap::default(),
+            assigned: FxHashSet::default(),
             hidden_names: 0,
             infers: false,
             is_in_ragged_update: false,
@@ -76,6 +81,7 @@ impl<'a> Compiler<'a> {
     /// Code that runs a top-level statement and, unless it is dropped, returns its value.
     pub fn top_level(mut self, stmt: &Stmt, dropped: bool) -> Result<Compiled> {
         Node::Stmt(stmt).collect_volatile(&mut self.code.volatile);
+        Node::Stmt(stmt).collect_assigned(&mut self.assigned);
         self.top_level_body(stmt, if dropped { Use::Dropped } else { Use::Returned })?;
         if dropped {
             self.no_value(Use::Returned, stmt.span);

@@ -123,6 +123,7 @@ impl<'a> Scan<'a> {
                     .enumerate()
                     .for_each(|(at, operand)| self.visit(Node::Expr(operand), guarded || at > 0));
             }
+            ExprKind::Try(_) => node.children(&mut |child| self.visit(child, true)),
             ExprKind::Postfix(head, suffixes) => self.chain(expr, head, suffixes, guarded),
             _ => node.children(&mut |child| self.visit(child, guarded)),
         }

@@ -55,8 +55,13 @@ impl Compiler<'_> {
             StmtKind::Expr(expr) => return self.expr_for(expr, usage),
             StmtKind::Return(Some(expr)) => return self.expr_for(expr, Use::Returned),
             StmtKind::Return(None) => self.no_value(Use::Returned, span),
-            StmtKind::Assign { targets, value } => self.assignment(targets, value)?,
-            StmtKind::Update { place, op, op_span, value } => self.update(place, *op, *op_span, value)?,
+            StmtKind::Assign { targets, value } => match &targets[..] {
+                [Target::Place(place)] => self.write_or_scatter(place, None, value, |this| this.assignment(targets, value))?,
+                _ => self.assignment(targets, value)?,
+            },
+            StmtKind::Update { place, op, op_span, value } => {
+                self.write_or_scatter(place, Some(*op), value, |this| this.update(place, *op, *op_span, value))?;
+            }
             StmtKind::Function(function) => {
                 let name = function.name.as_ref().expect("a function statement has a name");
                 self.check_element_habit(name, function);
@@ -71,6 +76,7 @@ impl Compiler<'_> {
             }
             StmtKind::While { condition, body } => self.while_loop(stmt, condition, body)?,
             StmtKind::Break | StmtKind::Continue => {
+                self.leave_tries(span);
                 self.leave_tape(span);
                 let jump = self.code.jump(span);
                 let Some(exits) = self.code.exits.last_mut() else {
@@ -99,6 +105,7 @@ impl Compiler<'_> {
     pub fn expr_for(&mut self, expr: &Expr, usage: Use) -> Result<()> {
         match (&expr.kind, usage) {
             (ExprKind::If(choice), _) => self.choice(choice, usage, expr.span)?,
+            (ExprKind::Try(attempt), _) => self.attempt(attempt, usage, expr.span)?,
             (ExprKind::Block(block), _) => self.block(block, usage)?,
             (_, Use::Into(reg)) => _ = self.expr_to(expr, Some(reg))?,
             (_, Use::Returned) => {
@@ -106,16 +113,18 @@ impl Compiler<'_> {
                 self.return_from(reg, expr.span);
             }
             (kind, Use::Dropped) => {
-                let reg = self.expr(expr)?;
+                // A `try` may compute a value only to see whether that fails.
+                let (reg, is_idle) = (self.expr(expr)?, self.code.tries.is_empty());
                 if let (ExprKind::Postfix(..), Some(instr)) = (kind, self.code.proto.code.last_mut())
                     && instr.op == Op::Call
+                    && is_idle
                 {
                     instr.flags |= flag::DROPPED;
                 }
                 use ExprKind::{Binary, Compare, Range, Reduce, Unary};
                 let is_operator = matches!(kind, Unary(..) | Binary(..) | Compare(..) | Range(..) | Reduce(_));
                 self.code.release(reg);
-                let flags = if is_operator { flag::DROPPED } else { 0 };
+                let flags = if is_operator && is_idle { flag::DROPPED } else { 0 };
                 self.code.emit(Instr::new(Op::Discard, 0, reg, 0, 0).flagged(flags), expr.span);
             }
         }

@@ -83,6 +83,7 @@ impl<'a> Node<'a> {
                 | Node::Expr(Expr { kind: ExprKind::Lambda(function), .. }) => {
                     function.params.iter().for_each(|param| add(&param.name));
                 }
+                Node::Expr(Expr { kind: ExprKind::Try(attempt), .. }) => attempt.message.iter().for_each(add),
                 Node::Expr(Expr { kind: ExprKind::Comprehension(comprehension), .. }) => {
                     for clause in &comprehension.clauses {
                         if let Clause::For(target, _) = clause {
@@ -101,7 +102,7 @@ impl<'a> Node<'a> {
     pub fn collect_volatile(self, names: &mut FxHashSet<Name>) {
         match self {
             _ if self.has_own_frame() => {}
-            Node::Expr(Expr { kind: ExprKind::If(_) | ExprKind::Block(_), .. })
+            Node::Expr(Expr { kind: ExprKind::If(_) | ExprKind::Try(_) | ExprKind::Block(_), .. })
             | Node::Stmt(Stmt {
                 kind:
                     StmtKind::Expr(_)
@@ -268,7 +269,7 @@ fn expr_children<'a>(expr: &'a Expr, visit: Visit<'a, '_>) {
         Binary(first, rest) => exprs([&**first].into_iter().chain(rest.iter().map(|next| &next.operand)), visit),
         Compare(first, rest) => exprs([&**first].into_iter().chain(rest.iter().map(|next| &next.operand)), visit),
         And(operands) | Or(operands) => exprs(operands, visit),
-        Range(start, end) => exprs([&**start, &**end], visit),
+        Range(start, end) | In { item: start, container: end, .. } => exprs([&**start, &**end], visit),
         Postfix(head, suffixes) => {
             visit(Node::Expr(head));
             suffixes.iter().for_each(|suffix| suffix_children(suffix, visit));
@@ -280,6 +281,7 @@ fn expr_children<'a>(expr: &'a Expr, visit: Visit<'a, '_>) {
             }
             choice.otherwise.iter().for_each(|block| block_children(block, visit));
         }
+        Try(attempt) => [&attempt.body, &attempt.handler].into_iter().for_each(|block| block_children(block, visit)),
         Block(block) => block_children(block, visit),
         Reduce(reduce) => {
             reduce.indices.iter().for_each(|binder| binder_children(binder, visit));

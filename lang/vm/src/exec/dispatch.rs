@@ -59,9 +59,14 @@ fn compare(op: CompareOp, left: &Value, right: &Value) -> Option<bool> {
 
 impl Machine<'_> {
     /// Runs a frame from its first instruction to its return, and gives the register that holds the result.
+    #[inline(always)]
     pub(super) fn dispatch(&mut self, frame: Frame) -> Result<Reg> {
+        self.dispatch_from(frame, 0)
+    }
+
+    pub(super) fn dispatch_from(&mut self, frame: Frame, start: usize) -> Result<Reg> {
         let code = frame.proto.code.as_ptr();
-        let (mut next, mut regs, mut fuel) = (code, self.registers(frame), FUEL);
+        let (mut next, mut regs, mut fuel) = (code.wrapping_add(start), self.registers(frame), FUEL);
         loop {
             // SAFETY: well-formed code ends in a return, and its jumps stay inside it.
             let instr = unsafe { &*next };

@@ -5,6 +5,7 @@
 //! Only a bare tensor is ever pending: whatever goes into a tuple, record or closure is computed first. So finishing
 //! a value never has to search it.
 
+mod attempt;
 mod branch;
 mod call;
 mod dispatch;

@@ -10,7 +10,7 @@ use sumac_syntax::ast::{BinaryOp, UnaryOp};
 use super::{Frame, Machine, Values, finished};
 use crate::bytecode::{Detail, Instr, ListArgument, Op, ProtoKind, flag};
 use crate::globals::{Found, is_set};
-use crate::{hints, operators, report};
+use crate::{hints, membership, operators, report};
 
 /// What comes after an instruction.
 pub enum Flow {
@@ -83,6 +83,8 @@ impl Machine<'_> {
                 self.binary(instr, left, right)?
             }
             Op::Compare => self.compare(frame, instr)?,
+            Op::In | Op::InRange => self.membership(frame, instr)?,
+            Op::IsSet => is_set(self.get(frame, instr.b)).into(),
             Op::Negate | Op::Unary => operators::unary(UnaryOp::ALL[instr.operator()], self.b(frame, instr))?,
             Op::Range => operators::range(&self.b(frame, instr), &self.c(frame, instr))?,
             Op::Steps => operators::steps([instr.b, instr.c, instr.d].map(|reg| self.get(frame, reg)))?,
@@ -101,6 +103,8 @@ impl Machine<'_> {
             Op::EachStart => return self.start_each(frame, instr),
             Op::EachNext => return self.next_item(frame, instr),
             Op::LoopEnd => self.end_loop(frame, instr),
+            Op::Try => return self.attempt(frame, pc),
+            Op::TryEnd => return self.end_attempt(frame, pc),
             Op::Return => return Ok(Flow::Return(self.b(frame, instr))),
 
             Op::Get1 | Op::Get2 | Op::Get => self.read_part(frame, instr)?,
@@ -145,6 +149,7 @@ impl Machine<'_> {
                 if !self.b(frame, instr).is_none() && instr.has(flag::BEFORE_SIGN) {
                     return Err(hints::dropped_before_sign());
                 }
+                sumac_graph::flush()?;
                 if instr.has(flag::DROPPED) {
                     self.warn_once(error!("this value is unused, so the statement has no effect";
                         "assign it or print it"));
@@ -223,6 +228,15 @@ impl Machine<'_> {
         let (left, right) = (self.b(frame, instr), self.c(frame, instr));
         self.check_column(instr, &left, &right);
         operators::compare(instr.comparison(), left, right)
+    }
+
+    fn membership(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
+        let (item, container) = (self.b(frame, instr), self.c(frame, instr));
+        let found = match instr.op {
+            Op::In => membership::contains(self, item, container)?,
+            _ => membership::in_range(&item, &container, self.get(frame, instr.d))?,
+        };
+        if instr.has(flag::NEGATED) { operators::unary(UnaryOp::Invert, found) } else { Ok(found) }
     }
 
     /// Warns when an `(n, 1)` array meets an `(n,)` one, which nearly always was meant to be elementwise.
