@@ -1,0 +1,125 @@
+//! Dates and times as people write them: reading them from text, and writing them as ISO 8601.
+//!
+//! [`read_all`] takes any unambiguous spelling. A time without an offset counts as UTC.
+
+mod spelling;
+
+use std::fmt;
+
+pub use jiff;
+use jiff::SignedDuration;
+use jiff::civil::{DateTime, date};
+use jiff::fmt::strtime::BrokenDownTime;
+use sumac_array::{Error, Result, bail, error, interrupt};
+
+use crate::spelling::Spelling;
+
+const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
+
+/// A date, perhaps with a time of day and an offset from UTC.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Moment {
+    /// As the clock on the wall showed it.
+    pub civil: DateTime,
+    pub has_time: bool,
+    /// In seconds east of Greenwich.
+    pub offset: Option<i32>,
+}
+
+impl Moment {
+    /// Seconds since 1970 began in UTC.
+    pub fn seconds(&self) -> f64 {
+        let since = self.civil.duration_since(EPOCH);
+        (since.as_secs() - i64::from(self.offset.unwrap_or(0))) as f64 + f64::from(since.subsec_nanos()) / 1e9
+    }
+
+    /// The inverse of [`Moment::seconds`], to the microsecond, which is as fine as an `f64` holds today's times.
+    pub fn from_seconds(seconds: f64) -> Result<Moment> {
+        let (whole, micros) = (seconds.floor(), ((seconds - seconds.floor()) * 1e6).round());
+        let since = (whole.abs() < 1e12).then(|| SignedDuration::from_micros(whole as i64 * 1_000_000 + micros as i64));
+        match since.and_then(|since| EPOCH.checked_add(since).ok()).filter(|civil| civil.year() >= 0) {
+            Some(civil) => Ok(Moment { civil, has_time: true, offset: None }),
+            None => bail!("{seconds:e} seconds from 1970 is outside the years 0 to 9999";
+                "divide milliseconds by 1e3, and nanoseconds by 1e9"),
+        }
+    }
+
+    /// The same instant, with any offset made zero.
+    pub fn in_utc(&self) -> Result<Moment> {
+        let Some(offset) = self.offset else { return Ok(*self) };
+        let civil = self.civil.checked_sub(SignedDuration::from_secs(offset.into()));
+        Ok(Moment { civil: civil.map_err(|fault| error!("{fault}"))?, offset: Some(0), ..*self })
+    }
+}
+
+/// ISO 8601.
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.has_time { write!(f, "{}", self.civil) } else { write!(f, "{}", self.civil.date()) }?;
+        let Some(offset) = self.offset else { return Ok(()) };
+        write!(f, "{}{:02}:{:02}", if offset < 0 { '-' } else { '+' }, offset.abs() / 3600, offset.abs() / 60 % 60)
+    }
+}
+
+/// Reads dates in any unambiguous spelling. Blank text is a missing date, and gives `None`.
+///
+/// `03/04/2024` is refused, unless another of the texts, such as `31/12/2023`, shows which number is the day.
+pub fn read_all<T: AsRef<str>>(texts: &[T]) -> Result<Vec<Option<Moment>>> {
+    let mut spellings = Vec::with_capacity(texts.len());
+    // A text that can only have its day first, and one that can only have its month first.
+    let mut proofs = [None, None];
+    for text in texts.iter().map(|text| text.as_ref().trim()) {
+        interrupt::check()?;
+        let unknown = || error!("cannot read {} as a date", quoted(text); "{BY_FORMAT}");
+        let spelling = (!text.is_empty()).then(|| Spelling::of(text).ok_or_else(unknown)).transpose()?;
+        if let Some(day_first) = spelling.as_ref().and_then(Spelling::proves_day_first) {
+            proofs[usize::from(!day_first)].get_or_insert(text);
+        }
+        spellings.push(spelling);
+    }
+    let day_first = match proofs {
+        [Some(day), Some(month)] => {
+            bail!("these dates have no one format: {} has its day first, and {} its month", quoted(day), quoted(month))
+        }
+        [None, None] => None,
+        [day, _] => Some(day.is_some()),
+    };
+    let resolve = |(spelling, text): (Option<Spelling>, &T)| {
+        let Some(spelling) = spelling else { return Ok(None) };
+        match spelling.moment(day_first) {
+            Some(moment) => moment.map(Some).map_err(|fault| invalid(text.as_ref(), &fault)),
+            None => {
+                bail!("{} could have its day or its month first, so it needs a format", quoted(text.as_ref()); "{BY_FORMAT}")
+            }
+        }
+    };
+    spellings.into_iter().zip(texts).map(resolve).collect()
+}
+
+const BY_FORMAT: &str = "write `date(text, \"%d/%m/%Y\")`, or with another format of `strptime`";
+
+/// Reads a date by a format of C's `strptime`. A day or month that the format lacks is the first.
+pub fn read_with(text: &str, format: &str) -> Result<Option<Moment>> {
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    let mismatch = |fault| error!("{} does not fit the format {}: {fault}", quoted(text), quoted(format));
+    let mut parts = BrokenDownTime::parse(format, text.trim()).map_err(mismatch)?;
+    if let Some(instant) = parts.timestamp() {
+        return Moment::from_seconds(instant.as_duration().as_secs_f64()).map(Some);
+    }
+    let weeks = [parts.iso_week(), parts.sunday_based_week(), parts.monday_based_week()];
+    if parts.day().is_none() && parts.day_of_year().is_none() && weeks.iter().all(Option::is_none) {
+        parts.set_day(Some(1)).and_then(|()| parts.set_month(parts.month().or(Some(1)))).map_err(mismatch)?;
+    }
+    let civil = parts.to_datetime().map_err(|fault| invalid(text, &fault))?;
+    Ok(Some(Moment { civil, has_time: parts.hour().is_some(), offset: parts.offset().map(|offset| offset.seconds()) }))
+}
+
+fn invalid(text: &str, fault: &jiff::Error) -> Error {
+    error!("{} is not a valid date: {fault}", quoted(text))
+}
+
+fn quoted(text: &str) -> String {
+    format!("{:?}", text.chars().take(60).collect::<String>())
+}
