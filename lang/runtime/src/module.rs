@@ -80,7 +80,11 @@ const CHECKS: &[Def] = &[
 
 /// A value in a message: itself if it is one number or text, and else its kind.
 fn brief(value: &Value) -> String {
-    value.shape().filter(|shape| shape.is_empty()).and_then(|_| value.to_repr().ok()).unwrap_or_else(|| value.describe())
+    value
+        .shape()
+        .filter(|shape| shape.is_empty())
+        .and_then(|_| value.to_repr().ok())
+        .unwrap_or_else(|| value.describe())
 }
 
 /// Converts the first argument, and blames the parameter that the second names.

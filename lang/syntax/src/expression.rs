@@ -69,7 +69,9 @@ fn infix(input: &str) -> Option<(Infix, usize)> {
         [b'o', ..] => keyword(input, "or").map(|_| (Infix::Or, 2)),
         [b'a', ..] => keyword(input, "and").map(|_| (Infix::And, 3)),
         [b'i', ..] => keyword(input, "in").map(|_| (Infix::In(false), 2)),
-        [b'n', ..] => keyword(space(keyword(input, "not")?), "in").map(|rest| (Infix::In(true), input.len() - rest.len())),
+        [b'n', ..] => {
+            keyword(space(keyword(input, "not")?), "in").map(|rest| (Infix::In(true), input.len() - rest.len()))
+        }
         [b'.', b'.', b'.' | b'=', ..] | [b'=' | b'!', b'=', b'=', ..] => None,
         [b'&', b'&', ..] | [b'|', b'|' | b'>', ..] | [b'-' | b'<', b'>', ..] => None,
         [b'+', b'+', ..] | [b'-', b'-', ..] if at_statement_end(&input[2..]) => None,
@@ -144,8 +146,15 @@ impl<'a> Parser<'a> {
             if level == Level::Sum && self.layout == Layout::Brackets && spaced_as_sign {
                 return Err(ambiguous_sign(op_span, &at[..1]));
             }
-            if run == Some(Level::Compare) && level == Level::Compare && (matches!(op, Infix::In(_)) || matches!(left.kind, ExprKind::In { .. })) {
-                return Err(hinted(op_span, "`in` does not chain with other comparisons", "put one of them in parentheses"));
+            if run == Some(Level::Compare)
+                && level == Level::Compare
+                && (matches!(op, Infix::In(_)) || matches!(left.kind, ExprKind::In { .. }))
+            {
+                return Err(hinted(
+                    op_span,
+                    "`in` does not chain with other comparisons",
+                    "put one of them in parentheses",
+                ));
             }
             if level == Level::Range {
                 self.check_range(op_span, after, run == Some(level))?;
@@ -190,7 +199,11 @@ impl<'a> Parser<'a> {
             "if" => return self.conditional(input),
             "try" => return self.attempt(input, rest),
             _ if RESERVED.contains(&name) => {
-                return Err(hinted(span, format!("`{name}` is reserved, and has no meaning yet"), "use `if … else if …`"));
+                return Err(hinted(
+                    span,
+                    format!("`{name}` is reserved, and has no meaning yet"),
+                    "use `if … else if …`",
+                ));
             }
             _ if is_keyword(name) => return Err(self.missing_value(input)),
             _ if self.skip(rest).starts_with("=>") => {

@@ -1,9 +1,7 @@
 //! Errors for what stands where it should not, with Sumac's spelling for habits from other languages.
 
 use crate::ast::{Reducer, Span};
-use crate::lexical::{
-    NEWLINE, at_statement_end, blank, is_keyword, is_name_char, is_name_start, numeral, space, word,
-};
+use crate::lexical::{NEWLINE, at_statement_end, blank, is_keyword, is_name_char, is_name_start, numeral, space, word};
 use crate::parser::{Failure, Parser, failure, hinted};
 
 /// Foreign spellings after a value, longest first.

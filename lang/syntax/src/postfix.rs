@@ -209,7 +209,8 @@ impl<'a> Parser<'a> {
         let (rest, range) = self.operand(blank(after), Level::Range)?;
         let ExprKind::Range(start, end) = range.kind else {
             // A mask, as in `x[x in wanted]`.
-            let (span, item) = (name.span.to(range.span), Box::new(Expr { kind: ExprKind::Name(name.name), span: name.span }));
+            let (span, item) =
+                (name.span.to(range.span), Box::new(Expr { kind: ExprKind::Name(name.name), span: name.span }));
             let test = Expr { kind: ExprKind::In { item, container: Box::new(range), negated: false }, span };
             let (rest, mask) = self.operators(test, rest, Level::Or)?;
             return Ok((rest, PartSubscript::Plain(Subscript::Expr(mask))));

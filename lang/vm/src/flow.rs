@@ -182,7 +182,11 @@ impl Liveness {
         if proto.kind == ProtoKind::Statement {
             (0..).zip(&proto.slots).filter(|(_, slot)| slot.is_some()).for_each(|(reg, _)| _ = pinned.insert(reg));
         }
-        let tries = (1..).zip(code).filter(|(_, instr)| instr.op == Op::Try).map(|(next, instr)| next..instr.d as usize).collect();
+        let tries = (1..)
+            .zip(code)
+            .filter(|(_, instr)| instr.op == Op::Try)
+            .map(|(next, instr)| next..instr.d as usize)
+            .collect();
         let mut this = Liveness { live: vec![pinned.clone(); starts.len()], starts, pinned, tries, writes_count };
         let mut changed = true;
         while std::mem::take(&mut changed) {
@@ -216,7 +220,8 @@ impl Liveness {
         successors(&proto.code, end - 1).iter().for_each(|&next| live.extend(&self.live[self.block_of(next)]));
         for pc in (until..end).rev() {
             let instr = &proto.code[pc];
-            let handlers = self.tries.iter().filter(|body| body.contains(&pc)).map(|body| &self.live[self.block_of(body.end)]);
+            let handlers =
+                self.tries.iter().filter(|body| body.contains(&pc)).map(|body| &self.live[self.block_of(body.end)]);
             handlers.clone().for_each(|needed| live.extend(needed));
             // For dead writes, a read that only feeds them is no use either, as in `a[i] = 2 * a[i]`.
             let is_idle = !self.writes_count && only_computes(instr.op) && !live.contains(instr.a);

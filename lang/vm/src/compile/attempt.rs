@@ -23,7 +23,8 @@ impl Compiler<'_> {
 
         self.code.land([start]);
         let depth = self.code.scoped.len();
-        let named = attempt.message.iter().map(|name| Scoped { name: name.name.clone(), reg: message, role: Role::Hidden });
+        let named =
+            attempt.message.iter().map(|name| Scoped { name: name.name.clone(), reg: message, role: Role::Hidden });
         self.code.scoped.extend(named);
         self.block(&attempt.handler, inner)?;
         self.code.scoped.truncate(depth);

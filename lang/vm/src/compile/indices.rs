@@ -201,7 +201,13 @@ impl Compiler<'_> {
     }
 
     /// The array of each of the `bodies`, which are parts of `whole`, over the ranges that `whole` gives.
-    pub fn tabulate_together(&mut self, binders: &[Binder], whole: &Expr, bodies: &[&Expr], span: Span) -> Result<Vec<Reg>> {
+    pub fn tabulate_together(
+        &mut self,
+        binders: &[Binder],
+        whole: &Expr,
+        bodies: &[&Expr],
+        span: Span,
+    ) -> Result<Vec<Reg>> {
         let (depth, binders) = (self.code.scoped.len(), binders.iter().collect::<Vec<_>>());
         let loops = Loops { binders: &binders, reducer: None, body: whole, span, inner: false };
         let (_, name, early) = self.infer_ranges(loops)?;

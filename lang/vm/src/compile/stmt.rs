@@ -56,7 +56,9 @@ impl Compiler<'_> {
             StmtKind::Return(Some(expr)) => return self.expr_for(expr, Use::Returned),
             StmtKind::Return(None) => self.no_value(Use::Returned, span),
             StmtKind::Assign { targets, value } => match &targets[..] {
-                [Target::Place(place)] => self.write_or_scatter(place, None, value, |this| this.assignment(targets, value))?,
+                [Target::Place(place)] => {
+                    self.write_or_scatter(place, None, value, |this| this.assignment(targets, value))?
+                }
                 _ => self.assignment(targets, value)?,
             },
             StmtKind::Update { place, op, op_span, value } => {
