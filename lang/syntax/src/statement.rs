@@ -164,7 +164,16 @@ impl<'a> Parser<'a> {
         self.more_values(first, rest)
     }
 
-    fn more_values(self, first: Expr, mut input: &'a str) -> Parsed<'a, Expr> {
+    fn more_values(self, first: Expr, input: &'a str) -> Parsed<'a, Expr> {
+        self.more_items(first, input, |input| self.item(input))
+    }
+
+    fn more_items(
+        self,
+        first: Expr,
+        mut input: &'a str,
+        item: impl Fn(&'a str) -> Parsed<'a, Item>,
+    ) -> Parsed<'a, Expr> {
         if !space(input).starts_with(',') {
             return Ok((input, first));
         }
@@ -175,8 +184,8 @@ impl<'a> Parser<'a> {
             if at_statement_end(after) || equals_sign(space(after)).is_some() {
                 break;
             }
-            let (rest, item) = self.item(space(after))?;
-            items.push(item);
+            let (rest, next) = item(space(after))?;
+            items.push(next);
             input = rest;
         }
         Ok((input, Expr { kind: ExprKind::Tuple(items), span: start.to(self.span(input, input)) }))
@@ -277,7 +286,10 @@ impl<'a> Parser<'a> {
             ));
         }
         let (rest, first) = self.postfix(self.skip(input))?;
-        let (rest, names) = self.more_values(first, rest)?;
+        // Without operators, since `in` is one.
+        let (rest, names) = self.more_items(first, rest, |input| {
+            self.postfix(input).map(|(rest, value)| (rest, Item { value, spread: false }))
+        })?;
         let target = target(names)?;
         names_only(&target)?;
         let after = keyword(self.skip(rest), "in").ok_or_else(|| self.unexpected(self.skip(rest), "`in`"))?;
