@@ -23,7 +23,9 @@ fn ending(stmt: &Stmt) -> Ending {
     match &stmt.kind {
         StmtKind::Expr(value) => match &value.kind {
             ExprKind::If(choice) if choice.otherwise.is_none() => Ending::Closed,
-            ExprKind::If(_) | ExprKind::Try(_) | ExprKind::Block(_) | ExprKind::And(_) | ExprKind::Or(_) => Ending::Open,
+            ExprKind::If(_) | ExprKind::Try(_) | ExprKind::Block(_) | ExprKind::And(_) | ExprKind::Or(_) => {
+                Ending::Open
+            }
             _ if ends_in_call(value) => Ending::Open,
             _ => Ending::Dangling,
         },
