@@ -19,15 +19,22 @@ PLOTS = [
     "fill_between(0..n, x, y)",
     "heatmap(Z)",
     "contour(Z)",
+    "contourf(Z)",
+    "step(x)",
+    "stem(x)",
+    "boxplot(x)",
+    "quiver(u, v, x, y)",
+    "spy(Z > 1)",
+    "surface(Z)",
 ]
 
 
 def main() -> None:
-    print("| Plot | SVG | PNG |\n|---|---|---|")
+    print("| Plot | SVG | PNG | PDF |\n|---|---|---|---|")
     missed = False
     with tempfile.TemporaryDirectory() as folder:
         for plot in PLOTS:
-            paths = [Path(folder, f"plot.{extension}") for extension in ("svg", "png")]
+            paths = [Path(folder, f"plot.{extension}") for extension in ("svg", "png", "pdf")]
             times = run(SETUP + "\n" + "".join(timed(f'save("{path}", {plot})', 1) for path in paths)).numbers
             results = [(seconds, path.stat().st_size) for seconds, path in zip(times, paths, strict=True)]
             print(f"| `{plot}` |", *(f"{seconds:.2f} s, {size / 1000:.0f} kB |" for seconds, size in results))

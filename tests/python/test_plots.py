@@ -1,49 +1,16 @@
 """Plots, judged by what a PNG decoder and an XML parser find in their files."""
 
-import base64
-import io
 import re
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from figures import SVG, boxes, image, lines, reader, saved, svgs, texts
 from harness import run
 from PIL import Image
 
-SVG = "{http://www.w3.org/2000/svg}"
 BLUE, VERMILION = (0x00, 0x72, 0xB2), (0xD5, 0x5E, 0x00)
 SMALL = "size=(240, 180)"
-
-
-def saved(folder, plots, extension, setup=""):
-    run("\n".join([setup] + [f'save("{number}.{extension}", {plot})' for number, plot in enumerate(plots)]), folder)
-    return [folder / f"{number}.{extension}" for number in range(len(plots))]
-
-
-def svgs(folder, *plots, setup=""):
-    return [ElementTree.parse(path).getroot() for path in saved(folder, plots, "svg", setup)]
-
-
-def texts(svg):
-    return [element.text.strip() for element in svg.iter(SVG + "text")]
-
-
-def lines(svg, color="#0072B2"):
-    """The vertices of each line of one colour."""
-    found = [line.get("points") for line in svg.iter(SVG + "polyline") if line.get("stroke") == color]
-    return [np.array(re.findall(r"(-?\d+),(-?\d+)", points), float) for points in found]
-
-
-def image(svg):
-    data = next(svg.iter(SVG + "image")).get("{http://www.w3.org/1999/xlink}href")
-    return np.asarray(Image.open(io.BytesIO(base64.b64decode(data.partition(",")[2]))).convert("RGBA"))
-
-
-def reader(svg, anchor, coordinate):
-    """Maps a coordinate back to data, as a person would: by the tick labels."""
-    labels = [text for text in svg.iter(SVG + "text") if text.get("text-anchor") == anchor]
-    places = [float(text.get(coordinate)) for text in labels]
-    return np.poly1d(np.polyfit(places, [float(text.text.replace("−", "-")) for text in labels], 1))
 
 
 def test_points_lie_where_the_axes_say(tmp_path):
@@ -51,14 +18,6 @@ def test_points_lie_where_the_axes_say(tmp_path):
     (line,) = lines(svg)
     np.testing.assert_allclose(reader(svg, "middle", "x")(line[:, 0]), [-3, 10, 42], atol=0.1)
     np.testing.assert_allclose(reader(svg, "end", "y")(line[:, 1]), [0.25, -1, 2.5], atol=0.03)
-
-
-def boxes(svg, color="#0072B2"):
-    """The left, right, foot and top of each bar of one colour, as the axes give them."""
-    across, up = reader(svg, "middle", "x"), reader(svg, "end", "y")
-    found = [bar for bar in svg.iter(SVG + "rect") if bar.get("fill") == color]
-    x, y, width, height = np.array([[float(bar.get(key)) for key in ("x", "y", "width", "height")] for bar in found]).T
-    return np.column_stack([across(x), across(x + width), up(y + height), up(y)])
 
 
 @pytest.mark.parametrize("options", ["bins=7", "range=(-1, 2)", "5, (-2, 2), True, x**2"])
@@ -85,7 +44,7 @@ def test_dots_take_matplotlibs_sizes(tmp_path):
     (svg,) = svgs(tmp_path, 'scatter(0..4, 0..4, [36, 144, nan, 9], ["red", "blue", "red", "blue"])')
     pixel = float(svg.get("viewBox").split()[2]) / float(svg.get("width"))
     dots = [dot for dot in svg.iter(SVG + "circle") if dot.get("fill") == "#0072B2"]
-    assert [float(dot.get("r")) / pixel for dot in dots[-2:]] == [8, 2]
+    assert [float(dot.get("r")) / pixel for dot in dots[:2]] == [8, 2]
 
 
 def test_a_band_fills_only_where_it_is_asked_to(tmp_path):
@@ -148,13 +107,17 @@ def test_awkward_data_draws_inside_the_figure(tmp_path):
     data = ["[]", "[3]", "[2, 2, 2]", "[0, 0]", "[nan, inf]", "[-1e308, 1.7e308]", "[5e-324, 1e-320]", "[1, 1 + 1e-15]"]
     kinds = ["plot(v)", "plot(v, v)", "scatter(v, v, color=v)", "bar(v, v)", "hist(v)", "hist(v, bins=3)"]
     kinds += ["errorbar(v, v, abs(v))", "fill_between(v, v)", "heatmap(v[none])", "imshow(v[none])"]
+    kinds += ["step(v, v)", "stem(v)", "boxplot(v)", "axhline(v) + axvline(v)", "quiver(v, v, v, v)", "spy(v[none])"]
+    kinds += ['plot(v, v, aspect="equal")', 'heatmap(abs(v[none]) + 5e-324, norm="log")']
     kinds += ["plot(v, xlim=(0, 1e-300), ylim=(1e308, none))", 'plot(abs(v) + 5e-324, yscale="log")']
     plots = [f"(v => {kind})(f64({values}))" for values in data for kind in kinds]
-    for plot, path in zip(plots, saved(tmp_path, plots, "svg"), strict=True):
+    plots += [f"{kind}(square({values}))" for values in data[1:] for kind in ("contourf", "surface")]
+    setup = "square(v) = [v[0], v[-1]; v[-1], v[0]]"
+    for plot, path in zip(plots, saved(tmp_path, plots, "svg", setup), strict=True):
         geometry = re.findall(r' (?:points|c?x|c?y)="([^"]*)"', path.read_text())
         assert all(0 <= int(number) <= 7200 for number in re.split("[ ,]+", " ".join(geometry).strip())), plot
         assert not re.search("nan|inf", " ".join(texts(ElementTree.parse(path).getroot())), re.IGNORECASE), plot
-    run("\n".join(f"show({plot})" for plot in plots))
+    run("\n".join([setup] + [f"show({plot})" for plot in plots]))
 
 
 def test_a_million_points_stay_small_and_keep_their_spikes(tmp_path):
@@ -168,7 +131,7 @@ def test_a_million_points_stay_small_and_keep_their_spikes(tmp_path):
     assert reader(line, "end", "y")(lines(line)[0][:, 1].min()) == pytest.approx(40, abs=0.3)
     dots = image(scatter)
     assert dots[: len(dots) // 10, :, 3].max() > 100
-    assert (image(heat)[..., :3] == (254, 232, 37)).all(axis=2).any()
+    assert (image(heat)[..., :3] == (253, 231, 37)).all(axis=2).any()
 
 
 def test_small_layers_stay_shapes_beside_large_ones(tmp_path):

@@ -61,7 +61,7 @@ pub trait Object: Any {
     }
 
     /// The bytes of a file in `format` (a lower-case extension), if this kind can be saved so.
-    fn encode(&self, _format: &str) -> Option<Result<Vec<u8>>> {
+    fn encode(&self, _format: &str, _dpi: Option<f64>) -> Option<Result<Vec<u8>>> {
         None
     }
 }

@@ -21,10 +21,11 @@ pub(crate) enum Format {
     Xlsx,
     Mlir,
     Svg,
+    Pdf,
     Png,
 }
 
-const NAMES: [(&str, Format); 14] = [
+const NAMES: [(&str, Format); 15] = [
     ("npy", Format::Npy),
     ("npz", Format::Npz),
     ("safetensors", Format::Safetensors),
@@ -38,6 +39,7 @@ const NAMES: [(&str, Format); 14] = [
     ("xlsx", Format::Xlsx),
     ("mlir", Format::Mlir),
     ("svg", Format::Svg),
+    ("pdf", Format::Pdf),
     ("png", Format::Png),
 ];
 
@@ -72,6 +74,7 @@ impl Format {
     pub fn takes(self, option: &str) -> bool {
         match option {
             "sheet" => self == Format::Xlsx,
+            "dpi" => matches!(self, Format::Png | Format::Pdf),
             "compress" => self == Format::Npz,
             "header" | "skip" | "decimal" => self.is_delimited() || self == Format::Xlsx,
             "encoding" => self.is_delimited() || matches!(self, Format::Json | Format::MatrixMarket | Format::Mlir),

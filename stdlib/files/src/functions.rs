@@ -24,10 +24,10 @@ pub(crate) const DEFS: &[Def] = &[
     .not_exportable()
     .examples(&[(r#"write_text("lab.csv", "t;v\n1;0,5\n2;2,25\n"); load("lab.csv").v"#, "[0.5, 2.25]")]),
     Def::native(
-        "save(path, value, *, format=none, delimiter=none, compress=none)",
+        "save(path, value, *, format=none, delimiter=none, compress=none, dpi=none)",
         "Writes a file, by its extension or `format`: an array as npy or mtx; a record as npz or safetensors; a \
-         table, matrix or vector as csv, tsv, txt or dat; any of them as json; a plot as svg or png. If it fails, the \
-         old file stays whole. `compress=true` deflates an npz.",
+         table, matrix or vector as csv, tsv, txt or dat; any of them as json; a plot as svg, pdf or png. If it fails, the \
+         old file stays whole. `compress=true` deflates an npz. `dpi` is a plot's resolution.",
         save,
     )
     .output()
@@ -75,7 +75,9 @@ fn load(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         Format::MatrixMarket => matrix_market::read(&encoding::read_all(input, label)?),
         Format::Mat => mat::read(input),
         Format::Xlsx => xlsx::read(input, sheet, &options),
-        Format::Mlir | Format::Svg | Format::Png => bail!("{} files can be saved but not loaded", format.name()),
+        Format::Mlir | Format::Svg | Format::Pdf | Format::Png => {
+            bail!("{} files can be saved but not loaded", format.name())
+        }
     })
 }
 
@@ -86,7 +88,7 @@ fn save(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let name = args.text("path")?;
     let path = expand_home(name);
     let cannot_save = |error: sumac_array::Error| error.context(format_args!("cannot save {name}"));
-    let format = format_of(args, &path, &["delimiter", "compress"]).map_err(cannot_save)?;
+    let format = format_of(args, &path, &["delimiter", "compress", "dpi"]).map_err(cannot_save)?;
     let compress = args.optional("compress", Args::flag)?.unwrap_or(false);
     let delimiter = match delimiter(args)? {
         Some(Delimiter::Byte(byte)) => byte,
@@ -96,14 +98,16 @@ fn save(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
     };
     let value = args.value("value");
     let written = output::replace(&path, |out| match (format, value) {
-        (Format::Svg | Format::Png, Value::Object(object)) => match object.encode(format.name()) {
-            Some(bytes) => out.write_all(&bytes?).map_err(io_error),
-            None => bail!("only a plot can be saved as {}", format.name()),
-        },
-        (Format::Svg | Format::Png, _) => {
+        (Format::Svg | Format::Pdf | Format::Png, Value::Object(object)) => {
+            match object.encode(format.name(), args.optional("dpi", Args::float)?) {
+                Some(bytes) => out.write_all(&bytes?).map_err(io_error),
+                None => bail!("only a plot can be saved as {}", format.name()),
+            }
+        }
+        (Format::Svg | Format::Pdf | Format::Png, _) => {
             bail!("only a plot can be saved as {}", format.name(); "make one with `plot`, `heatmap` or `imshow`")
         }
-        (_, Value::Object(_)) => bail!("a plot can be saved as svg or png, not as {}", format.name()),
+        (_, Value::Object(_)) => bail!("a plot can be saved as svg, pdf or png, not as {}", format.name()),
         (Format::Mlir, Value::Text(text)) => out.write_all(text.as_bytes()).map_err(io_error),
         (Format::Mlir, _) => bail!("mlir files are text"; "make it with `to_stablehlo` or `to_linalg`"),
         (Format::Npy, _) => npy::write(out, value),

@@ -90,6 +90,20 @@ impl Axis {
         Axis { start: self.end, end: self.start, ..self }
     }
 
+    /// Stretched to reach a scaled value, unless the end that would move is fixed.
+    pub fn reaching(self, scaled: f64, is_fixed: [bool; 2]) -> Axis {
+        match self.share_of_scaled(scaled) {
+            share if share < 0.0 && !is_fixed[0] => Axis { start: scaled, ..self },
+            share if share > 1.0 && !is_fixed[1] => Axis { end: scaled, ..self },
+            _ => self,
+        }
+    }
+
+    /// Half the scaled distance between the ends, which cannot overflow.
+    pub fn half_span(self) -> f64 {
+        (self.end / 2.0 - self.start / 2.0).abs()
+    }
+
     /// 0 at the start and 1 at the end; NaN for a value that the axis has no place for.
     #[inline]
     pub fn share(self, value: f64) -> f64 {

@@ -3,7 +3,8 @@
 use sumac_array::{Result, interrupt};
 
 use crate::axis::{Axis, Extent};
-use crate::figure::{Layer, Mark, Panel, Series};
+use crate::figure::Panel;
+use crate::layer::{Layer, Mark, Series};
 use crate::ticks::round_step;
 
 /// What a histogram counts.
@@ -27,8 +28,11 @@ impl Sample {
 
 /// Gives all of a panel's histograms that chose their own bins the same ones, or their heights could not be compared.
 pub(crate) fn share(panel: &mut Panel) -> Result<()> {
-    let sample = |layer: &Layer| if let Mark::Histogram(sample) = &layer.mark { sample.clone() } else { None };
+    let sample = |layer: &Layer| if let Mark::Histogram { sample, .. } = &layer.mark { sample.clone() } else { None };
     let data: Vec<Series> = panel.layers.iter().filter_map(sample).map(|sample| sample.values).collect();
+    if data.is_empty() {
+        return Ok(());
+    }
     let edges = edges(&data, None, panel.x.is_log == Some(true))?;
     for layer in &mut panel.layers {
         if let Some(sample) = sample(layer) {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use sumac_array::Result;
 
-use crate::figure::Series;
 use crate::geometry::Point;
 use crate::grid::Grid;
+use crate::layer::Series;
 
 /// A finer grid than this is averaged down first: its lines would wiggle within a pixel.
 const FINEST: usize = 400;
@@ -37,13 +37,42 @@ type Side = (usize, usize);
 
 /// The paths along which the grid has `level`, in the coordinates `x` and `y` of its nodes.
 pub(crate) fn paths(grid: &Grid, x: &[f64], y: &[f64], level: f64) -> Vec<Vec<Point>> {
-    let values: &[f64] = &grid.values;
+    trace(&grid.values, x, y, level, false)
+}
+
+/// The grid in a border of gaps, which closes every path.
+pub(crate) struct Bordered {
+    values: Vec<f64>,
+    x: Vec<f64>,
+    y: Vec<f64>,
+}
+
+impl Bordered {
+    /// The grid has at least one row and one column.
+    pub fn new(grid: &Grid, x: &[f64], y: &[f64]) -> Bordered {
+        let mut values = vec![f64::NAN; (grid.rows + 2) * (grid.cols + 2)];
+        for (row, line) in grid.values.chunks(grid.cols).enumerate() {
+            values[(row + 1) * (grid.cols + 2) + 1..][..grid.cols].copy_from_slice(line);
+        }
+        let padded = |nodes: &[f64]| [&nodes[..1], nodes, &nodes[nodes.len() - 1..]].concat();
+        Bordered { values, x: padded(x), y: padded(y) }
+    }
+
+    /// The rings around the ground above `level`. Those around holes turn the other way.
+    pub fn rings(&self, level: f64) -> Vec<Vec<Point>> {
+        trace(&self.values, &self.x, &self.y, level, true)
+    }
+}
+
+/// If `skirts_gaps`, a path runs along the nodes beside a gap; otherwise it ends there.
+fn trace(values: &[f64], x: &[f64], y: &[f64], level: f64, skirts_gaps: bool) -> Vec<Vec<Point>> {
+    let (rows, cols) = (y.len(), x.len());
     // Each piece runs with the higher ground on one fixed hand, so the next piece starts where it ends.
     let (mut next, mut starts) = (HashMap::<Side, Side>::new(), Vec::new());
-    for corner in (0..grid.rows.saturating_sub(1) * grid.cols).filter(|at| (at + 1) % grid.cols != 0) {
-        let nodes = [corner, corner + 1, corner + grid.cols + 1, corner + grid.cols];
-        let above = nodes.map(|node| values[node] > level);
-        if above == [above[0]; 4] || nodes.iter().any(|&node| !values[node].is_finite()) {
+    for corner in (0..rows.saturating_sub(1) * cols).filter(|at| (at + 1) % cols != 0) {
+        let nodes = [corner, corner + 1, corner + cols + 1, corner + cols];
+        let above = nodes.map(|node| values[node] > level && values[node].is_finite());
+        if above == [above[0]; 4] || (!skirts_gaps && nodes.iter().any(|&node| !values[node].is_finite())) {
             continue;
         }
         let side = |k: usize| (nodes[k % 4].min(nodes[(k + 1) % 4]), nodes[k % 4].max(nodes[(k + 1) % 4]));
@@ -57,9 +86,12 @@ pub(crate) fn paths(grid: &Grid, x: &[f64], y: &[f64], level: f64) -> Vec<Vec<Po
         }
     }
     let crossing = |(a, b): Side| {
-        let share = (level / 2.0 - values[a] / 2.0) / (values[b] / 2.0 - values[a] / 2.0);
+        let share = match (values[a].is_finite(), values[b].is_finite()) {
+            (true, true) => (level / 2.0 - values[a] / 2.0) / (values[b] / 2.0 - values[a] / 2.0),
+            (is_first, _) => f64::from(!is_first),
+        };
         let between = |from: f64, to: f64| from * (1.0 - share) + to * share;
-        (between(x[a % grid.cols], x[b % grid.cols]), between(y[a / grid.cols], y[b / grid.cols]))
+        (between(x[a % cols], x[b % cols]), between(y[a / cols], y[b / cols]))
     };
     // Open paths are walked first, from their true starts; what remains is loops.
     let ends: std::collections::HashSet<Side> = next.values().copied().collect();

@@ -17,7 +17,7 @@ pub(crate) struct Density {
 
 impl Density {
     pub fn new(rect: Rect, fineness: f64) -> Density {
-        let fineness = fineness.min((1e6 / (rect.width() * rect.height()).max(1.0)).sqrt());
+        let fineness = fineness.min((1.3e6 / (rect.width() * rect.height()).max(1.0)).sqrt());
         let [width, height] = [rect.width(), rect.height()].map(|side| ((side * fineness).round() as usize).max(1));
         Density { rect, fineness, width, height, cells: vec![(0, color::CLEAR); width * height], is_opaque: false }
     }
@@ -38,6 +38,18 @@ impl Density {
         let ((x, y), side) = (self.locate(center), (2.0 * self.fineness).round().max(1.0));
         for (dx, dy) in (0..side as u8).flat_map(|dy| (0..side as u8).map(move |dx| (dx, dy))) {
             self.hit(x + f64::from(dx) + 0.5 - side / 2.0, y + f64::from(dy) + 0.5 - side / 2.0, color);
+        }
+    }
+
+    /// A rectangle that reaches `(dx, dy)` pixels from its centre, and covers at least one cell.
+    pub fn patch(&mut self, center: Point, (dx, dy): Point, color: Color) {
+        let ((x, y), fineness) = (self.locate(center), self.fineness);
+        let cells = |middle: f64, half: f64, count: usize| {
+            let first = ((middle - half * fineness).round() as usize).min(count - 1);
+            first..((middle + half * fineness).round() as usize).clamp(first + 1, count)
+        };
+        for row in cells(y, dy, self.height) {
+            self.cells[row * self.width..][cells(x, dx, self.width)].fill((1, color));
         }
     }
 

@@ -1,16 +1,13 @@
 //! The plot value: panels of layers, and how they overlay and arrange.
 
-use std::collections::HashMap;
-use std::ops::Deref;
-use std::sync::Arc;
-
-use sumac_array::{Array, Result, bail};
+use sumac_array::{Result, bail};
 use sumac_runtime::{Object, Value};
 
-use crate::bins::{self, Sample};
-use crate::color::{Color, Shading};
-use crate::frame;
-use crate::grid::Grid;
+use crate::bins;
+use crate::layer::{Layer, Mark};
+use crate::layout::LegendPlace;
+use crate::scale::{AxisOptions, Kind};
+use crate::text::Label;
 
 const PANEL_SIZE: (u32, u32) = (720, 440);
 const CELL_SIZE: (u32, u32) = (440, 320);
@@ -23,163 +20,94 @@ pub(crate) const MAX_LAYERS: usize = 2000;
 pub struct Plot {
     pub(crate) body: Body,
     pub(crate) size: Option<(u32, u32)>,
+    /// The size of the text, in pixels.
+    pub(crate) em: Option<f64>,
 }
 
 #[derive(Clone)]
 pub(crate) enum Body {
     Panel(Box<Panel>),
-    Cells { plots: Vec<Plot>, cols: usize, title: Option<String> },
+    Cells(Cells),
+}
+
+/// Plots in a grid, row by row.
+#[derive(Clone)]
+pub(crate) struct Cells {
+    pub plots: Vec<Plot>,
+    /// The relative widths of the columns and heights of the rows.
+    pub ratios: [Vec<f64>; 2],
+    pub title: Option<Label>,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Panel {
     pub layers: Vec<Layer>,
-    pub title: Option<String>,
+    pub title: Option<Label>,
     pub x: AxisOptions,
     pub y: AxisOptions,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct AxisOptions {
-    pub label: Option<String>,
-    pub limits: [Option<f64>; 2],
-    pub is_log: Option<bool>,
-    /// The names of the positions 0, 1, 2… when the data is text.
-    pub categories: Option<Arc<[String]>>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Layer {
-    pub mark: Mark,
-    pub x: Series,
-    pub y: Series,
-    pub label: Option<String>,
-    pub color: Option<Color>,
+    /// The y axis on the right.
+    pub twin: Option<AxisOptions>,
+    /// What a panel in three dimensions adds.
+    pub space: Option<Space>,
+    pub aspect: Option<Aspect>,
+    /// Whether there are grid lines at the x ticks and at the y ticks.
+    pub grid: Option<[bool; 2]>,
+    pub is_boxed: Option<bool>,
+    pub legend: Option<LegendPlace>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Mark {
-    Line,
-    Scatter(Dots),
-    /// `y` holds their tops.
-    Bars(Bars),
-    /// `x` holds the bins' edges. The sample is kept if the bins were automatic, since an overlay may change them.
-    Histogram(Option<Sample>),
-    /// The low and high ends of the bars along each axis.
-    ErrorBars {
-        x: Option<Box<[Series; 2]>>,
-        y: Option<Box<[Series; 2]>>,
-    },
-    /// From `y` to these.
-    Band(Series),
-    /// `x` and `y` hold the cells' edges.
-    Cells {
-        grid: Grid,
-        shading: Shading,
-        is_matrix: bool,
-        is_square: bool,
-    },
-    Contour {
-        grid: Grid,
-        levels: Vec<f64>,
-        shading: Shading,
-    },
+pub(crate) struct Space {
+    pub z: AxisOptions,
+    /// The eye's elevation and azimuth, in degrees.
+    pub view: [Option<f64>; 2],
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Dots {
-    /// A value for each point that picks its colour.
-    pub shades: Option<(Series, Shading)>,
-    /// Each dot's diameter squared, in points, as Matplotlib gives sizes.
-    pub sizes: Option<Series>,
+#[derive(Clone, Copy)]
+pub(crate) enum Aspect {
+    Auto,
+    /// The length of a unit of y over that of a unit of x.
+    Ratio(f64),
 }
 
-#[derive(Clone)]
-pub(crate) struct Bars {
-    /// Bars of a given width are centred on their positions; the others share the room there.
-    pub width: Option<f64>,
-    /// Bars with bottoms stand in the place of the layer before them; the others rise from zero.
-    pub bottoms: Option<Series>,
-    /// One for each bar, if they differ.
-    pub colors: Option<Vec<Color>>,
-}
+impl Panel {
+    pub fn of(layers: Vec<Layer>, x: Kind, y: Kind) -> Panel {
+        Panel { layers, x: AxisOptions::of(x), y: AxisOptions::of(y), ..Panel::default() }
+    }
 
-/// Row-major `f64` elements that share their array's buffer.
-#[derive(Clone)]
-pub(crate) struct Series(Array);
+    /// The layers that are measured against the left y axis, or the right.
+    pub fn side(&self, is_twin: bool) -> impl Iterator<Item = &Layer> + Clone {
+        self.layers.iter().filter(move |layer| layer.is_twin == is_twin)
+    }
 
-impl Series {
-    pub fn new(array: &Array) -> Result<Series> {
-        if array.dtype() == sumac_array::DType::F64 {
-            return array.contiguous().map(Series);
+    pub fn has(&self, is: impl Fn(&Mark) -> bool) -> bool {
+        self.layers.iter().any(|layer| is(&layer.mark))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.layers.len() > MAX_LAYERS {
+            bail!("a plot holds at most {MAX_LAYERS} series, and this one has {}", self.layers.len();
+                "each column of a matrix is a series: transpose it with `.T`, or use `heatmap`");
         }
-        sumac_array::with_dtype!(array.dtype(), T => {
-            let values = array.values::<T>()?;
-            Series::from_fn(values.len(), |at| sumac_array::Element::to_scalar(values[at]).to_f64())
-        })
-    }
-
-    pub fn from_fn(len: usize, value: impl FnMut(usize) -> f64) -> Result<Series> {
-        Array::from_fn(&[len], value).map(Series)
-    }
-
-    pub fn of(values: &[f64]) -> Result<Series> {
-        Array::vector(values).map(Series)
-    }
-
-    pub fn positions(len: usize) -> Result<Series> {
-        Series::from_fn(len, |at| at as f64)
-    }
-}
-
-impl Deref for Series {
-    type Target = [f64];
-
-    fn deref(&self) -> &[f64] {
-        self.0.as_slice().unwrap_or_default()
-    }
-}
-
-impl Layer {
-    pub fn new(mark: Mark, x: Series, y: Series) -> Layer {
-        Layer { mark, x, y, label: None, color: None }
-    }
-}
-
-impl Mark {
-    fn noun(&self) -> &'static str {
-        match self {
-            Mark::Line => "line",
-            Mark::Scatter(_) => "scatter",
-            Mark::Bars(_) => "bar chart",
-            Mark::Histogram(_) => "histogram",
-            Mark::ErrorBars { .. } => "error bars",
-            Mark::Band(_) => "band",
-            Mark::Cells { is_square: true, .. } => "image",
-            Mark::Cells { .. } => "heat map",
-            Mark::Contour { .. } => "contours",
+        self.x.check("x", self.layers.iter().flat_map(|layer| layer.x.iter()))?;
+        self.y.check("y", self.side(false).flat_map(|layer| layer.y.iter()))?;
+        self.twin.iter().try_for_each(|twin| twin.check("y", self.side(true).flat_map(|layer| layer.y.iter())))?;
+        if let Some(space) = &self.space {
+            if self.twin.is_some() || self.has(|mark| !matches!(mark, Mark::Surface { .. })) {
+                bail!("a surface overlays only other surfaces"; "put flat plots beside it with `subplots`");
+            }
+            space.z.check("z", self.layers.iter().flat_map(Layer::heights))?;
         }
+        Ok(())
     }
 }
 
 impl Plot {
-    pub(crate) fn of_panel(panel: Panel, size: Option<(u32, u32)>) -> Result<Plot> {
-        if panel.layers.len() > MAX_LAYERS {
-            bail!("a plot holds at most {MAX_LAYERS} series, and this one has {}", panel.layers.len();
-                "each column of a matrix is a series: transpose it with `.T`, or use `heatmap`");
-        }
-        frame::check_log_axes(&panel)?;
-        Ok(Plot { body: Body::Panel(Box::new(panel)), size })
-    }
-
-    pub(crate) fn of_cells(
-        plots: Vec<Plot>,
-        cols: usize,
-        title: Option<String>,
-        size: Option<(u32, u32)>,
-    ) -> Result<Plot> {
-        let plot = Plot { body: Body::Cells { plots, cols, title }, size };
-        if plot.panels().len() > MAX_PANELS || plot.depth() > 8 {
+    pub(crate) fn new(body: Body, size: Option<(u32, u32)>, em: Option<f64>) -> Result<Plot> {
+        let plot = Plot { body, size, em };
+        if let Body::Panel(panel) = &plot.body {
+            panel.check()?;
+        } else if plot.panels().len() > MAX_PANELS || plot.depth() > 8 {
             bail!("`subplots` holds at most {MAX_PANELS} plots, nested at most 8 deep");
         }
         Ok(plot)
@@ -188,14 +116,14 @@ impl Plot {
     fn depth(&self) -> usize {
         match &self.body {
             Body::Panel(_) => 0,
-            Body::Cells { plots, .. } => 1 + plots.iter().map(Plot::depth).max().unwrap_or(0),
+            Body::Cells(cells) => 1 + cells.plots.iter().map(Plot::depth).max().unwrap_or(0),
         }
     }
 
     pub(crate) fn panels(&self) -> Vec<&Panel> {
         match &self.body {
             Body::Panel(panel) => vec![panel],
-            Body::Cells { plots, .. } => plots.iter().flat_map(Plot::panels).collect(),
+            Body::Cells(cells) => cells.plots.iter().flat_map(Plot::panels).collect(),
         }
     }
 
@@ -204,15 +132,16 @@ impl Plot {
         match (self.size, &self.body) {
             (Some(size), _) => size,
             (None, Body::Panel(_)) => PANEL_SIZE,
-            (None, Body::Cells { plots, cols, title }) => {
-                let plain = if *cols == 1 { (PANEL_SIZE.0, CELL_SIZE.1 - 60) } else { CELL_SIZE };
+            (None, Body::Cells(Cells { plots, ratios, title })) => {
+                let [cols, rows] = ratios.each_ref().map(|ratios| ratios.len() as u32);
+                let plain = if cols == 1 { (PANEL_SIZE.0, CELL_SIZE.1 - 60) } else { CELL_SIZE };
                 let sizes = plots.iter().map(|plot| match plot.body {
                     Body::Panel(_) => plot.size.unwrap_or(plain),
-                    Body::Cells { .. } => plot.size(),
+                    Body::Cells(_) => plot.size(),
                 });
                 let (width, height) = sizes.fold((0, 0), |(w, h), size| (w.max(size.0), h.max(size.1)));
-                let height = height * plots.len().div_ceil(*cols) as u32 + if title.is_some() { 30 } else { 0 };
-                ((width * *cols as u32).min(MAX_SIDE), height.min(MAX_SIDE))
+                let height = height * rows + if title.is_some() { 30 } else { 0 };
+                ((width * cols).min(MAX_SIDE), height.min(MAX_SIDE))
             }
         }
     }
@@ -220,7 +149,7 @@ impl Plot {
     /// One line that says what the plot holds.
     pub fn summary(&self) -> String {
         let (title, contents) = match &self.body {
-            Body::Cells { title, .. } => (title, format!("{} panels", self.panels().len())),
+            Body::Cells(cells) => (&cells.title, format!("{} panels", self.panels().len())),
             Body::Panel(panel) => {
                 let runs = panel.layers.chunk_by(|a, b| a.mark.noun() == b.mark.noun()).take(8);
                 let name = |run: &[Layer]| match run.len() {
@@ -230,7 +159,7 @@ impl Plot {
                 (&panel.title, runs.map(name).collect::<Vec<_>>().join(", "))
             }
         };
-        let title = title.as_ref().map_or(String::new(), |title| format!(" \"{title}\""));
+        let title = title.as_ref().map_or(String::new(), |title| format!(" \"{}\"", title.plain()));
         format!("<plot{title}: {}>", if contents.is_empty() { "empty" } else { &contents })
     }
 
@@ -241,58 +170,37 @@ impl Plot {
         };
         let mut added = over.layers.clone();
         let x = under.x.merge(&over.x, added.iter_mut().map(|layer| (&layer.mark, &mut layer.x)))?;
-        let y = under.y.merge(&over.y, added.iter_mut().map(|layer| (&layer.mark, &mut layer.y)))?;
-        let layers = [under.layers.clone(), added].concat();
-        let title = over.title.clone().or(under.title.clone());
-        let mut panel = Panel { layers, title, x, y };
+        let mut merge_y = |under: &AxisOptions, over, is_twin: bool| {
+            let layers = added.iter_mut().filter(|layer| layer.is_twin == is_twin);
+            under.merge(over, layers.map(|layer| (&layer.mark, &mut layer.y)))
+        };
+        let y = merge_y(&under.y, &over.y, false)?;
+        let twin = match (&under.twin, &over.twin) {
+            (Some(under), Some(over)) => Some(merge_y(under, over, true)?),
+            (under, over) => over.clone().or(under.clone()),
+        };
+        let space = match (&under.space, &over.space) {
+            (Some(under), Some(over)) => Some(Space {
+                z: under.z.merge(&over.z, std::iter::empty())?,
+                view: [0, 1].map(|at| over.view[at].or(under.view[at])),
+            }),
+            (under, over) => over.clone().or(under.clone()),
+        };
+        let mut panel = Panel {
+            layers: [under.layers.clone(), added].concat(),
+            title: over.title.clone().or(under.title.clone()),
+            x,
+            y,
+            twin,
+            space,
+            aspect: over.aspect.or(under.aspect),
+            grid: over.grid.or(under.grid),
+            is_boxed: over.is_boxed.or(under.is_boxed),
+            legend: over.legend.or(under.legend),
+        };
         bins::share(&mut panel)?;
-        Plot::of_panel(panel, other.size.or(self.size))
+        Plot::new(Body::Panel(Box::new(panel)), other.size.or(self.size), other.em.or(self.em))
     }
-}
-
-impl AxisOptions {
-    /// If both axes have categories, the later positions move to where their names are in the joint list.
-    fn merge<'a>(&self, over: &Self, positions: impl Iterator<Item = (&'a Mark, &'a mut Series)>) -> Result<Self> {
-        let mut categories = self.categories.clone().or(over.categories.clone());
-        if let (Some(first), Some(second)) = (&self.categories, &over.categories)
-            && first != second
-        {
-            let (joint, moved) = categorize(first.iter().chain(second.iter()).map(String::as_str));
-            if joint.len() < first.len() || joint[..first.len()] != first[..] {
-                bail!("cannot overlay these plots: their categories differ, and some repeat");
-            }
-            for (mark, series) in positions {
-                if matches!(mark, Mark::Cells { .. }) {
-                    bail!("cannot overlay a heat map on a plot with other categories");
-                }
-                let move_one =
-                    |old: f64| moved.get(first.len() + old as usize).filter(|_| old >= 0.0 && old.fract() == 0.0);
-                *series =
-                    Series::from_fn(series.len(), |at| move_one(series[at]).map_or(series[at], |&new| new as f64))?;
-            }
-            categories = Some(joint.into());
-        }
-        Ok(AxisOptions {
-            label: over.label.clone().or(self.label.clone()),
-            limits: [0, 1].map(|end| over.limits[end].or(self.limits[end])),
-            is_log: over.is_log.or(self.is_log),
-            categories,
-        })
-    }
-}
-
-/// The different texts in order of appearance, and each text's position among them.
-pub(crate) fn categorize<'a>(texts: impl Iterator<Item = &'a str>) -> (Vec<String>, Vec<usize>) {
-    let (mut names, mut known) = (Vec::new(), HashMap::new());
-    let positions = texts
-        .map(|text| {
-            *known.entry(text).or_insert_with(|| {
-                names.push(crate::font::printable(text));
-                names.len() - 1
-            })
-        })
-        .collect();
-    (names, positions)
 }
 
 impl Object for Plot {
@@ -308,10 +216,11 @@ impl Object for Plot {
         Some(self.overlay(other.as_object()?).map(Value::object))
     }
 
-    fn encode(&self, format: &str) -> Option<Result<Vec<u8>>> {
+    fn encode(&self, format: &str, dpi: Option<f64>) -> Option<Result<Vec<u8>>> {
         match format {
             "svg" => Some(self.svg().map(String::into_bytes)),
-            "png" => Some(self.png(2.0)),
+            "pdf" => Some(self.pdf(dpi)),
+            "png" => Some(dpi.map_or_else(|| self.png(2.0), |dpi| self.png_at(dpi))),
             _ => None,
         }
     }

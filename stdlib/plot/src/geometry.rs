@@ -1,6 +1,8 @@
 //! Shapes in pixels, with y pointing down, and clipping them to a rectangle.
 
 use crate::color::Color;
+use crate::style::Pen;
+use crate::text::Face;
 
 pub(crate) type Point = (f64, f64);
 
@@ -12,6 +14,7 @@ pub(crate) struct Rect {
     pub bottom: f64,
 }
 
+/// Along a line of text, or from its top to its bottom.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Align {
     Start,
@@ -26,14 +29,16 @@ pub(crate) struct Bitmap {
 }
 
 pub(crate) enum Shape {
+    /// Its ends and joints are round.
     Path {
         points: Vec<Point>,
-        width: f64,
-        color: Color,
+        pen: Pen,
     },
+    /// A ring that turns the other way is a hole.
     Polygon {
-        points: Vec<Point>,
+        rings: Vec<Vec<Point>>,
         color: Color,
+        edge: Option<Pen>,
     },
     Box {
         rect: Rect,
@@ -43,20 +48,76 @@ pub(crate) enum Shape {
         center: Point,
         radius: f64,
         color: Color,
+        edge: Option<Pen>,
     },
     Image {
         rect: Rect,
         bitmap: Bitmap,
     },
-    /// `at` is level with the middle of the digits. Upright text reads from the bottom up.
-    Text {
-        text: String,
-        at: Point,
-        size: f64,
-        color: Color,
-        align: Align,
-        upright: bool,
-    },
+    Text(Run),
+}
+
+/// Letters of one face and size, on one line.
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub text: String,
+    pub face: Face,
+    pub size: f64,
+    pub color: Color,
+    /// On the baseline, at the place that `align` names.
+    pub at: Point,
+    pub align: Align,
+    /// In degrees, anticlockwise.
+    pub angle: f64,
+}
+
+impl Shape {
+    pub fn line(from: Point, to: Point, pen: Pen) -> Shape {
+        Shape::Path { points: vec![from, to], pen }
+    }
+
+    pub fn polygon(points: Vec<Point>, color: Color) -> Shape {
+        Shape::Polygon { rings: vec![points], color, edge: None }
+    }
+}
+
+impl Align {
+    /// How much of a length lies before the place.
+    pub fn share(self) -> f64 {
+        f64::from(self as u8) / 2.0
+    }
+}
+
+/// `origin` plus an offset that is turned anticlockwise by `angle` degrees.
+pub(crate) fn turned(origin: Point, (x, y): Point, angle: f64) -> Point {
+    let (sin, cos) = angle.to_radians().sin_cos();
+    (origin.0 + x * cos + y * sin, origin.1 - x * sin + y * cos)
+}
+
+pub(crate) fn is_gap(point: &Point) -> bool {
+    point.0.is_nan() || point.1.is_nan()
+}
+
+/// The pieces of a path that a pattern of lengths, on and off in turn, leaves. An empty pattern leaves it whole.
+pub(crate) fn dashes(points: &[Point], pattern: &[f64]) -> Vec<Vec<Point>> {
+    let (Some(&first), Some(&(mut left))) = (points.first(), pattern.first()) else { return vec![points.to_vec()] };
+    let (mut pieces, mut piece, mut turn) = (Vec::new(), vec![first], 0);
+    for pair in points.windows(2) {
+        let (dx, dy) = (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1);
+        let (length, mut along) = (dx.hypot(dy), 0.0);
+        while length - along > left {
+            along += left;
+            let here = (pair[0].0 + dx * along / length, pair[0].1 + dy * along / length);
+            piece.push(here);
+            pieces.extend(Some(std::mem::replace(&mut piece, vec![here])).filter(|_| turn % 2 == 0));
+            turn += 1;
+            left = pattern[turn % pattern.len()];
+        }
+        left -= length - along;
+        piece.push(pair[1]);
+    }
+    pieces.extend((turn % 2 == 0).then_some(piece));
+    pieces
 }
 
 impl Rect {
@@ -66,6 +127,25 @@ impl Rect {
 
     pub fn between(a: Point, b: Point) -> Rect {
         Rect { left: a.0.min(b.0), top: a.1.min(b.1), right: a.0.max(b.0), bottom: a.1.max(b.1) }
+    }
+
+    /// The least rectangle that holds the points.
+    pub fn around(points: impl IntoIterator<Item = Point>) -> Rect {
+        let nothing = Rect { left: f64::MAX, top: f64::MAX, right: f64::MIN, bottom: f64::MIN };
+        points.into_iter().fold(nothing, |rect, (x, y)| Rect {
+            left: rect.left.min(x),
+            top: rect.top.min(y),
+            right: rect.right.max(x),
+            bottom: rect.bottom.max(y),
+        })
+    }
+
+    pub fn corners(self) -> [Point; 4] {
+        [(self.left, self.top), (self.right, self.top), (self.right, self.bottom), (self.left, self.bottom)]
+    }
+
+    pub fn grown(self, by: f64) -> Rect {
+        Rect { left: self.left - by, top: self.top - by, right: self.right + by, bottom: self.bottom + by }
     }
 
     pub fn width(self) -> f64 {
@@ -118,6 +198,9 @@ impl Rect {
 
     /// The part of a polygon that is inside, by Sutherland and Hodgman's method.
     pub fn clip_polygon(self, mut points: Vec<Point>) -> Vec<Point> {
+        if points.iter().all(|&point| self.contains(point)) {
+            return points;
+        }
         let depths: [&dyn Fn(Point) -> f64; 4] =
             [&|p| p.0 - self.left, &|p| self.right - p.0, &|p| p.1 - self.top, &|p| self.bottom - p.1];
         for depth in depths {

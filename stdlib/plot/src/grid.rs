@@ -5,8 +5,8 @@ use std::ops::Range;
 use sumac_array::{Result, interrupt};
 
 use crate::color::{self, Color};
-use crate::figure::Series;
 use crate::geometry::Bitmap;
+use crate::layer::Series;
 
 /// A value this many standard deviations from the mean is a spike, and is never averaged away.
 const SPIKE: f64 = 6.0;
@@ -71,6 +71,23 @@ impl Grid {
         }
         Ok(Bitmap { width, height, pixels })
     }
+}
+
+/// The edges of the cells around the nodes: half way to each neighbour, on the axis's scale.
+pub(crate) fn edges(nodes: &[f64], is_log: bool) -> Result<Series> {
+    let is_log = is_log && nodes.iter().all(|&node| node > 0.0);
+    let node = |at: usize| if is_log { nodes[at].ln() } else { nodes[at] };
+    let beyond =
+        |end: usize, inner: usize| (node(end) + (node(end) / 2.0 - node(inner) / 2.0)).clamp(f64::MIN, f64::MAX);
+    Series::from_fn(if nodes.is_empty() { 0 } else { nodes.len() + 1 }, |at| {
+        let edge = match at {
+            _ if nodes.len() == 1 => node(0) + at as f64 - 0.5,
+            0 => beyond(0, 1),
+            _ if at == nodes.len() => beyond(at - 1, at - 2),
+            _ => node(at - 1).midpoint(node(at)),
+        };
+        if is_log { edge.exp() } else { edge }
+    })
 }
 
 /// For each pixel, the cell under its centre and the cells whose centres it covers, so that no cell is lost.

@@ -4,10 +4,13 @@ use sumac_array::{Result, bail, error};
 use sumac_runtime::{Args, Host, Value};
 
 use super::data::{self, Columns};
-use super::options;
+use super::{options, styling};
 use crate::axis::Extent;
 use crate::bins::{self, Sample};
-use crate::figure::{Layer, MAX_LAYERS, Mark, Panel, Series};
+use crate::dates;
+use crate::figure::Panel;
+use crate::layer::{Layer, Mark, Series};
+use crate::scale::Kind;
 
 const MAX_BINS: usize = 1_000_000;
 /// Matplotlib's, for a `range` without `bins`.
@@ -15,12 +18,18 @@ const BINS_IN_RANGE: usize = 10;
 
 pub(super) fn hist(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let is_log = options::is_log(args, "xscale")? == Some(true);
-    let data = samples(args)?;
+    let data = Columns::samples(args)?;
     let is_binned = !args.is_none("bins") || !args.is_none("range");
-    let edges = match &data.categories {
-        Some(_) if is_binned => bail!("bins= and range= do not apply to text, which gets a bar for each name"),
-        Some(names) => Series::from_fn(names.len() + 1, |at| at as f64 - 0.5)?,
-        None => edges(args, &data.series, is_log)?,
+    let is_outline = args.choice("histtype", &["bar", "step"])? == 1;
+    let edges = match &data.kind {
+        Kind::Names(_) if is_binned => bail!("bins= and range= do not apply to text, which gets a bar for each name"),
+        Kind::Names(names) => Series::from_fn(names.len() + 1, |at| at as f64 - 0.5)?,
+        Kind::Dates { .. } if !is_binned => {
+            let (extent, mut times) = (Extent::of(&data.series[0], false), data.series[0].iter());
+            let is_daily = times.all(|seconds| seconds.is_nan() || seconds % dates::DAY == 0.0);
+            Series::of(&dates::edges(extent.low, extent.high, (2 * data.len().isqrt()).clamp(8, 60), is_daily))?
+        }
+        _ => edges(args, &data.series, is_log)?,
     };
     let (mut layers, mut left_out) = (Vec::new(), 0);
     for series in &data.series {
@@ -31,31 +40,19 @@ pub(super) fn hist(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         let sample = Sample { values: series.clone(), weights, is_density: args.flag("density")? };
         let heights = sample.heights(&edges)?;
         left_out += series.iter().filter(|&&value| !Extent::new(is_log).admits(value)).count();
-        let is_automatic = !is_binned && data.categories.is_none();
-        layers.push(Layer::new(Mark::Histogram(is_automatic.then_some(sample)), edges.clone(), heights));
+        let is_automatic = !is_binned && matches!(data.kind, Kind::Numbers | Kind::Open);
+        layers.push(Layer::new(
+            Mark::Histogram { sample: is_automatic.then_some(sample), is_outline },
+            edges.clone(),
+            heights,
+        ));
     }
     if left_out > 0 {
         let what = if is_log { "NaN, infinite or not positive" } else { "NaN or infinite" };
         host.warn(error!("`hist` leaves out the values that are {what} ({left_out} of them)"));
     }
-    options::style(args, &mut layers)?;
-    let mut panel = Panel { layers, ..Panel::default() };
-    panel.x.categories = data.categories;
-    options::finish(host, args, panel)
-}
-
-/// As in Matplotlib, each array of a list is a sample, and so is each column of a matrix.
-fn samples(args: &Args) -> Result<Columns> {
-    let is_sample = |item: &Value| item.as_tuple().is_some() || item.shape().is_some_and(|shape| !shape.is_empty());
-    let Some(items) = args.value("x").as_tuple().filter(|items| items.first().is_some_and(is_sample)) else {
-        return Columns::read(args, "x");
-    };
-    let sample = |item: &Value| match item.to_tensor()?.peek()? {
-        array if array.rank() == 1 && !array.dtype().is_complex() && items.len() <= MAX_LAYERS => Series::new(&array),
-        _ => bail!("expected up to {MAX_LAYERS} vectors of real numbers, found {}", item.describe()),
-    };
-    let series = args.read("x", |_| items.iter().map(sample).collect())?;
-    Ok(Columns { series, categories: None, shape: Vec::new() })
+    styling::apply(args, &mut layers)?;
+    options::finish(host, args, Panel::of(layers, data.kind, Kind::Numbers))
 }
 
 fn edges(args: &Args, data: &[Series], is_log: bool) -> Result<Series> {
@@ -72,7 +69,7 @@ fn edges(args: &Args, data: &[Series], is_log: bool) -> Result<Series> {
         return bins::edges(data, count, is_log);
     }
     match args.read("range", options::pair)? {
-        [Some(low), Some(high)] if low < high && [low, high].iter().all(|&end| Extent::new(is_log).admits(end)) => {
+        [low, high] if low < high && [low, high].iter().all(|&end| Extent::new(is_log).admits(end)) => {
             bins::edges(&[Series::of(&[low, high])?], count.or(Some(BINS_IN_RANGE)), is_log)
         }
         _ => bail!("the `range` of `hist` is two finite numbers that rise, and on a log scale are positive"),

@@ -1,24 +1,15 @@
-//! A plotters backend that draws anti-aliased pixels. plotters' own bitmap backend has jagged fills and spiked joints.
+//! Draws shapes as anti-aliased pixels.
 
-use std::convert::Infallible;
-
-use ab_glyph::{Font, PxScale, point};
+use ab_glyph::{Font, OutlineCurve, point};
 use ab_glyph_rasterizer::Rasterizer;
-use plotters_backend::text_anchor::HPos;
-use plotters_backend::{
-    BackendColor, BackendCoord, BackendStyle, BackendTextStyle, DrawingBackend, DrawingErrorKind, FontTransform,
-};
 
-use super::{EM, UNITS};
 use crate::color::{self, Color};
-use crate::font::{self, FONT};
-use crate::geometry::{Bitmap, Point, Rect};
-
-type Drawn = Result<(), DrawingErrorKind<Infallible>>;
+use crate::geometry::{Bitmap, Point, Rect, Run, Shape, dashes, turned};
+use crate::style::Pen;
+use crate::text::font::UNITS;
 
 pub(super) struct Canvas {
     pub bitmap: Bitmap,
-    size: (u32, u32),
     scale: f64,
     /// How much of each pixel the current stroke covers; zero between strokes.
     coverage: Vec<u8>,
@@ -28,10 +19,50 @@ impl Canvas {
     pub fn new(size: (u32, u32), scale: f64) -> Canvas {
         let [width, height] = [size.0, size.1].map(|side| ((f64::from(side) * scale).round() as usize).max(1));
         let bitmap = Bitmap { width, height, pixels: vec![color::WHITE; width * height] };
-        Canvas { bitmap, size, scale, coverage: vec![0; width * height] }
+        Canvas { bitmap, scale, coverage: vec![0; width * height] }
     }
 
-    pub fn image(&mut self, rect: Rect, image: &Bitmap) {
+    pub fn draw(&mut self, shape: &Shape) {
+        match shape {
+            Shape::Path { points, pen } => self.path(points, *pen),
+            Shape::Polygon { rings, color, edge } => {
+                let sides = rings.iter().flat_map(|ring| ring.iter().zip(ring.iter().cycle().skip(1)));
+                let sides: Vec<Vec<Point>> = sides.map(|(&from, &to)| vec![self.place(from), self.place(to)]).collect();
+                self.fill(&sides, *color);
+                for (ring, pen) in rings.iter().filter_map(|ring| Some((ring, (*edge)?))) {
+                    self.path(&ring.iter().chain(ring.first()).copied().collect::<Vec<_>>(), pen);
+                }
+            }
+            Shape::Box { rect, color } => self.rectangle(*rect, *color),
+            Shape::Dot { center, radius, color, edge } => {
+                self.stroke(&[vec![self.place(*center); 2]], radius * self.scale, *color);
+                if let Some(pen) = edge {
+                    let around = (0..=36).map(|step| turned(*center, (*radius, 0.0), 10.0 * f64::from(step)));
+                    self.path(&around.collect::<Vec<_>>(), *pen);
+                }
+            }
+            Shape::Image { rect, bitmap } => self.image(*rect, bitmap),
+            Shape::Text(run) => self.text(run),
+        }
+    }
+
+    fn place(&self, (x, y): Point) -> Point {
+        (x * self.scale, y * self.scale)
+    }
+
+    #[inline]
+    fn blend(&mut self, x: usize, y: usize, Color(over): Color, coverage: f64) {
+        if x >= self.bitmap.width || y >= self.bitmap.height || coverage <= 0.0 {
+            return;
+        }
+        let weight = (f64::from(over[3]) * coverage.min(1.0) * (256.0 / 255.0) + 0.5) as u32;
+        let mix =
+            |under: u8, over: u8| ((u32::from(under) * (256 - weight) + u32::from(over) * weight + 128) >> 8) as u8;
+        let pixel = &mut self.bitmap.pixels[y * self.bitmap.width + x].0;
+        *pixel = [mix(pixel[0], over[0]), mix(pixel[1], over[1]), mix(pixel[2], over[2]), 255];
+    }
+
+    fn image(&mut self, rect: Rect, image: &Bitmap) {
         let [left, top, right, bottom] =
             [rect.left, rect.top, rect.right, rect.bottom].map(|v| (v * self.scale).round());
         // When shrinking, the most opaque of the pixels that fall together is kept, so that no outlier is lost.
@@ -43,36 +74,79 @@ impl Canvas {
                     image.sample((x as f64 + dx - left) / (right - left), (y as f64 + dy - top) / (bottom - top))
                 };
                 let seen = offsets.iter().flat_map(|dy| offsets.iter().map(move |dx| look(dx, dy)));
-                let Color([red, green, blue, alpha]) = seen.max_by_key(|pixel| pixel.0[3]).unwrap_or(color::CLEAR);
-                self.blend(x, y, BackendColor { rgb: (red, green, blue), alpha: f64::from(alpha) / 255.0 }, 1.0);
+                self.blend(x, y, seen.max_by_key(|pixel| pixel.0[3]).unwrap_or(color::CLEAR), 1.0);
             }
         }
     }
 
-    fn length(&self, units: f64) -> f64 {
-        units * self.scale / UNITS
+    fn rectangle(&mut self, rect: Rect, color: Color) {
+        let rect = Rect::around(rect.corners().map(|corner| self.place(corner)));
+        let overlap = |pixel: usize, low: f64, high: f64| high.min(pixel as f64 + 1.0) - low.max(pixel as f64);
+        for y in span(rect.top, rect.bottom, self.bitmap.height) {
+            let tall = overlap(y, rect.top, rect.bottom);
+            for x in span(rect.left, rect.right, self.bitmap.width) {
+                self.blend(x, y, color, tall * overlap(x, rect.left, rect.right));
+            }
+        }
     }
 
-    fn place(&self, (x, y): BackendCoord) -> Point {
-        (self.length(x.into()), self.length(y.into()))
+    fn text(&mut self, run: &Run) {
+        let ((letters, width), size) = (run.face.typeset(&run.text), run.size * self.scale);
+        // A baseline on the edge of a row or column of pixels is sharper.
+        let (x, y) = self.place(run.at);
+        let origin = if run.angle == 0.0 { (x, y.round()) } else { (x.round(), y) };
+        for letter in letters {
+            let Some(outline) = run.face.font().outline(letter.glyph) else { continue };
+            let start = letter.offset - run.align.share() * width;
+            let place = |p: &ab_glyph::Point| {
+                turned(origin, (size * (start + f64::from(p.x) / UNITS), -size * f64::from(p.y) / UNITS), run.angle)
+            };
+            let curve = |curve: &OutlineCurve| match curve {
+                OutlineCurve::Line(a, b) => [a, b].map(place).to_vec(),
+                OutlineCurve::Quad(a, b, c) => [a, b, c].map(place).to_vec(),
+                OutlineCurve::Cubic(a, b, c, d) => [a, b, c, d].map(place).to_vec(),
+            };
+            self.fill(&outline.curves.iter().map(curve).collect::<Vec<_>>(), run.color);
+        }
     }
 
-    #[inline]
-    fn blend(&mut self, x: usize, y: usize, color: BackendColor, coverage: f64) {
-        if x >= self.bitmap.width || y >= self.bitmap.height || coverage <= 0.0 {
+    /// Fills what Bézier curves enclose. Each is its two, three or four points, in pixels of the bitmap.
+    fn fill(&mut self, curves: &[Vec<Point>], color: Color) {
+        let bounds = Rect::around(curves.iter().flatten().copied());
+        let (left, top) = (bounds.left.floor(), bounds.top.floor());
+        if curves.is_empty() || color.0[3] == 0 || left > self.bitmap.width as f64 || top > self.bitmap.height as f64 {
             return;
         }
-        let weight = (color.alpha * coverage.min(1.0) * 256.0 + 0.5) as u32;
-        let mix =
-            |under: u8, over: u8| ((u32::from(under) * (256 - weight) + u32::from(over) * weight + 128) >> 8) as u8;
-        let pixel = &mut self.bitmap.pixels[y * self.bitmap.width + x].0;
-        *pixel = [mix(pixel[0], color.rgb.0), mix(pixel[1], color.rgb.1), mix(pixel[2], color.rgb.2), 255];
+        let mut raster = Rasterizer::new((bounds.right - left) as usize + 2, (bounds.bottom - top) as usize + 2);
+        let local = |(x, y): Point| point((x - left) as f32, (y - top) as f32);
+        for curve in curves {
+            match curve[..] {
+                [a, b] => raster.draw_line(local(a), local(b)),
+                [a, b, c] => raster.draw_quad(local(a), local(b), local(c)),
+                [a, b, c, d] => raster.draw_cubic(local(a), local(b), local(c), local(d)),
+                _ => {}
+            }
+        }
+        raster.for_each_pixel_2d(|x, y, covered| {
+            let (x, y) = (left + f64::from(x), top + f64::from(y));
+            if x >= 0.0 && y >= 0.0 {
+                self.blend(x as usize, y as usize, color, covered.into());
+            }
+        });
     }
 
-    /// Covers all within `radius` of the path, so that joints and ends are round and no pixel is painted twice.
-    fn stroke(&mut self, points: &[Point], radius: f64, color: BackendColor) {
-        let (width, reach, mut touched) = (self.bitmap.width, radius + 0.5, Vec::new());
-        for pair in points.windows(2) {
+    fn path(&mut self, points: &[Point], pen: Pen) {
+        let mut pieces = dashes(points, &pen.pattern());
+        pieces.iter_mut().flatten().for_each(|point| *point = self.place(*point));
+        self.stroke(&pieces, pen.width * self.scale / 2.0, pen.color);
+    }
+
+    /// Covers all within `radius` of the paths, so that joints and ends are round and no pixel is painted twice.
+    fn stroke(&mut self, paths: &[Vec<Point>], radius: f64, color: Color) {
+        // A line thinner than a pixel is a pixel wide, and fainter.
+        let color = color.faded((2.0 * radius).min(1.0));
+        let (width, reach, mut touched) = (self.bitmap.width, radius.max(0.5) + 0.5, Vec::new());
+        for pair in paths.iter().flat_map(|path| path.windows(2)) {
             let (from, (dx, dy)) = (pair[0], (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1));
             let inverse = 1.0 / (dx * dx + dy * dy).max(1e-12);
             for y in span(from.1 + dy.min(0.0) - reach, from.1 + dy.max(0.0) + reach, self.bitmap.height) {
@@ -106,94 +180,4 @@ impl Canvas {
 /// The pixels from `low` to `high` among `count`.
 fn span(low: f64, high: f64, count: usize) -> std::ops::Range<usize> {
     (low.max(0.0) as usize)..(high.ceil().max(0.0) as usize).min(count)
-}
-
-impl DrawingBackend for &mut Canvas {
-    type ErrorType = Infallible;
-
-    fn get_size(&self) -> (u32, u32) {
-        (self.size.0 * UNITS as u32, self.size.1 * UNITS as u32)
-    }
-
-    fn ensure_prepared(&mut self) -> Drawn {
-        Ok(())
-    }
-
-    fn present(&mut self) -> Drawn {
-        Ok(())
-    }
-
-    fn draw_pixel(&mut self, at: BackendCoord, color: BackendColor) -> Drawn {
-        let (x, y) = self.place(at);
-        self.blend(x as usize, y as usize, color, 1.0);
-        Ok(())
-    }
-
-    fn draw_path<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(&mut self, path: I, style: &S) -> Drawn {
-        let points: Vec<Point> = path.into_iter().map(|at| self.place(at)).collect();
-        self.stroke(&points, self.length(style.stroke_width().into()) / 2.0, style.color());
-        Ok(())
-    }
-
-    /// Always filled: the layout has no outlined shapes.
-    fn draw_circle<S: BackendStyle>(&mut self, center: BackendCoord, radius: u32, style: &S, _: bool) -> Drawn {
-        self.stroke(&[self.place(center); 2], self.length(radius.into()), style.color());
-        Ok(())
-    }
-
-    fn draw_rect<S: BackendStyle>(&mut self, from: BackendCoord, to: BackendCoord, style: &S, _: bool) -> Drawn {
-        let (rect, color) = (Rect::between(self.place(from), self.place(to)), style.color());
-        let overlap = |pixel: usize, low: f64, high: f64| high.min(pixel as f64 + 1.0) - low.max(pixel as f64);
-        for y in span(rect.top, rect.bottom, self.bitmap.height) {
-            let tall = overlap(y, rect.top, rect.bottom);
-            for x in span(rect.left, rect.right, self.bitmap.width) {
-                self.blend(x, y, color, tall * overlap(x, rect.left, rect.right));
-            }
-        }
-        Ok(())
-    }
-
-    fn fill_polygon<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(&mut self, path: I, style: &S) -> Drawn {
-        let points: Vec<Point> = path.into_iter().map(|at| self.place(at)).collect();
-        let corner = |pick: fn(f64, f64) -> f64| points.iter().copied().reduce(|a, b| (pick(a.0, b.0), pick(a.1, b.1)));
-        let (Some(low), Some(high)) = (corner(f64::min), corner(f64::max)) else { return Ok(()) };
-        let (left, top, color) = (low.0.floor(), low.1.floor(), style.color());
-        let mut raster = Rasterizer::new((high.0 - left) as usize + 2, (high.1 - top) as usize + 2);
-        let local = |&(x, y): &Point| point((x - left) as f32, (y - top) as f32);
-        for (from, to) in points.iter().zip(points.iter().cycle().skip(1)) {
-            raster.draw_line(local(from), local(to));
-        }
-        raster.for_each_pixel_2d(|x, y, covered| {
-            self.blend(left as usize + x as usize, top as usize + y as usize, color, covered.into());
-        });
-        Ok(())
-    }
-
-    fn draw_text<S: BackendTextStyle>(&mut self, text: &str, style: &S, at: BackendCoord) -> Drawn {
-        let (size, at, color) = (self.length(style.size() / EM), self.place(at), style.color());
-        let (glyphs, width) = font::typeset(text, size);
-        let start = match style.anchor().h_pos {
-            HPos::Left => 0.0,
-            HPos::Center => -width / 2.0,
-            HPos::Right => -width,
-        };
-        // Half the height of a small letter, as SVG's `0.5ex`.
-        let baseline = (0.273 * size).round() as f32;
-        let scale = PxScale::from(size as f32 * FONT.height_unscaled() / FONT.units_per_em().unwrap_or(2048.0));
-        let upright = matches!(style.transform(), FontTransform::Rotate270);
-        for (glyph, offset) in glyphs {
-            let glyph = glyph.with_scale_and_position(scale, point((start + offset) as f32, baseline));
-            let Some(outline) = FONT.outline_glyph(glyph) else { continue };
-            let corner = outline.px_bounds().min;
-            outline.draw(|x, y, covered| {
-                let (along, down) = (f64::from(corner.x) + f64::from(x), f64::from(corner.y) + f64::from(y));
-                let (dx, dy) = if upright { (down, -along - 1.0) } else { (along, down) };
-                let (x, y) = (at.0.round() + dx, at.1.round() + dy);
-                if x >= 0.0 && y >= 0.0 {
-                    self.blend(x as usize, y as usize, color, covered.into());
-                }
-            });
-        }
-        Ok(())
-    }
 }

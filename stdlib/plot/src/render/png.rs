@@ -10,10 +10,11 @@ use crate::geometry::Bitmap;
 
 /// A figure's file. Its resolution is recorded, so that a word processor gives it the size it has on screen.
 pub(super) fn encode_figure(bitmap: &Bitmap, scale: f64) -> Result<Vec<u8>> {
-    const TARGET: usize = 950_000;
+    // Under a megabyte at the default size and resolution, and in proportion above that.
+    let target = (bitmap.pixels.len() * 3 / 4).max(950_000);
     let per_metre = Some((96.0 * scale / 0.0254).round() as u32);
     let exact = encode(bitmap, per_metre)?;
-    if exact.len() <= TARGET {
+    if exact.len() <= target {
         return Ok(exact);
     }
     // Only noise is this large, and in noise a coarser palette cannot be seen.
