@@ -214,7 +214,9 @@ impl Session {
             let mut output = Output::default();
             session.run("code", &code, &mut |event| match event {
                 Event::Print(text) => output.text += text,
-                Event::Show(shown) | Event::Result(shown) => output.text += &(shown.text(Window::default()) + "\n"),
+                Event::Show(shown) | Event::Update(shown) | Event::Result(shown) => {
+                    output.text += &(shown.text(Window::default()) + "\n")
+                }
                 Event::Warning(warning) => output.warnings.push(warning.to_string()),
                 Event::Progress { .. } | Event::ProgressEnd | Event::Stale(_) => {}
             })?;

@@ -1,6 +1,6 @@
 //! The session's events on a terminal or in a pipe: results to standard output, the rest to standard error.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
 use sumac_kernel::{Meter, Reading};
@@ -8,12 +8,13 @@ use sumac_session::array::interrupt::Flag;
 use sumac_session::{Diagnostic, Event, Flow, Shown, Window, one_line};
 
 use crate::arguments::Colour;
+use crate::footer::Footer;
 use crate::stdout::Stdout;
 use crate::terminal::{self, Graphics};
 use crate::{Status, graphics, syntax_colours};
 
 /// The window that output to a pipe is fitted to.
-const PIPE_WINDOW: terminal::Window = terminal::Window { columns: 100, rows: 30, cell_width: None };
+pub const PIPE_WINDOW: terminal::Window = terminal::Window { columns: 100, rows: 30, cell_width: None };
 /// The width of a terminal's cell in a plot's own pixels, by which its text is about as large as the terminal's.
 const NOMINAL_CELL_WIDTH: usize = 9;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -27,9 +28,9 @@ pub struct Console {
     /// Unknown until the first plot, so that start-up never waits for the terminal.
     graphics: Option<Graphics>,
     meter: Meter,
-    bar_is_visible: bool,
-    /// Whether the terminal's cursor stands after some text.
-    mid_line: bool,
+    footer: Footer,
+    /// The latest update. It joins the output when the run ends.
+    live: Option<Shown>,
 }
 
 impl Console {
@@ -40,15 +41,20 @@ impl Console {
             colour_stderr: colour.suits(&io::stderr()),
             graphics: Graphics::chosen().unwrap_or_else(|problem| Status::WrongCall.exit_saying(&problem)),
             meter: Meter::new(PROGRESS_INTERVAL),
-            bar_is_visible: false,
-            mid_line: false,
+            footer: Footer::default(),
+            live: None,
         }
     }
 
     pub fn report(&mut self, event: Event) {
         match event {
             Event::Print(text) => self.print(text),
-            Event::Show(shown) | Event::Result(shown) => self.show(shown),
+            Event::Show(shown) => self.show(shown),
+            Event::Update(shown) => self.update(shown),
+            Event::Result(shown) => {
+                self.settle();
+                self.show(shown);
+            }
             Event::Warning(warning) => self.remark(&warning.render(self.colour_stderr)),
             Event::Stale(note) if self.colour_stderr => self.remark(&syntax_colours::faint(note)),
             Event::Stale(note) => self.remark(note),
@@ -58,7 +64,9 @@ impl Console {
                 }
             }
             Event::ProgressEnd => {
-                self.hide_bar();
+                if self.footer.bar.take().is_some() {
+                    self.footer.draw();
+                }
                 self.meter.end();
             }
         }
@@ -66,7 +74,7 @@ impl Console {
 
     /// Ends the output of a run with its error, if any. Gives the status to exit with if output has failed.
     pub fn conclude(&mut self, outcome: &Result<Flow, Diagnostic>) -> Option<Status> {
-        self.hide_bar();
+        self.settle();
         self.meter.reset();
         self.stdout.flush();
         match self.stdout.take_failure() {
@@ -85,7 +93,9 @@ impl Console {
             None => {
                 if let Err(diagnostic) = outcome {
                     // The terminal has echoed `^C`.
-                    self.mid_line |= diagnostic.is_interrupt() && self.stdout.is_terminal();
+                    if diagnostic.is_interrupt() && self.stdout.is_terminal() {
+                        self.footer.last_line.note("^C");
+                    }
                     self.remark(&diagnostic.render(self.colour_stderr));
                 }
                 self.end_line();
@@ -95,29 +105,50 @@ impl Console {
     }
 
     pub fn print(&mut self, text: &str) {
-        if self.stdout.is_terminal() && !text.is_empty() {
-            self.hide_bar();
-            self.mid_line = !text.ends_with('\n');
+        if !self.stdout.is_terminal() {
+            return self.stdout.write(text);
         }
+        self.footer.hide();
+        self.footer.last_line.note(text);
         self.stdout.write(text);
+        self.footer.draw();
     }
 
     /// Writes lines to standard error, after all that has been printed.
     pub fn remark(&mut self, text: &str) {
-        self.hide_bar();
         self.end_line();
+        self.footer.hide();
         self.stdout.flush();
         let _ = io::stderr().write_all(format!("{}\n", text.trim_end()).as_bytes());
+        self.footer.draw();
     }
 
     fn end_line(&mut self) {
-        if self.mid_line {
+        if !self.footer.last_line.is_empty() {
             self.print("\n");
         }
     }
 
+    /// While it changes it is text, which every terminal can erase.
+    fn update(&mut self, shown: &Shown) {
+        self.live = Some(shown.clone());
+        if let Some(window) = terminal::window(libc::STDOUT_FILENO).filter(|_| Footer::is_possible()) {
+            let room = Window { width: window.columns, height: window.rows, color: self.colour_stdout };
+            self.footer.live = Some(shown.text(room));
+            self.footer.draw();
+        }
+    }
+
+    /// Takes the footer away, and shows the last update for good.
+    fn settle(&mut self) {
+        (self.footer.live, self.footer.bar) = (None, None);
+        self.footer.hide();
+        if let Some(shown) = self.live.take() {
+            self.show(&shown);
+        }
+    }
+
     fn show(&mut self, shown: &Shown) {
-        self.hide_bar();
         self.end_line();
         let window = terminal::window(libc::STDOUT_FILENO).unwrap_or(PIPE_WINDOW);
         let mut text = self.picture(shown, window).unwrap_or_else(|| {
@@ -148,26 +179,18 @@ impl Console {
     }
 
     fn draw_bar(&mut self, label: &str, reading: &Reading) {
-        // The bar would overwrite an unfinished line, and is only noise in a log.
-        if self.mid_line || !io::stderr().is_terminal() || terminal::is_dumb() {
+        if !Footer::is_possible() {
             return;
         }
         // The line must never wrap, not even after an echoed `^C`, or it could not be erased.
-        let room = terminal::window(libc::STDERR_FILENO).unwrap_or(PIPE_WINDOW).columns.saturating_sub(3);
+        let room = Footer::window().columns.saturating_sub(3);
         let width = BAR_WIDTH.min(room / 5);
         let bar = reading.fraction.map_or(String::new(), |fraction| {
             let filled = (fraction * width as f64) as usize;
             format!("{}{} ", "█".repeat(filled), "░".repeat(width.saturating_sub(filled)))
         });
         let line = one_line(&format!("{bar}{}: {}", one_line(label, LABEL_WIDTH), reading.words), room);
-        let _ = io::stderr().write_all(format!("\r{line}\x1b[K").as_bytes());
-        self.bar_is_visible = true;
-    }
-
-    /// The next reading draws it again, below whatever is written meanwhile.
-    fn hide_bar(&mut self) {
-        if std::mem::take(&mut self.bar_is_visible) {
-            let _ = io::stderr().write_all(b"\r\x1b[K");
-        }
+        self.footer.bar = Some(line);
+        self.footer.draw();
     }
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod assistant;
 mod console;
+mod footer;
 mod graphics;
 mod keys;
 mod repl;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use sumac_session::{Event, Shown, markup};
 
+use crate::last_line::LastLine;
 use crate::message::Origin;
 use crate::outbox::{Outbox, Stream};
 use crate::progress::{Meter, Reading};
@@ -24,6 +25,9 @@ pub struct Cell<'a> {
     /// The display that holds the progress bar. All the loops of a cell share one.
     bar: Option<String>,
     bar_is_visible: bool,
+    /// The display that `show(value, update=true)` writes to.
+    live: Option<String>,
+    last_line: LastLine,
     /// When the messages sent so far would have gone out at the steady pace.
     paced_until: Instant,
 }
@@ -31,7 +35,17 @@ pub struct Cell<'a> {
 impl<'a> Cell<'a> {
     pub fn new(outbox: &'a Outbox, origin: &'a Origin) -> Cell<'a> {
         let meter = Meter::new(PROGRESS_INTERVAL);
-        Cell { outbox, origin, result: None, meter, bar: None, bar_is_visible: false, paced_until: Instant::now() }
+        Cell {
+            outbox,
+            origin,
+            result: None,
+            meter,
+            bar: None,
+            bar_is_visible: false,
+            live: None,
+            last_line: LastLine::default(),
+            paced_until: Instant::now(),
+        }
     }
 
     pub fn report(&mut self, event: Event) {
@@ -39,6 +53,7 @@ impl<'a> Cell<'a> {
             Event::Print(text) => self.print(Stream::Stdout, text),
             Event::Warning(warning) => self.print(Stream::Stderr, &format!("{}\n", warning.render(false).trim_end())),
             Event::Show(shown) => self.display(bundle(shown)),
+            Event::Update(shown) => self.live = Some(self.redraw(self.live.clone(), bundle(shown))),
             Event::Result(shown) => {
                 if let Some(earlier) = self.result.replace(bundle(shown)) {
                     self.display(earlier);
@@ -72,18 +87,34 @@ impl<'a> Cell<'a> {
     }
 
     fn draw_bar(&mut self, data: Value) {
-        let kind = if self.bar.is_some() { "update_display_data" } else { "display_data" };
-        let id = self.bar.get_or_insert_with(|| self.outbox.codec.fresh_id());
+        self.bar = Some(self.redraw(self.bar.clone(), data));
+    }
+
+    /// Fills the display that has this id, or else a new one, and gives the id.
+    fn redraw(&mut self, id: Option<String>, data: Value) -> String {
+        // A new display ends the text before it, where `\r` can no longer reach. So a line that is being written over
+        // moves below it.
+        let (kind, moved) = match id {
+            Some(_) => ("update_display_data", None),
+            None => ("display_data", Some(std::mem::take(&mut self.last_line))),
+        };
+        let (eraser, line) = moved.as_ref().and_then(|line| line.eraser().zip(line.text())).unwrap_or_default();
+        let id = id.unwrap_or_else(|| self.outbox.codec.fresh_id());
+        self.print(Stream::Stdout, &eraser);
         self.outbox.publish(self.origin, kind, &json!({"data": data, "metadata": {}, "transient": {"display_id": id}}));
+        self.print(Stream::Stdout, line);
+        id
     }
 
     fn print(&mut self, stream: Stream, text: &str) {
+        self.last_line.note(text);
         if !text.is_empty() && self.outbox.print(self.origin, stream, text) {
             self.keep_pace();
         }
     }
 
     fn display(&mut self, data: Value) {
+        self.last_line = LastLine::default();
         self.outbox.publish(self.origin, "display_data", &json!({"data": data, "metadata": {}, "transient": {}}));
         self.keep_pace();
     }

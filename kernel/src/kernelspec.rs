@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::highlighting;
 use crate::message::PROTOCOL_VERSION;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -14,7 +15,8 @@ const LOGOS: [(&str, &[u8]); 3] = [
     ("logo-64x64.png", include_bytes!("../assets/logo-64x64.png")),
 ];
 
-/// Writes the kernelspec `sumac`, which starts this very executable with `options`, and returns its folder.
+/// Writes the kernelspec `sumac`, which starts this very executable with `options`, and returns its folder. The
+/// extension that colours Sumac in JupyterLab goes beside it.
 pub fn install(prefix: Option<&Path>, options: &[String]) -> Result<PathBuf, String> {
     let data = match prefix {
         Some(prefix) => prefix.join("share/jupyter"),
@@ -32,11 +34,15 @@ pub fn install(prefix: Option<&Path>, options: &[String]) -> Result<PathBuf, Str
         "metadata": {"debugger": false},
     });
     let spec = format!("{spec:#}\n");
-    let folder = data.join("kernels/sumac");
-    let mut files = LOGOS.into_iter().chain([("kernel.json", spec.as_bytes())]);
-    std::fs::create_dir_all(&folder)
-        .and_then(|()| files.try_for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes)))
-        .map_err(|error| format!("cannot write to {}: {error}", folder.display()))?;
+    let own = LOGOS.into_iter().chain([("kernel.json", spec.as_bytes())]);
+    let (folder, extension) = (data.join("kernels/sumac"), highlighting::files());
+    let own = own.map(|(name, bytes)| (folder.join(name), bytes));
+    for (path, bytes) in own.chain(extension.iter().map(|(path, text)| (data.join(path), text.as_bytes()))) {
+        let parent = path.parent().unwrap_or(&data);
+        std::fs::create_dir_all(parent)
+            .and_then(|()| std::fs::write(&path, bytes))
+            .map_err(|error| format!("cannot write to {}: {error}", parent.display()))?;
+    }
     Ok(folder)
 }
 
@@ -62,8 +68,8 @@ pub fn kernel_info() -> Value {
             "version": VERSION,
             "mimetype": "text/x-sumac",
             "file_extension": ".sm",
-            // Of the modes that Jupyter ships, Python's shares most with Sumac: comments, strings and keywords.
-            "codemirror_mode": "python",
+            // Without our extension, JupyterLab goes by the MIME type. Python shares comments, strings and most keywords.
+            "codemirror_mode": {"name": "sumac", "mime": "text/x-python"},
             "pygments_lexer": "python",
         },
         "banner": format!("Sumac {VERSION}. Type :help for help."),

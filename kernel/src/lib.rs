@@ -6,8 +6,10 @@
 mod cell;
 mod connection;
 mod gate;
+mod highlighting;
 mod history;
 mod kernelspec;
+mod last_line;
 mod message;
 mod outbox;
 mod progress;
@@ -24,6 +26,7 @@ use sumac_session::array::interrupt::Flag;
 use sumac_session::{Limits, Session, on_evaluator};
 
 pub use kernelspec::install;
+pub use last_line::LastLine;
 pub use progress::{Meter, Reading};
 
 use connection::Connection;

@@ -259,6 +259,9 @@ def test_install_writes_a_kernelspec_with_logos(tmp_path: Path) -> None:
     subprocess.run([BINARY, "kernel", "install", "--prefix", tmp_path], check=True, env={"PATH": ""})
     folder = tmp_path / "share/jupyter/kernels/sumac"
     assert os.path.samefile(json.loads((folder / "kernel.json").read_text())["argv"][0], BINARY)
+    extension = tmp_path / "share/jupyter/labextensions/sumac-highlighting"
+    script = json.loads((extension / "package.json").read_text())["jupyterlab"]["_build"]["load"].partition("?")[0]
+    assert 'new Set(["fn",' in (extension / script).read_text()
     assert (folder / "logo-64x64.png").read_bytes().startswith(b"\x89PNG")
     assert ElementTree.parse(folder / "logo-svg.svg").getroot().tag.endswith("svg")
 

@@ -5,6 +5,7 @@ use sumac_session::{Event, RunOptions, Session, Window};
 use super::sandbox::{output, sandboxed};
 
 const NAMES: &str = "speed = [1.0, 2]; r = {w: speed, inner: {depth: 1}}; t = table({\"unit price\": speed, n: speed})
+layers = (r.inner, r)
 # Doubles its argument.
 fn twice(x, by=2) { x * by }";
 
@@ -25,6 +26,12 @@ fn completion_follows_the_context() {
             ("θ = spee", "θ = speed"),
             ("linsp", "linspace"),
             ("r.inner.d", "r.inner.depth"),
+            ("layers[0].de", "layers[0].depth"),
+            ("1 + layers[-1][\"inner\"].d", "1 + layers[-1][\"inner\"].depth"),
+            ("layers[k + 1].de", "layers[k + 1].depth"),
+            ("layers[1][\"in", "layers[1][\"inner"),
+            ("t[t.n > 1].", "t[t.n > 1].n"),
+            ("speed[0:1].nd", "speed[0:1].ndim"),
             ("speed.nd", "speed.ndim"),
             ("speed.cums", "speed.cumsum"),
             ("t[\"un", "t[\"unit price"),

@@ -35,7 +35,7 @@ pub fn report(session: &mut Session, code: &str) -> Vec<Reported> {
     let outcome = session.run("input", code, &mut |event| {
         let text = match event {
             Event::Print(text) => text.to_owned(),
-            Event::Show(shown) | Event::Result(shown) => shown.text(Window::default()) + "\n",
+            Event::Show(shown) | Event::Update(shown) | Event::Result(shown) => shown.text(Window::default()) + "\n",
             Event::Stale(note) => format!("{note}\n"),
             Event::Warning(warning) => return reported.push(Reported::Diagnostic(warning.clone())),
             Event::Progress { .. } | Event::ProgressEnd => return,

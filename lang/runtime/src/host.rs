@@ -18,8 +18,8 @@ pub trait Environment {
     /// Writes to standard output, and adds no newline.
     fn print(&mut self, text: &str) -> Result<()>;
 
-    /// Displays a value as a statement's result is displayed.
-    fn show(&mut self, value: &Value) -> Result<()>;
+    /// Displays a value as a statement's result is displayed. An update takes the place of the one before.
+    fn show(&mut self, value: &Value, is_update: bool) -> Result<()>;
 
     /// Reports a warning. The VM places it at the running call, and gives it only once for that place.
     fn warn(&mut self, warning: Error);

@@ -13,6 +13,7 @@ use crate::world::resolve;
 use crate::{Session, help};
 
 const MOST_ITEMS: usize = 1000;
+const MOST_LINKS: usize = 32;
 
 /// Texts that could each replace `range`.
 #[derive(Clone, Debug, Default)]
@@ -81,23 +82,36 @@ impl<'a> Typed<'a> {
         self.tokens.last().filter(|token| token.range.end == self.text.len())
     }
 
-    /// The names of the chain `a.b.c` that ends just before token `end`. It is empty if the chain starts otherwise.
+    /// The names and subscripts of the chain `a.b[0].c` that ends just before token `end`. It is empty if the chain
+    /// starts otherwise.
     fn chain(&self, mut end: usize) -> Vec<&'a str> {
-        let mut names = Vec::new();
-        while let Some(name) = end.checked_sub(1).map(|at| self.token(at)).filter(|name| is_name(name)) {
-            names.insert(0, name);
-            if end < 2 || self.token(end - 2) != "." {
-                return names;
+        let mut links = Vec::new();
+        while let Some(last) = end.checked_sub(1).filter(|_| links.len() < MOST_LINKS) {
+            if self.token(last) == "]" {
+                let Some(&open) = self.brackets_open_at(last).first() else { break };
+                links.insert(0, &self.text[self.tokens[open].range.start..self.tokens[last].range.end]);
+                end = open;
+            } else if is_name(self.token(last)) {
+                links.insert(0, self.token(last));
+                if last == 0 || self.token(last - 1) != "." {
+                    return links;
+                }
+                end -= 2;
+            } else {
+                break;
             }
-            end -= 2;
         }
         Vec::new()
     }
 
     /// The positions of the brackets that are open at the cursor, innermost first.
     fn open_brackets(&self) -> Vec<usize> {
+        self.brackets_open_at(self.tokens.len())
+    }
+
+    fn brackets_open_at(&self, token: usize) -> Vec<usize> {
         let mut open = Vec::new();
-        for at in 0..self.tokens.len() {
+        for at in 0..token {
             match self.token(at) {
                 "(" | "[" | "{" => open.push(at),
                 ")" | "]" | "}" => _ = open.pop(),
@@ -201,9 +215,26 @@ impl Session {
         let (first, rest) = chain.split_first()?;
         let value = self.value_of(first).or_else(|| self.library().function(first).cloned());
         rest.iter().try_fold(value.or(DType::from_name(first).map(Value::DType))?, |value, name| match &value {
-            Value::Table(table) => table.column(name).cloned(),
-            _ => value.as_record()?.get(name).cloned(),
+            _ if name.starts_with('[') => self.item(&value, name[1..name.len() - 1].trim()),
+            _ => field(&value, name),
         })
+    }
+
+    /// What a subscript gives, or where that would take running code, something with the same fields.
+    fn item(&self, value: &Value, subscript: &str) -> Option<Value> {
+        let quoted = subscript.strip_prefix(['"', '\'']).and_then(|rest| rest.strip_suffix(['"', '\'']));
+        let number = || subscript.parse().ok().map(Value::weak_int);
+        let key = quoted.map(Value::from).or_else(number).or_else(|| self.value_of(subscript)).unwrap_or_default();
+        match (value, key.as_text()) {
+            (Value::Tuple(items), _) if !subscript.contains(':') => {
+                let at = key.as_scalar().and_then(|_| key.to_int().ok()).unwrap_or(0);
+                items
+                    .get(if at < 0 { items.len().checked_sub(at.unsigned_abs() as usize)? } else { at as usize })
+                    .cloned()
+            }
+            (_, Some(name)) => field(value, name),
+            _ => Some(value.clone()),
+        }
     }
 
     /// The value of the name or field that ends just before token `end`, or the library function that it calls.
@@ -259,6 +290,10 @@ impl Session {
         };
         guarded(help).ok()?
     }
+}
+
+fn field(value: &Value, name: &str) -> Option<Value> {
+    value.as_table().map_or_else(|| value.as_record()?.get(name), |table| table.column(name)).cloned()
 }
 
 fn fields(value: &Value) -> impl Iterator<Item = &str> {

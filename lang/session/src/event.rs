@@ -11,6 +11,8 @@ pub enum Event<'a> {
     Print(&'a str),
     /// A value displayed by `show` or by a command.
     Show(&'a Shown),
+    /// A value displayed by `show(value, update=true)`, which takes the place of this run's last such value.
+    Update(&'a Shown),
     /// The value of the last statement.
     Result(&'a Shown),
     Warning(&'a Diagnostic),

@@ -156,6 +156,7 @@ impl Session {
         if result.as_ref().is_err_and(Diagnostic::is_interrupt) {
             self.interrupt.clear();
         }
+        world.catch_up(true);
         let stale = self.scope.history.borrow_mut().newly_stale(self.interactive && !options.silent);
         if !stale.is_empty() {
             world.emit(Event::Stale(&format!("Now stale: {} (see :refresh)", listed(&stale))));
@@ -249,6 +250,7 @@ impl Session {
     ) -> Result<Value, Error> {
         let result = self.context.run(&mut self.vm, world, &self.scope, source, stmt, fate);
         world.end_progress();
+        world.catch_up(true);
         result
     }
 

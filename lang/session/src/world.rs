@@ -11,6 +11,7 @@ use sumac_vm::{Location, SourceId, Vm, World};
 use crate::context::{Context, Fate, Mode, Scope};
 use crate::diagnostic::Kind;
 use crate::history::Files;
+use crate::live::Live;
 use crate::{Event, Shown, Sink, replay};
 
 /// How deep files may import or load one another.
@@ -20,11 +21,12 @@ pub struct Outside<'a> {
     pub context: Rc<Context>,
     sink: Sink<'a>,
     in_progress: bool,
+    live: Live,
 }
 
 impl<'a> Outside<'a> {
     pub fn new(context: &Rc<Context>, sink: Sink<'a>) -> Outside<'a> {
-        Outside { context: context.clone(), sink, in_progress: false }
+        Outside { context: context.clone(), sink, in_progress: false, live: Live::default() }
     }
 
     pub fn emit(&mut self, event: Event<'_>) {
@@ -36,8 +38,15 @@ impl<'a> Outside<'a> {
     /// Shows a statement's value, if that is its fate.
     pub fn result(&mut self, value: Value, fate: Fate) {
         if fate == Fate::Shown && !value.is_none() {
+            self.catch_up(true);
             self.emit(Event::Result(&Shown::value(value)));
         }
+    }
+
+    /// Reports the update that waits, if its time has come or `is_urgent`.
+    pub fn catch_up(&mut self, is_urgent: bool) {
+        let Outside { live, sink, .. } = self;
+        live.catch_up(is_urgent, |value| sink(Event::Update(&Shown::value(value.clone()))));
     }
 
     pub fn end_progress(&mut self) {
@@ -78,12 +87,18 @@ pub fn read_source(path: &Path) -> Result<String> {
 impl Environment for Outside<'_> {
     fn print(&mut self, text: &str) -> Result<()> {
         self.emit(Event::Print(text));
+        self.catch_up(false);
         interrupt::check()
     }
 
-    fn show(&mut self, value: &Value) -> Result<()> {
+    fn show(&mut self, value: &Value, is_update: bool) -> Result<()> {
         value.force()?;
-        self.emit(Event::Show(&Shown::value(value.clone())));
+        if !is_update {
+            self.emit(Event::Show(&Shown::value(value.clone())));
+        } else if !self.context.is_muted() {
+            self.live.waiting = Some(value.clone());
+            self.catch_up(false);
+        }
         interrupt::check()
     }
 
@@ -94,6 +109,7 @@ impl Environment for Outside<'_> {
     }
 
     fn progress(&mut self, label: &str, done: u64, total: Option<u64>) {
+        self.catch_up(false);
         if total == Some(done) {
             return self.end_progress();
         }

@@ -21,4 +21,4 @@ pub use continuation::CONTINUATION_HINT;
 pub use error::SyntaxError;
 pub use lexical::{KEYWORDS, is_name, is_name_char};
 pub use parser::{Completeness, completeness, parse, parse_part};
-pub use tokens::{Token, TokenClass, tokenize};
+pub use tokens::{CONSTANTS, Token, TokenClass, tokenize};

@@ -29,7 +29,8 @@ pub struct Token {
     pub class: TokenClass,
 }
 
-const CONSTANTS: &[&str] = &[
+/// The words that are coloured as constants.
+pub const CONSTANTS: &[&str] = &[
     "true", "false", "none", "True", "False", "None", "pi", "inf", "nan", "bool", "i32", "i64", "u32", "u64", "f32",
     "f64", "c128",
 ];

@@ -57,7 +57,7 @@ impl<'a> Frame<'a> {
             }
             let is_matrix = is_matrix && !is_twin;
             let is_counts = panel.has(|mark| matches!(mark, Mark::Histogram { .. })) && is_whole(|layer| &layer.y, 1.0);
-            let mut scale = settle(options, y, margins, is_matrix || is_counts);
+            let mut scale = settle(options, y, margins, (is_matrix || is_counts) && !options.kind.is_dates());
             if is_matrix && options.limits.contains(&None) && options.shared.is_none() {
                 scale.axis = scale.axis.reversed();
             }

@@ -35,7 +35,7 @@ pub struct Column {
 }
 
 impl Column {
-    fn width(&self) -> usize {
+    pub fn width(&self) -> usize {
         self.cells.iter().map(String::as_str).chain(self.heading.lines()).map(str::width).max().unwrap_or(0)
     }
 }

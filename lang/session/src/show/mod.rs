@@ -2,6 +2,7 @@
 
 mod grid;
 mod inline;
+mod listing;
 mod number;
 mod render;
 
@@ -32,8 +33,10 @@ impl Default for Window {
 }
 
 /// Something to display. Each form is made when it is asked for, at a cost that does not depend on the value's size.
+#[derive(Clone)]
 pub struct Shown(Content);
 
+#[derive(Clone)]
 enum Content {
     Value(Value),
     Grid(Grid),
@@ -130,6 +133,7 @@ impl Shown {
                 let topic = if def.name == "help" { "" } else { def.name };
                 vec![Piece::Line(format!("{function:?}  # see `{}`", format!(":help {topic}").trim_end()))]
             }
+            Content::Value(value) if let Some(grid) = listing::listing(value, window) => vec![Piece::Grid(grid)],
             Content::Value(value) => {
                 let mut pieces = Vec::new();
                 lay_out(value, "", window, &mut pieces);

@@ -27,8 +27,8 @@ impl Environment for Machine<'_> {
         self.world.print(text)
     }
 
-    fn show(&mut self, value: &Value) -> Result<()> {
-        self.world.show(value)
+    fn show(&mut self, value: &Value, is_update: bool) -> Result<()> {
+        self.world.show(value, is_update)
     }
 
     fn warn(&mut self, warning: Error) {

@@ -246,7 +246,8 @@ pub(crate) const DEFS: &[Def] = &[
     )
     .not_exportable()
     .examples(&[("plot([1, 2], title=tex(r\"\\omega_0 t^2\"))", "<plot \"ω₀t²\": line>")]),
-    Def::native("show(value)", "Displays a plot, or any other value, in the middle of a script or loop.", show)
+    Def::native("show(value, *, update=false)", "Displays a plot, or any other value, in the middle of a script or loop. With `update=true` it takes the place \
+         of the last value shown so, at most ten times a second: a live loss curve, say.", show)
         .output()
         .not_exportable()
         .examples(&[("show(none)", "none")]),
@@ -254,7 +255,7 @@ pub(crate) const DEFS: &[Def] = &[
 
 fn show(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     if !args.is_none("value") {
-        host.show(args.value("value"))?;
+        host.show(args.value("value"), args.flag("update")?)?;
     }
     Ok(Value::None)
 }
