@@ -21,6 +21,14 @@ fn every_function_has_its_own_name_help_and_an_example() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
+#[test]
+fn every_sparse_method_serves_functions_that_exist_and_have_no_other() {
+    let (session, mut seen) = (Session::new(), BTreeSet::new());
+    for name in session.library().sparse_methods().iter().flat_map(|method| method.names.split(' ')) {
+        assert!(session.library().def(name).is_some_and(|def| def.name == name) && seen.insert(name), "{name}");
+    }
+}
+
 /// What the code prints, then what `print` gives for its value.
 fn printed(code: &str) -> String {
     let mut text = String::new();

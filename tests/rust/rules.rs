@@ -17,10 +17,10 @@ const NO_ARRAYS: &str = "fields lift str table tree_map grad value_and_grad jaco
 
 /// They take only integers or bools.
 const DISCRETE: &str = "range zeros ones eye gcd lcm xor popcount find_lsb find_msb bit_reverse one_hot hanning randint \
-    rand randn choice";
+    rand randn choice speye";
 
 /// Their slope is not that of their values, on purpose.
-const OWN_SLOPE: &str = "stop_gradient round_bf16 round_tf32 bitcast";
+const OWN_SLOPE: &str = "stop_gradient eps round_bf16 round_tf32 bitcast";
 
 const PRELUDE: &str = "
     # Uneven, and no steeper than 1. A square matrix keeps its symmetry and its zeros.

@@ -53,7 +53,7 @@ impl fmt::Debug for Lazy {
 }
 
 #[inline]
-fn common_shape(operands: &[&Lazy]) -> Result<Shape> {
+pub(crate) fn common_shape(operands: &[&Lazy]) -> Result<Shape> {
     let mut common = Shape::from_slice(operands.first().map_or(&[], |first| first.shape()));
     for operand in operands.iter().skip(1) {
         if !operand.shape().is_empty() && !operand.shape().iter().eq(&common) {
@@ -172,7 +172,13 @@ impl Lazy {
     }
 
     #[inline]
-    fn scalarwise(op: Scalarwise, operands: &[&Lazy], shape: Shape, dtype: DType, can_fail: bool) -> Result<Lazy> {
+    pub(crate) fn scalarwise(
+        op: Scalarwise,
+        operands: &[&Lazy],
+        shape: Shape,
+        dtype: DType,
+        can_fail: bool,
+    ) -> Result<Lazy> {
         if shape.iter().product::<usize>() <= SMALL && operands.iter().all(|operand| operand.ready().is_some()) {
             return eager::map(op, operands.iter().filter_map(|operand| operand.ready()), &shape, dtype)
                 .map(Lazy::from);
@@ -347,6 +353,9 @@ impl Lazy {
         }
         if indices.is_empty() {
             return Ok(self.clone());
+        }
+        if let Some(few) = self.picked(indices)? {
+            return Ok(few);
         }
         let (source, positions) = (self.array()?, common_shape(indices)?);
         let shape: Shape = positions.iter().chain(&source.shape()[indices.len()..]).copied().collect();

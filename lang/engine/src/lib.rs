@@ -11,6 +11,7 @@ mod func;
 pub mod funcs;
 mod lazy;
 mod node;
+mod picking;
 mod plan;
 mod run;
 mod scan;

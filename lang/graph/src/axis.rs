@@ -40,8 +40,34 @@ impl Axis {
         Ok(batch::wrap(self.level, values).weak())
     }
 
+    /// The index's first value.
+    pub fn start(&self) -> i64 {
+        self.start
+    }
+
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// Whether `tensor` differs between the values of this index.
+    pub fn varies(&self, tensor: &Tensor) -> bool {
+        tensor.layers().any(|layer| matches!(layer.repr(), Repr::Batched { level, .. } if *level == self.level))
+    }
+
+    /// The inverse of [`Axis::item_of`]: what `tensor` is for each value of this index, along a new first axis. `None`
+    /// if a derivative that is being taken inside the index's body traces it.
+    pub fn items(&self, tensor: &Tensor) -> Result<Option<Tensor>> {
+        match tensor.live().repr() {
+            Repr::Batched { level, stack } if *level > self.level => {
+                self.items(stack)?.map(|items| Ok(batch::wrap(*level, items.move_axis(1, 0)?))).transpose()
+            }
+            Repr::Taped { .. } if self.varies(tensor) => Ok(None),
+            _ => batch::unwrap_whole(tensor, self.level, self.length).map(Some),
+        }
+    }
+
     /// The item of `stack` that belongs to this axis, whose length is that of `stack`'s first.
-    pub(crate) fn item_of(&self, stack: &Tensor) -> Result<Tensor> {
+    pub fn item_of(&self, stack: &Tensor) -> Result<Tensor> {
         let stack = stack.live();
         let enclosed = innermost_builder().is_some_and(|builder| builder.level > self.level);
         match stack.repr() {

@@ -23,7 +23,7 @@ pub struct Tape {
 
 pub(crate) struct Recording {
     pub level: u32,
-    open: Cell<bool>,
+    pub open: Cell<bool>,
     entries: RefCell<Vec<Entry>>,
     pub calls: RefCell<Vec<Calls>>,
 }
@@ -68,6 +68,7 @@ impl Tape {
             entries: RefCell::default(),
             calls: RefCell::default(),
         });
+        crate::recording::enrol(&recording);
         Tape { recording, level: Cell::new(Some(level)) }
     }
 

@@ -14,11 +14,14 @@ mod gemm;
 mod hermitian;
 mod least_squares;
 mod lu;
+mod matrix_functions;
 mod number;
 mod parallel;
 mod qr;
+mod schur;
 mod small;
 mod solve;
+mod sparse;
 mod svd;
 #[cfg(test)]
 mod tests;
@@ -26,4 +29,7 @@ mod tridiagonal;
 
 pub use field::{Determinant, Failure, Field, Symmetry, Triangle};
 pub use gemm::{Gemm, gemm_c128, gemm_f32, gemm_f64};
+pub use matrix_functions::{logarithm, square_root, sylvester};
 use parallel::{threads_for, threads_if};
+pub use schur::{complex_schur, real_schur};
+pub use sparse::{Analysis, Factors, Method, Rows, SparseFailure, SparseField};

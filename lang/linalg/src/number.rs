@@ -12,6 +12,7 @@ use num_complex::Complex64;
 pub(crate) trait Number:
     ComplexField<Real = f64, Canonical = Self>
     + Copy
+    + 'static
     + Add<Output = Self>
     + Sub<Output = Self>
     + Mul<Output = Self>

@@ -1,7 +1,7 @@
 //! Reading a value as the Rust type that a caller needs, and stacking values into an array.
 
 use sumac_array::{Array, DType, Element, Error, Result, Scalar, Shape, bail, error, memory, shape, with_dtype};
-use sumac_graph::Tensor;
+use sumac_graph::{Index, Tensor};
 
 use crate::{Text, TextArray, Value};
 
@@ -23,6 +23,8 @@ impl Value {
             (_, Some(scalar)) if self.is_weak() => Ok(Tensor::scalar(scalar).weak()),
             (_, Some(scalar)) => Ok(Tensor::scalar(scalar)),
             (Value::Tuple(items), _) => stack(items)?.to_tensor(),
+            (Value::Sparse(matrix), _) => matrix.dense(),
+            (Value::SparseEntry(entry), _) => entry.dense(),
             _ => Err(self.expected("an array of numbers")),
         }
     }
@@ -52,6 +54,7 @@ impl Value {
         match (self, self.as_scalar()) {
             (_, Some(scalar)) if accepts(scalar.dtype()) => Ok(scalar),
             (Value::Tensor(tensor), _) if tensor.shape().is_empty() && accepts(tensor.dtype()) => tensor.item(),
+            (Value::SparseEntry(entry), _) => entry.dense()?.item(),
             (_, Some(scalar)) => bail!("expected {what}, found {}", crate::show_scalar(scalar)),
             _ => Err(self.expected(what)),
         }
@@ -135,6 +138,7 @@ impl Value {
                     None => Some(tensor.pick(0, at)?.into()),
                 }
             }
+            Value::Sparse(matrix) if at < matrix.shape()[0] => Some(matrix.get(&[Index::At(at as i64)])?.into()),
             Value::TextArray(texts) if at < texts.shape()[0] => {
                 let rest = &texts.shape()[1..];
                 let size: usize = rest.iter().product();

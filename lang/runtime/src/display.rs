@@ -76,6 +76,7 @@ impl Value {
         let spec = FormatSpec::parse(spec)?;
         match self {
             Value::Tensor(_) | Value::Tuple(_) | Value::Record(_) | Value::Table(_) => self.written_with(Some(spec)),
+            _ if self.is_sparse() => self.written_with(Some(spec)),
             _ => match self.as_scalar() {
                 Some(scalar) => spec.number(scalar),
                 None => spec.text(&self.to_display()?),
@@ -105,6 +106,8 @@ impl Writer {
                 let array = tensor.peek()?;
                 self.array(array.shape(), &|writer, index| array.get(index).map_or(Ok(()), |n| writer.number(n)))?;
             }
+            _ if let Some(summary) = value.sparse_summary() => self.out += &format!("<{summary}>"),
+            Value::Sparse(_) | Value::SparseEntry(_) => self.value(&Value::Tensor(value.to_tensor()?), depth)?,
             Value::TextArray(texts) => self.array(texts.shape(), &|writer, index| {
                 let position = index.iter().zip(texts.shape()).fold(0, |position, (at, length)| position * length + at);
                 writer.out += &quote(&texts.items()[position]);

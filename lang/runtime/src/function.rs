@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use sumac_array::Result;
 
-use crate::{Args, Def, Host, Signature, Tuple, Value};
+use crate::{Args, Def, Host, Signature, SparseMethod, Tuple, Value};
 
 pub enum Function {
     Library(LibraryFunction),
@@ -18,6 +18,7 @@ pub enum Function {
 pub struct LibraryFunction {
     pub def: &'static Def,
     pub signature: Signature,
+    pub sparse: Option<SparseMethod>,
     /// What a body written in Sumac compiled to.
     pub compiled: OnceCell<Value>,
 }
@@ -81,7 +82,18 @@ impl fmt::Debug for Function {
 
 impl From<&'static Def> for Value {
     fn from(def: &'static Def) -> Value {
-        let function = LibraryFunction { def, signature: Signature::parse(def.signature), compiled: OnceCell::new() };
-        Value::Function(Rc::new(Function::Library(function)))
+        LibraryFunction::value(def, None)
+    }
+}
+
+impl LibraryFunction {
+    pub(crate) fn value(def: &'static Def, sparse: Option<SparseMethod>) -> Value {
+        let signature = Signature::parse(def.signature);
+        Value::Function(Rc::new(Function::Library(LibraryFunction {
+            def,
+            signature,
+            sparse,
+            compiled: OnceCell::new(),
+        })))
     }
 }

@@ -4,11 +4,12 @@ use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Def, Family, Value};
+use crate::{Def, Family, LibraryFunction, SparseMethod, Value};
 
 /// Finds library functions by name. A signature is parsed only when its function is first used.
 pub struct Library {
     families: Vec<Family>,
+    sparse_methods: &'static [SparseMethod],
     entries: FxHashMap<&'static str, Entry>,
 }
 
@@ -31,7 +32,15 @@ impl Library {
                 }
             }
         }
-        Library { families, entries }
+        Library { families, sparse_methods: &[], entries }
+    }
+
+    pub fn with_sparse_methods(self, sparse_methods: &'static [SparseMethod]) -> Library {
+        Library { sparse_methods, ..self }
+    }
+
+    pub fn sparse_methods(&self) -> &[SparseMethod] {
+        self.sparse_methods
     }
 
     pub fn families(&self) -> &[Family] {
@@ -52,6 +61,8 @@ impl Library {
     }
 
     pub fn function(&self, name: &str) -> Option<&Value> {
-        self.entries.get(name).map(|entry| entry.value.get_or_init(|| entry.def.into()))
+        let Entry { def, value } = self.entries.get(name)?;
+        let serves = |method: &SparseMethod| method.names.split(' ').any(|name| name == def.name);
+        Some(value.get_or_init(|| LibraryFunction::value(def, self.sparse_methods.iter().copied().find(serves))))
     }
 }

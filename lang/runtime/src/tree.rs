@@ -1,8 +1,11 @@
 //! Nested tuples and records of arrays: taking them apart for a transform, and computing what is pending in them.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashSet;
 use sumac_array::{Result, bail, interrupt, memory};
 use sumac_graph::Tensor;
+use sumac_sparse::{Pattern, Sparse};
 
 use crate::{Function, MAX_DEPTH, Name, Record, Table, Value};
 
@@ -10,6 +13,8 @@ use crate::{Function, MAX_DEPTH, Name, Record, Table, Value};
 #[derive(Clone, Debug)]
 pub enum Tree {
     Leaf,
+    /// A sparse matrix, whose one array is its values.
+    Sparse(Rc<Pattern>),
     /// Anything that holds no numbers: text, `none`, a function.
     Fixed(Value),
     Tuple(Vec<Tree>),
@@ -21,19 +26,30 @@ impl Tree {
     /// The structure, and the arrays in field order.
     pub fn flatten(value: &Value) -> Result<(Tree, Vec<Tensor>)> {
         let mut leaves = Vec::new();
-        Ok((Tree::flatten_into(value, &mut leaves, 0)?, leaves))
+        Ok((Tree::flatten_into(value, false, &mut leaves, 0)?, leaves))
     }
 
-    fn flatten_into(value: &Value, leaves: &mut Vec<Tensor>, depth: usize) -> Result<Tree> {
+    /// As [`Tree::flatten`], with a dense copy of each sparse matrix: for a transform whose result shows the arrays'
+    /// shapes, as a gradient does.
+    pub fn flatten_dense(value: &Value) -> Result<(Tree, Vec<Tensor>)> {
+        let mut leaves = Vec::new();
+        Ok((Tree::flatten_into(value, true, &mut leaves, 0)?, leaves))
+    }
+
+    fn flatten_into(value: &Value, is_dense: bool, leaves: &mut Vec<Tensor>, depth: usize) -> Result<Tree> {
         check_depth(depth)?;
         let mut children = |values: &[Value]| -> Result<Vec<Tree>> {
             memory::check((leaves.len() + values.len()) * 256)?;
-            values.iter().map(|child| Tree::flatten_into(child, leaves, depth + 1)).collect()
+            values.iter().map(|child| Tree::flatten_into(child, is_dense, leaves, depth + 1)).collect()
         };
         Ok(match value {
             Value::Tuple(items) => Tree::Tuple(children(items)?),
             Value::Record(record) => Tree::Record(record.names().to_vec(), children(record.values())?),
             Value::Table(table) => Tree::Table(table.names().to_vec(), children(table.columns().values())?),
+            Value::Sparse(matrix) if !is_dense => {
+                leaves.push(matrix.values().clone());
+                Tree::Sparse(matrix.pattern().clone())
+            }
             _ if value.is_numeric() => {
                 leaves.push(value.to_tensor()?);
                 Tree::Leaf
@@ -45,7 +61,7 @@ impl Tree {
     /// How many arrays were taken out.
     pub fn leaves(&self) -> usize {
         match self {
-            Tree::Leaf => 1,
+            Tree::Leaf | Tree::Sparse(_) => 1,
             Tree::Fixed(_) => 0,
             Tree::Tuple(children) | Tree::Record(_, children) | Tree::Table(_, children) => {
                 children.iter().map(Tree::leaves).sum()
@@ -69,6 +85,13 @@ impl Tree {
             }
             Tree::Fixed(value) => value.clone(),
             Tree::Leaf => leaves.next().unwrap_or_default(),
+            Tree::Sparse(pattern) => {
+                let values = leaves.next().unwrap_or_default();
+                values
+                    .to_tensor()
+                    .and_then(|values| Sparse::holding(pattern.clone(), values))
+                    .map_or(values, Value::from)
+            }
         }
     }
 }
@@ -77,6 +100,7 @@ impl PartialEq for Tree {
     fn eq(&self, other: &Tree) -> bool {
         match (self, other) {
             (Tree::Leaf, Tree::Leaf) => true,
+            (Tree::Sparse(a), Tree::Sparse(b)) => a == b,
             (Tree::Tuple(a), Tree::Tuple(b)) => a == b,
             (Tree::Record(m, a), Tree::Record(n, b)) | (Tree::Table(m, a), Tree::Table(n, b)) => m == n && a == b,
             (Tree::Fixed(a), Tree::Fixed(b)) => match (a, b) {
@@ -84,8 +108,8 @@ impl PartialEq for Tree {
                 (Value::DType(a), Value::DType(b)) => a == b,
                 (Value::Text(a), Value::Text(b)) => a == b,
                 (Value::TextArray(a), Value::TextArray(b)) => a == b,
-                (Value::Function(a), Value::Function(b)) => std::rc::Rc::ptr_eq(a, b),
-                (Value::Object(a), Value::Object(b)) => std::rc::Rc::ptr_eq(a, b),
+                (Value::Function(a), Value::Function(b)) => Rc::ptr_eq(a, b),
+                (Value::Object(a), Value::Object(b)) => Rc::ptr_eq(a, b),
                 _ => false,
             },
             _ => false,
@@ -139,6 +163,7 @@ impl Value {
     pub fn force(&self) -> Result<()> {
         match self {
             Value::Tensor(tensor) => tensor.force(),
+            Value::Sparse(matrix) => matrix.values().force(),
             Value::Tuple(_) | Value::Record(_) | Value::Table(_) | Value::Function(_) => self.force_nested(),
             _ => Ok(()),
         }

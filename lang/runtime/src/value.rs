@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use sumac_array::{Array, C128, DType, Result, Scalar, bail, shape};
 use sumac_graph::Tensor;
+use sumac_sparse::{Entry, Sparse};
 
 use crate::{Function, Name, Record, Table, Text, TextArray, Tuple};
 
@@ -41,6 +42,10 @@ pub enum Value {
     Table(Rc<Table>),
     Function(Rc<Function>),
     Object(Rc<Box<dyn Object>>),
+    /// A matrix of numbers like any other: code that does not know better reads a dense copy of it.
+    Sparse(Rc<Sparse>),
+    /// `A[i, j]` of a sparse matrix in the body of an index expression: a number like any other, in the same way.
+    SparseEntry(Rc<Entry>),
 }
 
 const _: () = assert!(size_of::<Value>() == 16);
@@ -57,6 +62,11 @@ pub trait Object: Any {
 
     /// `self + other`, if this kind has a sum.
     fn add(&self, _other: &Value) -> Option<Result<Value>> {
+        None
+    }
+
+    /// The tuple that it stands for, made only if a program unpacks or indexes it.
+    fn unpacked(&self) -> Option<Result<Value>> {
         None
     }
 
@@ -203,6 +213,8 @@ impl Value {
     pub fn dtype(&self) -> Option<DType> {
         match self {
             Value::Tensor(tensor) => Some(tensor.dtype()),
+            Value::Sparse(matrix) => Some(matrix.dtype()),
+            Value::SparseEntry(entry) => Some(entry.matrix.dtype()),
             other => other.as_scalar().map(Scalar::dtype),
         }
     }
@@ -213,7 +225,8 @@ impl Value {
         match self {
             Value::Tensor(tensor) => Some(tensor.shape()),
             Value::TextArray(texts) => Some(texts.shape()),
-            Value::Text(_) => Some(&[]),
+            Value::Sparse(matrix) => Some(matrix.shape()),
+            Value::Text(_) | Value::SparseEntry(_) => Some(&[]),
             other => other.as_scalar().map(|_| &[][..]),
         }
     }
@@ -236,6 +249,7 @@ impl Value {
             let article = if dtype.is_signed() || dtype.is_float() { "an" } else { "a" };
             return match lengths {
                 [] => format!("{article} {dtype} scalar"),
+                _ if self.is_sparse() => format!("a sparse {dtype} matrix of shape {}", shape::format(lengths)),
                 _ => format!("{article} {dtype} array of shape {}", shape::format(lengths)),
             };
         }

@@ -298,6 +298,7 @@ fn kind_and_shape(value: &Value) -> (&'static str, String) {
         Value::Record(_) => ("record", String::new()),
         Value::Function(_) => ("function", String::new()),
         Value::Object(object) => (object.kind(), String::new()),
+        Value::Sparse(matrix) => (matrix.dtype().name(), shape::format(matrix.shape()) + " sparse"),
         Value::DType(_) => ("dtype", String::new()),
         Value::None | Value::Unset => ("none", String::new()),
         _ => (value.dtype().map_or("text", |dtype| dtype.name()), shape::format(value.shape().unwrap_or_default())),
@@ -309,7 +310,8 @@ fn bytes(value: &Value) -> f64 {
     let (mut queue, mut seen, mut total) = (vec![value], rustc_hash::FxHashSet::default(), 0.0);
     while let Some(value) = queue.pop() {
         let count: f64 = value.shape().unwrap_or_default().iter().map(|&length| length as f64).product();
-        total += value.dtype().map_or(0.0, |dtype| count * dtype.size() as f64);
+        let dense = value.dtype().map_or(0.0, |dtype| count * dtype.size() as f64);
+        total += value.as_sparse().map_or(dense, |matrix| matrix.bytes() as f64);
         total += value.as_texts().unwrap_or_default().iter().map(|text| text.len() as f64).sum::<f64>();
         if seen.insert(value.children().as_ptr()) {
             queue.extend(value.children());

@@ -35,4 +35,5 @@ pub fn assemble() -> Library {
         sumac_plot::FAMILIES,
         &[Family::new("Session", DEFS)],
     ])
+    .with_sparse_methods(sumac_algebra::SPARSE_METHODS)
 }

@@ -17,6 +17,7 @@ mod native;
 mod operators;
 mod report;
 mod select;
+mod sparse;
 mod store;
 mod vm;
 mod world;

@@ -20,6 +20,7 @@ pub fn elementwise(op: &'static ScalarOp, args: &[Value]) -> Result<Value> {
     let result = match args {
         [Value::Tensor(a)] => Tensor::map(op, &[a]),
         [Value::Tensor(a), Value::Tensor(b)] => Tensor::map(op, &[a, b]),
+        _ if args.iter().any(Value::is_sparse) => return crate::sparse::elementwise(op, args),
         [a, b] => Tensor::map(op, &[&a.to_tensor()?, &b.to_tensor()?]),
         _ => {
             let tensors = args.iter().map(Value::to_tensor).collect::<Result<Vec<_>>>()?;
@@ -35,6 +36,7 @@ pub fn binary(op: BinaryOp, left: Value, right: Value) -> Result<Value> {
     }
     match binary_op(op) {
         Some(op) => elementwise(op, &[left, right]),
+        None if left.is_sparse() || right.is_sparse() => Ok(left.to_operand()?.matmul(&right.to_operand()?)?.into()),
         None => Ok(left.into_tensor()?.matmul(&right.into_tensor()?)?.into()),
     }
 }
@@ -277,6 +279,9 @@ pub fn convert(value: Value, dtype: DType) -> Result<Value> {
     if let (Some(texts), Some(shape)) = (value.as_texts(), value.shape()) {
         let numbers = texts.iter().map(|text| read(text).map(Value::from)).collect::<Result<Vec<_>>>()?;
         return Ok(sumac_runtime::stack(&numbers)?.into_tensor()?.cast(dtype)?.reshape(shape)?.into());
+    }
+    if let Some(matrix) = value.as_sparse() {
+        return matrix.cast(dtype).map(Value::from);
     }
     Ok(value.into_tensor()?.cast(dtype)?.into())
 }

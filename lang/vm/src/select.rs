@@ -73,6 +73,7 @@ pub fn get(base: &Value, key: &Key) -> Result<Value> {
             let fields = base.as_record().or(base.as_table().map(Table::columns));
             fields.and_then(|fields| fields.get(name)).cloned().ok_or_else(|| hints::no_field(base, name))
         }
+        (Value::Sparse(matrix), Key::Field(name)) if let Some(part) = crate::sparse::property(matrix, name) => part,
         (_, Key::Field(name)) => property(base, name),
         (Value::Table(_) | Value::Record(_), Key::Names(names)) => {
             let chosen = names.iter().map(|name| Ok((name.as_str(), get(base, &Key::Name(name.clone()))?)));
@@ -104,6 +105,8 @@ fn property(base: &Value, name: &str) -> Result<Value> {
 fn subscripted(base: &Value, indices: &[Index]) -> Result<Value> {
     match (base, indices) {
         (Value::Tensor(tensor), _) => Ok(tensor.get(indices)?.into()),
+        (Value::Sparse(matrix), _) => crate::sparse::get(matrix, indices),
+        (Value::Object(object), _) if let Some(items) = object.unpacked() => subscripted(&items?, indices),
         (Value::Tuple(_) | Value::Table(_) | Value::TextArray(_), &[Index::At(at)]) => {
             base.item_at(position(at, base.count()?)?)
         }

@@ -35,6 +35,9 @@ pub fn assign(target: &mut Value, path: &[Key], change: Change) -> Result<()> {
     if !rest.is_empty() {
         return descend(target, key, rest, change);
     }
+    if let (Value::Sparse(matrix), Key::Indices(_) | Key::Part(..)) = (&mut *target, key) {
+        return crate::sparse::write(matrix, key, change);
+    }
     if let (Key::Indices(indices) | Key::Part(indices, _), true) = (key, target.is_numeric()) {
         let part = if let Key::Part(_, bound) = key { Some(&bound[..]) } else { None };
         return match target {

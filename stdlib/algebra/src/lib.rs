@@ -3,11 +3,15 @@
 mod einsum;
 mod factorise;
 mod geometry;
+mod iterative;
 mod matrix;
 mod polynomials;
 mod products;
 mod solvers;
+mod sparse;
+mod structured;
 
+pub use sparse::METHODS as SPARSE_METHODS;
 use sumac_runtime::Family;
 
 pub static FAMILIES: &[Family] = &[
@@ -22,6 +26,10 @@ pub static FAMILIES: &[Family] = &[
     Family::new("Factorise", factorise::svd::DEFS),
     Family::new("Factorise", factorise::eigen::DEFS),
     Family::new("Factorise", factorise::exponential::DEFS),
+    Family::new("Factorise", factorise::schur::DEFS),
+    Family::new("Create", structured::DEFS),
+    Family::new("Sparse", sparse::create::DEFS),
+    Family::new("Sparse", iterative::systems::DEFS),
     Family::new("Signal", polynomials::DEFS),
     Family::new("Solvers", solvers::DEFS),
 ];

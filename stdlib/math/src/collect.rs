@@ -82,6 +82,9 @@ fn append_to_array(list: &mut Value, item: Value) -> Result<()> {
         bail!("cannot append {} to {}: it adds one item, of shape {}", item.describe(), list.describe(), shape::format(each);
             "`concat([a, b])` joins arrays, and a tuple holds items of any kinds");
     }
+    if list.is_sparse() {
+        *list = list.densified()?;
+    }
     match list {
         Value::TextArray(texts) => Rc::make_mut(texts).push_row(item.as_texts().unwrap_or(&[])),
         Value::Tensor(tensor) => {

@@ -49,14 +49,14 @@ const DEFS: &[Def] = &[
 
 fn export(host: &mut dyn Host, args: &Args, dialect: Dialect, sharding: Option<Sharding>) -> Result<Value> {
     let function = args.function("f")?;
-    let (tree, examples) = Tree::flatten(&Value::tuple(args.rest().to_vec()))?;
+    let (tree, examples) = Tree::flatten_dense(&Value::tuple(args.rest().to_vec()))?;
     let types: Vec<Type> = examples.iter().map(Tensor::ty).collect();
     let program = stage(dialect, &types, &mut |parameters| {
         // A literal stays weak, so that the module has the dtypes that a call would.
         let parameters =
             parameters.iter().zip(&examples).map(|(parameter, example)| parameter.clone().with_weak(example.is_weak()));
         let result = host.call(&function, tree.rebuild(parameters).to_items()?)?;
-        let (_, results) = Tree::flatten(&result)?;
+        let (_, results) = Tree::flatten_dense(&result)?;
         if results.is_empty() {
             bail!("there is nothing to export: the function gives {}", result.describe(); "it must give arrays, alone or in tuples and records");
         }

@@ -45,7 +45,7 @@ impl Sharding {
                 None => bail!("there is no entry for the field `{name}`"),
             });
         }
-        for array in Tree::flatten(value)?.1 {
+        for array in Tree::flatten_dense(value)?.1 {
             let axis = if layout.is_none() { None } else { Some(shape::axis(layout.to_int()?, array.rank())?) };
             if let Some(axis) = axis.filter(|&axis| array.shape()[axis] % self.devices != 0) {
                 bail!("axis {axis} of shape {} does not divide among {} devices", shape::format(array.shape()), self.devices;

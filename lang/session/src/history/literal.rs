@@ -21,6 +21,12 @@ fn write(value: &Value, room: &mut usize, depth: usize) -> Option<String> {
         }
         Value::Record(record) => fields(record, room, depth)?,
         Value::Table(table) => format!("table({})", fields(table.columns(), room, depth)?),
+        Value::Sparse(matrix) => {
+            let parts = [matrix.pattern().indices(0), matrix.pattern().indices(1), Ok(matrix.values().clone())];
+            let parts =
+                parts.into_iter().map(|part| array(&part.ok()?.array().ok()?, room)).collect::<Option<Vec<_>>>()?;
+            format!("sparse({}, shape={})", parts.join(", "), sumac_array::shape::format(matrix.shape()))
+        }
         Value::Text(text) => quote(text),
         Value::TextArray(texts) if !texts.items().is_empty() => {
             shaped(texts.items().iter().map(|text| quote(text)), texts.shape(), "", room)?

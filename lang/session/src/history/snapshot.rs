@@ -64,6 +64,10 @@ fn copy(value: &Value, room: &mut usize, depth: usize) -> Option<Value> {
             *room = room.checked_sub(array.size().checked_mul(array.dtype().size())?)?;
             array.copy().ok()?.into()
         }
+        Value::Sparse(matrix) => {
+            *room = room.checked_sub(matrix.bytes())?;
+            matrix.with_values(matrix.values().ready()?.copy().ok()?.into()).ok()?.into()
+        }
         Value::Text(text) => {
             *room = room.checked_sub(text.len())?;
             text.as_str().into()

@@ -221,7 +221,7 @@ impl Lifted {
             let blame = |error: Error| {
                 self.source.blame(error.context(format_args!("cannot differentiate by `{}`", ident.name)), ident.span)
             };
-            let (tree, tensors) = Tree::flatten(value).map_err(blame)?;
+            let (tree, tensors) = Tree::flatten_dense(value).map_err(blame)?;
             let watched = tensors.iter().map(|tensor| tape.watch(tensor)).collect::<Result<Vec<_>>>().map_err(blame)?;
             arguments.push(tree.rebuild(watched.iter().cloned()));
             leaves.extend(watched);

@@ -54,6 +54,8 @@ pub fn caption(value: &Value) -> String {
         Value::Table(table) => {
             format!("table of {}, {}", count(table.rows(), "row"), count(table.names().len(), "column"))
         }
+        _ if let Some(summary) = value.sparse_summary() => summary,
+        Value::Sparse(matrix) => format!("sparse {} {}", matrix.dtype(), shape::format(matrix.shape())),
         _ => format!("{} {}", element_type(value), shape::format(value.shape().unwrap_or_default())),
     }
 }
@@ -72,6 +74,7 @@ impl<'a> Elements<'a> {
     fn of(value: &'a Value) -> Option<Elements<'a>> {
         match value {
             Value::Tensor(tensor) => tensor.peek().ok().map(Elements::Numbers),
+            Value::Sparse(matrix) => matrix.dense().and_then(|copy| copy.peek()).ok().map(Elements::Numbers),
             _ => value.as_texts().map(Elements::Texts),
         }
     }
@@ -102,6 +105,9 @@ impl Grid {
         let sheets = match (value, value.shape()) {
             (Value::Table(table), _) if table.names().is_empty() => Vec::new(),
             (Value::Table(table), _) => vec![table_sheet(table, rows, window.width)],
+            (Value::Sparse(matrix), _) if value.sparse_summary().is_some() => {
+                entry_sheet(matrix, rows.min(10)).into_iter().collect()
+            }
             (_, None | Some([])) => return None,
             (_, Some(lengths)) if lengths.contains(&0) => Vec::new(),
             (_, Some(&[length])) => vec![vector_sheet(&Elements::of(value)?, length, window.width)],
@@ -109,6 +115,18 @@ impl Grid {
         };
         Some(Grid { caption: caption(value), sheets })
     }
+}
+
+/// The first and last entries of a sparse matrix, if it has any.
+fn entry_sheet(matrix: &sumac_runtime::Sparse, most_rows: usize) -> Option<Sheet> {
+    let (pattern, values) = (matrix.pattern(), Elements::Numbers(matrix.values().peek().ok()?));
+    let shown = edges(pattern.len(), most_rows);
+    let place = |at: usize| {
+        format!("[{}, {}]", pattern.starts().partition_point(|&start| start as usize <= at) - 1, pattern.columns()[at])
+    };
+    let index = shown.iter().map(|at| at.map_or("⋮".to_owned(), place)).collect();
+    let columns = vec![values.column("value".to_owned(), shown.iter().copied(), "⋮")];
+    (!pattern.is_empty()).then(|| Sheet { label: String::new(), index: Some(index), columns })
 }
 
 fn vector_sheet(elements: &Elements, length: usize, width: usize) -> Sheet {

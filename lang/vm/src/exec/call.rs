@@ -208,6 +208,9 @@ impl Machine<'_> {
             sumac_graph::flush()?;
         }
         sumac_array::threads::spread();
+        if let Some(result) = function.call_on_sparse(self, args, names) {
+            return result.and_then(settled);
+        }
         match def.body {
             Body::Scalar(op)
                 if names.is_empty() && args.len() == signature.params.len() && args.iter().all(Value::is_numeric) =>

@@ -46,7 +46,7 @@ impl Machine<'_> {
         };
         let is_empty =
             over.indices.iter().zip(&ranges).any(|(&index, range)| range.is_empty() && !has_empty_axis(index));
-        let mut gives_text = false;
+        let (mut gives_text, sparse) = (false, std::cell::Cell::new(None));
         let mut run = |axes: &[Axis]| {
             let value = match self.run_body(&body, axes) {
                 // The loops would not run the body at all. It ran only to show its type.
@@ -59,22 +59,32 @@ impl Machine<'_> {
                 bail!("the body of an index expression must give numbers, but this gives {}", odd.describe();
                     "for other values, write a comprehension: `(f(i) for i in 0..n)`");
             }
+            // A value that needs no term for each absent entry leaves by the side, and cuts the loops short.
+            if !over.inner
+                && let Some(whole) = crate::sparse::over(self, over.reducer, terms, axes)?
+            {
+                sparse.set(Some(whole));
+                bail!("the value is known");
+            }
             terms.iter().map(Value::to_tensor).collect()
         };
+        let or_sparse = |error| sparse.take().ok_or(error);
         let Some(reducer) = over.reducer else {
             return match tabulate(&ranges, &mut run) {
                 Err(_) if gives_text => self.tabulate_text(&body, &ranges),
-                result => Ok(result?.swap_remove(0).into()),
+                result => result.map(|mut all| all.swap_remove(0).into()).or_else(or_sparse),
             };
         };
         if reducer == Reducer::Sum {
-            return Ok(sum_of_products(&ranges, &mut run)?.typed().into());
+            return sum_of_products(&ranges, &mut run).map(|sum| sum.typed().into()).or_else(or_sparse);
         }
         if over.factors {
-            return mean_of_products(&ranges, &mut run).map(Value::from);
+            return mean_of_products(&ranges, &mut run).map(Value::from).or_else(or_sparse);
         }
-        let terms = tabulate(&ranges, &mut run)?.swap_remove(0);
-        self.finish_reduction(reducer, terms, &ranges, over.inner)
+        match tabulate(&ranges, &mut run) {
+            Ok(mut terms) => self.finish_reduction(reducer, terms.swap_remove(0), &ranges, over.inner),
+            Err(error) => or_sparse(error),
+        }
     }
 
     /// The terms that `body` gives for each value of the indices, which differ in number, along one axis.

@@ -58,7 +58,7 @@ impl Machine<'_> {
 
     fn keys<'p>(&mut self, frame: Frame<'p>, instr: &Instr, base: &Value) -> Result<Keys<'p>> {
         match instr.op {
-            Op::Get1 | Op::Set1 => return Ok(smallvec![Key::of(self.c(frame, instr))?]),
+            Op::Get1 | Op::Set1 => return Ok(smallvec![crate::sparse::key(base, self.c(frame, instr))?]),
             Op::Get2 | Op::Set2 => {
                 let (first, second) = (self.c(frame, instr), self.operand(frame, instr.d, instr.last & last::D != 0));
                 return Ok(smallvec![Key::Indices(smallvec![select::index(first)?, select::index(second)?])]);

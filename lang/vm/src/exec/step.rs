@@ -303,6 +303,11 @@ fn takes_list(callee: &Value, argument: &ListArgument) -> bool {
 }
 
 fn unpacked(value: Value, count: usize) -> Result<Value> {
+    if let Value::Object(object) = &value
+        && let Some(items) = object.unpacked()
+    {
+        return unpacked(items?, count);
+    }
     match value.walk_length() {
         Ok(found) if found == count => finished(value),
         Ok(_) => bail!("cannot unpack {} into {count} names", value.describe()),

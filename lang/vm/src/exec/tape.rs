@@ -39,10 +39,10 @@ impl BodyTape {
     }
 
     fn watch(&self, name: Option<Name>, value: &Value, reg: Option<Reg>) -> Result<Value> {
-        let (tree, plain) = Tree::flatten(value)?;
+        let (tree, plain) = Tree::flatten_dense(value)?;
         let leaves: Vec<Tensor> = plain.iter().map(|leaf| self.tape.watch(leaf)).collect::<Result<_>>()?;
         let original = reg
-            .filter(|_| plain.iter().any(|leaf| !leaf.dtype().is_inexact() || leaf.is_taped()))
+            .filter(|_| value.is_sparse() || plain.iter().any(|leaf| !leaf.dtype().is_inexact() || leaf.is_taped()))
             .map(|reg| (reg, value.clone()));
         let traced = tree.rebuild(leaves.iter().cloned());
         let mut watched = self.watched.borrow_mut();

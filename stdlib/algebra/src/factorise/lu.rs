@@ -20,8 +20,9 @@ pub(crate) const DEFS: &[Def] = &[
     .not_exportable(),
     Def::native(
         "lu_factor(a)",
-        "`(lu, piv)` for `lu_solve`: both triangles in one matrix, and the row that each row was swapped with.",
-        |_, args| Ok(Value::tuple(apply(Lu("lu_factor"), &[matrices("lu_factor", &args.tensor("a")?)?], None)?)),
+        "`(lu, piv)` for `lu_solve`: both triangles in one matrix, and the row that each row was swapped with. \
+         Of a sparse matrix it keeps sparse factors, and makes the pair only if that is unpacked.",
+        |_, args| factor(&args.tensor("a")?),
     )
     .examples(&[("lu_factor([[1, 3], [2, 4]])[1]", "[1, 1]")])
     .not_exportable(),
@@ -143,7 +144,15 @@ fn lu(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
     })
 }
 
+/// SciPy's `lu_factor`.
+pub(crate) fn factor(a: &Tensor) -> Result<Value> {
+    Ok(Value::tuple(apply(Lu("lu_factor"), &[matrices("lu_factor", a)?], None)?))
+}
+
 fn lu_solve(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
+    if let Some(system) = args.value("lu_and_piv").as_object::<crate::sparse::systems::System>() {
+        return Ok(system.solve(&args.tensor("b")?, Transform::read(args)?)?.into());
+    }
     let Some([packed, swaps]) = args.value("lu_and_piv").as_tuple() else {
         bail!("`lu_solve` needs the pair that `lu_factor` returns"; "write `lu_solve(lu_factor(a), b)`");
     };

@@ -12,7 +12,7 @@ use sumac_linalg::{Failure, Field};
 use sumac_runtime::Host;
 
 /// The types that routines compute in. `f32` is widened on the way in, and rounded on the way out.
-pub(super) trait Entry: Field + Element + Pod + From<f64> + Into<C128> {
+pub(crate) trait Entry: Field + Element + Pod + From<f64> + Into<C128> {
     /// A real type drops the imaginary part.
     fn from_complex(value: C128) -> Self;
 }
@@ -129,7 +129,7 @@ pub(super) fn all_finite<T: Entry>(values: &[T]) -> bool {
 }
 
 /// Fails unless a right-hand side is finite.
-pub(super) fn check_sides<T: Entry>(function: &str, b: &[T]) -> Result<()> {
+pub(crate) fn check_sides<T: Entry>(function: &str, b: &[T]) -> Result<()> {
     if all_finite(b) { Ok(()) } else { Err(not_finite(function, "right-hand side")) }
 }
 
@@ -137,7 +137,7 @@ fn not_finite(function: &str, what: &str) -> Error {
     error!("`{function}` needs finite numbers, but the {what} holds NaN or infinity"; "`isfinite` shows where")
 }
 
-fn explain(function: &str, failure: Failure) -> Error {
+pub(crate) fn explain(function: &str, failure: Failure) -> Error {
     let error = match failure {
         Failure::NotFinite => not_finite(function, "matrix"),
         Failure::Singular { condition } => {

@@ -17,10 +17,15 @@ use crate::matrix::{
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
-        "solve(a, b)",
+        "solve(a, b, *, strict=true)",
         "The x with `a @ x == b`, for a square matrix or a stack of them. `b` is one vector, or matrices. \
-         A matrix that is singular to working precision is an error; one that is only badly scaled is not.",
-        |_, args| Ok(solve(&args.tensor(0)?, &args.tensor(1)?)?.into()),
+         A matrix that is singular to working precision is an error, or with `strict=false` a warning; one that is only \
+         badly scaled is neither.",
+        |host, args| {
+            let (a, b, routine) = (args.tensor(0)?, args.tensor(1)?, Solve { name: "solve", policy: Policy::Lenient });
+            let anyway = || solve_with("solve", &a.inexact()?, &b, &mut |a, b| first(routine, &[a, b]));
+            Ok(unless_singular(host, args, solve(&a, &b), anyway)?.into())
+        },
     )
     .examples(&[("solve([[2, 1], [0, 4]], [4, 8])", "[1.0, 2.0]")])
     .shortcut(|args| match args {
@@ -28,9 +33,13 @@ pub(crate) const DEFS: &[Def] = &[
         _ => None,
     }),
     Def::native(
-        "inv(a)",
-        "The inverse of a square matrix. `solve(a, b)` is quicker and more accurate than `inv(a) @ b`.",
-        |_, args| Ok(inv(&args.tensor("a")?)?.into()),
+        "inv(a, *, strict=true)",
+        "The inverse of a square matrix. `solve(a, b)` is quicker and more accurate than `inv(a) @ b`. A singular matrix \
+         is an error, or with `strict=false` a warning.",
+        |host, args| {
+            let a = args.tensor("a")?;
+            Ok(unless_singular(host, args, inv(&a), || invert("inv", &a, Policy::Lenient))?.into())
+        },
     )
     .examples(&[("inv([[2, 1], [0, 4]])[0]", "[0.5, -0.125]")]),
     Def::native("det(a)", "The determinant. For large matrices, see `slogdet`.", |_, args| {
@@ -128,6 +137,23 @@ pub(crate) fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     solve_with("solve", &square("solve", a)?, b, &mut |a, b| first(routine, &[a, b]))
 }
 
+/// The `outcome`, unless that is the error of a singular matrix and the call has `strict=false`. Then it warns, and
+/// gives what `anyway` does.
+pub(crate) fn unless_singular(
+    host: &mut dyn Host,
+    args: &Args,
+    outcome: Result<Tensor>,
+    anyway: impl FnOnce() -> Result<Tensor>,
+) -> Result<Tensor> {
+    match (args.flag("strict")?, outcome) {
+        (false, Err(error)) if matches!(error.payload(), Some(Failure::Singular { .. })) => {
+            host.warn(error.with_hint("the result may have no correct digits, and is infinite if a pivot was zero"));
+            anyway()
+        }
+        (_, outcome) => outcome,
+    }
+}
+
 /// One small `f64` system with none of the general path's bookkeeping, which is left to explain any failure.
 fn solve_small(a: &Array, b: &Array) -> Option<Array> {
     let (n, k) = match (a.shape(), b.shape()) {
@@ -165,6 +191,15 @@ pub(crate) fn inv(a: &Tensor) -> Result<Tensor> {
     }
 }
 
+pub(crate) fn sign_and_logarithm<T: Entry>(determinant: sumac_linalg::Determinant<T>) -> (T, f64) {
+    let (mantissa, exponent): (C128, _) = (determinant.mantissa.into(), determinant.exponent);
+    let modulus = mantissa.norm();
+    let sign = T::from_complex(if modulus == 0.0 { mantissa } else { mantissa / modulus });
+    // Near one, the two terms of the logarithm would cancel.
+    let (modulus, exponent) = if exponent == -1 { (modulus / 2.0, 0) } else { (modulus, exponent) };
+    (sign, modulus.ln() + exponent as f64 * std::f64::consts::LN_2)
+}
+
 struct Determinant {
     logarithmic: bool,
 }
@@ -181,15 +216,11 @@ impl Routine for Determinant {
     }
 
     fn compute<T: Entry>(&self, sizes: Sizes, a: &[T], _: &[T], mut outputs: Outputs) -> Verdict {
-        let sumac_linalg::Determinant { mantissa, exponent } = T::determinant(sizes.n, a)?;
-        let mantissa: C128 = mantissa.into();
+        let determinant = T::determinant(sizes.n, a)?;
         if self.logarithmic {
-            let modulus = mantissa.norm();
-            outputs.next()[0] = T::from_complex(if modulus == 0.0 { mantissa } else { mantissa / modulus });
-            // Near one, the two terms of the logarithm would cancel.
-            let (modulus, exponent) = if exponent == -1 { (modulus / 2.0, 0) } else { (modulus, exponent) };
-            outputs.next()[0] = modulus.ln() + exponent as f64 * std::f64::consts::LN_2;
+            (outputs.next()[0], outputs.next()[0]) = sign_and_logarithm(determinant);
         } else {
+            let (mantissa, exponent): (C128, _) = (determinant.mantissa.into(), determinant.exponent);
             let value = |mantissa| sumac_linalg::Determinant { mantissa, exponent }.value();
             outputs.next()[0] = T::from_complex(C128::new(value(mantissa.re), value(mantissa.im)));
         }

@@ -48,7 +48,7 @@ pub(crate) const DEFS: &[Def] = &[
 
 /// SciPy's `trans`.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Transform {
+pub(crate) enum Transform {
     None,
     Transpose,
     Adjoint,

@@ -23,7 +23,7 @@ pub(super) fn join(leaves: &[Tensor]) -> Result<Tensor> {
 impl Packing {
     /// The layout of `value`, and its vector.
     pub fn new(value: &Value) -> Result<(Packing, Tensor)> {
-        let (tree, leaves) = Tree::flatten(value)?;
+        let (tree, leaves) = Tree::flatten_dense(value)?;
         let vector = join(&leaves)?;
         if vector.size() == 0 {
             bail!("expected numbers, found {}", value.describe());
@@ -38,7 +38,7 @@ impl Packing {
             (Tree::Tuple(_), Value::Tensor(_)) => {
                 value.to_items()?.into_iter().map(Value::into_tensor).collect::<Result<_>>()?
             }
-            _ => match Tree::flatten(value)? {
+            _ => match Tree::flatten_dense(value)? {
                 (tree, leaves) if tree == self.tree => leaves,
                 _ => self.leaves_by_name(value)?,
             },
@@ -58,7 +58,7 @@ impl Packing {
     fn leaves_by_name(&self, value: &Value) -> Result<Vec<Tensor>> {
         let layout = self.tree.rebuild(self.shapes.iter().map(|_| 0.0));
         let reordered = tree_map(&[layout, value.clone()], &mut |mut pair| Ok(pair.swap_remove(1)))?;
-        Ok(Tree::flatten(&reordered)?.1)
+        Ok(Tree::flatten_dense(&reordered)?.1)
     }
 
     /// The structure from the last axis of `vectors`. Their other axes go in front of each array's own.

@@ -172,12 +172,13 @@ pub(super) fn root(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         }
     };
     let inner = f.clone();
-    let equations = of_vector(&packing, move |host, x| match join(&Tree::flatten(&host.call(&inner, vec![x])?)?.1)? {
-        complex if complex.dtype().is_complex() => {
-            bail!("the function given to `root` must be real"; "return `[z.real, z.imag]`")
-        }
-        real => Ok(real),
-    });
+    let equations =
+        of_vector(&packing, move |host, x| match join(&Tree::flatten_dense(&host.call(&inner, vec![x])?)?.1)? {
+            complex if complex.dtype().is_complex() => {
+                bail!("the function given to `root` must be real"; "return `[z.real, z.imag]`")
+            }
+            real => Ok(real),
+        });
     let mut x = if x0.is_none() { between(host, args, f)? } else { near(host, args, &equations, x0)? };
     if evaluate(host, &equations, &x)?.is_taped() {
         x = Algorithm::Implicit.run(host, vec![equations, x])?;

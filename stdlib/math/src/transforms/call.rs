@@ -73,7 +73,7 @@ impl Call {
         }
         let (mut trees, mut leaves) = (Vec::new(), Vec::new());
         for value in places.iter().map(|&place| &self.values[place]) {
-            let (tree, own) = Tree::flatten(value)?;
+            let (tree, own) = Tree::flatten_dense(value)?;
             if matches!(tree, Tree::Fixed(_)) && !value.is_none() {
                 bail!("cannot differentiate with respect to {}", value.describe(); "choose another argument with `argnums=`");
             }
@@ -93,7 +93,7 @@ impl Call {
                 };
                 (result, extra) = (value.clone(), Some(Tree::flatten(aux)?));
             }
-            let (tree, results) = Tree::flatten(&result)?;
+            let (tree, results) = Tree::flatten_dense(&result)?;
             if matches!(tree, Tree::Fixed(_)) {
                 bail!("the function must return numbers to have a derivative, but it returned {}", result.describe());
             }

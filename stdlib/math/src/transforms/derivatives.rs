@@ -97,7 +97,7 @@ pub(crate) fn jacobian(args: &Args, order: usize) -> Result<Value> {
 
 /// The arrays of `value`, which must be nested as `tree` is.
 fn leaves_like(tree: &Tree, value: &Value, what: &str) -> Result<Vec<Tensor>> {
-    let (own, leaves) = Tree::flatten(value)?;
+    let (own, leaves) = Tree::flatten_dense(value)?;
     if own != *tree {
         bail!("{what}, but got {}", value.describe());
     }

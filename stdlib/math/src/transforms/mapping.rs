@@ -30,8 +30,12 @@ fn axes_of(axes: &Value, tree: &Tree, option: &str, found: &mut Vec<Option<i64>>
 
 fn run(host: &mut dyn Host, call: &Call, in_axes: &Value, out_axes: &Value) -> Result<Value> {
     let (unnamed, named) = call.values.split_at(call.values.len() - call.names.len());
-    let (unnamed, mut leaves) = Tree::flatten(&Value::tuple(unnamed.to_vec()))?;
-    let (named, named_leaves) = Tree::flatten(&Value::tuple(named.to_vec()))?;
+    // A sparse matrix stays one only if it is passed whole.
+    let is_whole = |at: usize| in_axes.as_tuple().and_then(|axes| axes.get(at)).is_some_and(Value::is_none);
+    let stored = |(at, value): (usize, &Value)| if is_whole(at) { Ok(value.clone()) } else { value.densified() };
+    let (unnamed, mut leaves) =
+        Tree::flatten(&unnamed.iter().enumerate().map(stored).collect::<Result<Vec<_>>>()?.into())?;
+    let (named, named_leaves) = Tree::flatten_dense(&Value::tuple(named.to_vec()))?;
     let mut axes = Vec::new();
     axes_of(in_axes, &unnamed, "in_axes", &mut axes)?;
     // As in JAX, arguments passed by name are mapped along their first axis.
@@ -47,7 +51,7 @@ fn run(host: &mut dyn Host, call: &Call, in_axes: &Value, out_axes: &Value) -> R
     let stacks = sumac_graph::vmap(&leaves, &mapped, &mut |items| {
         let (first, second) = items.split_at(unnamed.leaves());
         let values = [unnamed.rebuild(first.to_vec()).to_items()?, named.rebuild(second.to_vec()).to_items()?].concat();
-        let (tree, results) = Tree::flatten(&host.call_named(&call.function, values, &call.names)?)?;
+        let (tree, results) = Tree::flatten_dense(&host.call_named(&call.function, values, &call.names)?)?;
         if *output.get_or_insert_with(|| tree.clone()) != tree {
             bail!("`vmap` can only stack numbers, nested alike for every item");
         }
