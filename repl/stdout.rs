@@ -53,6 +53,7 @@ impl Stdout {
         self.is_terminal
     }
 
+    /// Empty text sends on all that waits, as `save` needs before it writes to `/dev/stdout`.
     pub fn write(&mut self, text: &str) {
         self.writes += 1;
         if self.writes == DIRECT_WRITES && !self.is_terminal {
@@ -67,7 +68,7 @@ impl Stdout {
         }
         let mut buffer = lock(&self.buffer);
         buffer.bytes.extend_from_slice(text.as_bytes());
-        if !self.has_flusher || buffer.bytes.len() >= CAPACITY {
+        if !self.has_flusher || text.is_empty() || buffer.bytes.len() >= CAPACITY {
             buffer.flush();
         }
     }

@@ -88,6 +88,36 @@ def matrix_market():
             yield file.getvalue()
 
 
+def written(write, *arguments, **options):
+    file = io.BytesIO()
+    write(file, *arguments, **options)
+    return file.getvalue()
+
+
+def npy():
+    arrays = [test_files.sample(code, (2, 3)) for code in test_files.CODES]
+    arrays += [np.array(["a", "é"]), np.array([b"ab"]), np.array([1], "M8[ms]"), np.zeros(2, "i2,f4,U2")]
+    return [written(np.save, array) for array in arrays]
+
+
+def mat():
+    plain = [np.eye(2), np.array([1j]), "text", scipy.sparse.eye_array(3)]
+    nested = [{"a": {"b": True}}, np.array([1, "x"], object), np.zeros(2, "i2,f4")]
+    yield from (written(scipy.io.savemat, {"v": value}, format="4") for value in plain)
+    for value in plain + nested:
+        yield from (written(scipy.io.savemat, {"v": value}, do_compression=packed) for packed in (False, True))
+
+
+def wav():
+    return [written(scipy.io.wavfile.write, 8000, test_files.sample(code, (4, 2))) for code in ("u1", "i2", "f4")]
+
+
+def checkpoint():
+    with tempfile.TemporaryDirectory() as folder:
+        run('save("m.safetensors", ({w: [1j], r: 0.5, k: f32}, none, table({s: ["a"], n: [1]})))', folder)
+        yield Path(folder, "m.safetensors").read_bytes()
+
+
 def message():
     for kind in ("execute", "complete", "history", "shutdown"):
         content = {"code": "é = 1", "silent": False, "cursor_pos": 3, "user_expressions": {"a": "1"}}
@@ -108,6 +138,10 @@ PARSERS = {
     mlir: "lang/mlir/src",
     table: "stdlib/files/src/delimited",
     matrix_market: "stdlib/files/src/matrix_market.rs",
+    npy: "stdlib/files/src/npy/item.rs",
+    mat: "stdlib/files/src/mat",
+    wav: "stdlib/files/src/wav.rs",
+    checkpoint: "stdlib/files/src/checkpoint.rs",
     message: "kernel/src/message.rs",
 }
 

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use half::{bf16, f16};
-use sumac_array::{Array, C128, DType, Element, Result, View, bail, memory, shape};
+use sumac_array::{Array, C128, DType, Element, Result, View, bail, memory, shape, with_dtype};
 
 use crate::input::io_error;
 
@@ -117,6 +117,27 @@ pub(crate) fn check_size(shape: &[usize], item: usize, available: u64) -> Result
     let needed = memory::format_bytes(shape.iter().fold(item as f64, |bytes, &length| bytes * length as f64));
     let (shape, found) = (shape::format(shape), memory::format_bytes(available as f64));
     bail!("the data is truncated: shape {shape} needs {needed}, but only {found} follow the header")
+}
+
+/// Converts as a wrapping cast does.
+pub(crate) fn cast(array: Array, dtype: DType) -> Result<Array> {
+    if array.dtype() == dtype {
+        return Ok(array);
+    }
+    with_dtype!(array.dtype(), S => {
+        let values = array.values::<S>()?;
+        with_dtype!(dtype, T => Array::from_fn(array.shape(), |at| T::from_scalar(values[at].to_scalar())))
+    })
+}
+
+/// Joins two arrays of one size.
+pub(crate) fn complex(real: Array, imaginary: Array) -> Result<Array> {
+    if imaginary.size() != real.size() {
+        bail!("the file is damaged: the real and imaginary parts differ in length");
+    }
+    let (real, imaginary) = (cast(real, DType::F64)?, cast(imaginary, DType::F64)?);
+    let parts = (real.values::<f64>()?, imaginary.values::<f64>()?);
+    Array::from_fn(real.shape(), |at| C128::new(parts.0[at], parts.1[at]))
 }
 
 /// The array whose elements `transposed` holds in column-major order.

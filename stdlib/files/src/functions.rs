@@ -1,23 +1,25 @@
 //! `load`, `save`, `read_text` and `write_text`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use sumac_array::{Result, bail};
+use sumac_array::{DType, Result, bail};
 use sumac_runtime::{Args, Def, Host, Value};
 
-use crate::delimited::{self, Decimal, Delimiter};
+use crate::delimited::{self, Decimal, Delimiter, Type};
 use crate::format::Format;
-use crate::input::{Input, io_error, quote};
-use crate::{encoding, json, mat, matrix_market, npy, npz, output, safetensors, xlsx};
+use crate::input::{Input, expand_home, io_error, quote};
+use crate::{encoding, hdf5, image, json, mat, matrix_market, npy, npz, output, safetensors, wav, xlsx};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
-        "load(path, *, format=none, delimiter=none, decimal=none, header=none, skip=none, encoding=none, sheet=none)",
-        "Reads a file, by its extension or `format`: npy, npz, safetensors, csv, tsv, txt, dat, json, mtx, mat, xlsx \
-         or mlir. Delimited text gives a table if it has a header, else a matrix. Its layout is detected; `delimiter`, \
-         `decimal`, `header` (true or false), `skip` (lines) and `encoding` settle what is ambiguous. `sheet` is a \
-         worksheet's name or position.",
+        "load(path, *, format=none, delimiter=none, decimal=none, header=none, skip=none, types=none, totals=none, \
+         encoding=none, sheet=none)",
+        "Reads a file, by its extension or `format`: npy, npz, safetensors, h5, mat, csv, tsv, txt, dat, xlsx, json, \
+         jsonl, mtx, png, jpg, wav or mlir; `.gz` may follow. Delimited text gives a table if it has a header, else a \
+         matrix. `delimiter`, `decimal`, `header` (true or false), `skip` (lines) and `encoding` settle what is \
+         ambiguous. `types` is a dtype or \"text\" for every column, or a record of them by name. `totals=true` keeps \
+         a last row of sums. `sheet` is a worksheet's name or position.",
         load,
     )
     .input()
@@ -25,9 +27,10 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[(r#"write_text("lab.csv", "t;v\n1;0,5\n2;2,25\n"); load("lab.csv").v"#, "[0.5, 2.25]")]),
     Def::native(
         "save(path, value, *, format=none, delimiter=none, compress=none, dpi=none)",
-        "Writes a file, by its extension or `format`: an array as npy or mtx; a record as npz or safetensors; a \
-         table, matrix or vector as csv, tsv, txt or dat; any of them as json; a plot as svg, pdf or png. If it fails, the \
-         old file stays whole. `compress=true` deflates an npz. `dpi` is a plot's resolution.",
+        "Writes a file, by its extension or `format`: an array as npy or mtx; nested records and tuples as npz, \
+         safetensors, h5 or mat; a table, matrix or vector as csv, tsv, txt or dat; any of them as json or jsonl; \
+         pixels as png or jpg; `{rate, data}` as wav; a plot as svg, pdf or png. `.gz` may follow. If it fails, the \
+         old file stays whole. `compress=true` deflates an npz, h5 or mat. `dpi` is a plot's resolution.",
         save,
     )
     .output()
@@ -35,7 +38,7 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[(r#"save("model.npz", {w: [1, 2], b: 3}); load("model.npz").w"#, "[1, 2]")]),
     Def::native(
         "read_text(path, *, encoding=none)",
-        "A file's text. UTF-8, UTF-16 and Windows-1252 are detected; `encoding` names another.",
+        "A file's text. Its encoding is detected, unless `encoding` names it.",
         read_text,
     )
     .input()
@@ -54,8 +57,9 @@ pub(crate) const DEFS: &[Def] = &[
 fn load(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let name = args.text("path")?;
     let path = expand_home(name);
-    let format = format_of(args, &path, &["delimiter", "decimal", "header", "skip", "encoding", "sheet"])
-        .map_err(|error| error.context(format_args!("cannot load {name}")))?;
+    let format =
+        format_of(args, &path, &["delimiter", "decimal", "header", "skip", "types", "totals", "encoding", "sheet"])
+            .map_err(|error| error.context(format_args!("cannot load {name}")))?;
     let options = table_options(args, format)?;
     let label = options.encoding.as_deref();
     if format == Format::Mlir {
@@ -64,24 +68,23 @@ fn load(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     }
     let sheet = args.value("sheet");
     read(host, name, |input| match format {
-        Format::Npy => {
-            let len = input.len();
-            npy::read(input, len)
-        }
+        Format::Npy => npy::read(input),
+        Format::Hdf5 => hdf5::read(input),
         Format::Npz => npz::read(input),
         Format::Safetensors => safetensors::read(input),
         Format::Csv | Format::Tsv | Format::Text => delimited::read(input, &options),
-        Format::Json => json::read(input, label),
+        Format::Json => json::read(input, label, false),
+        Format::JsonLines => json::read(input, label, true),
         Format::MatrixMarket => matrix_market::read(&encoding::read_all(input, label)?),
         Format::Mat => mat::read(input),
         Format::Xlsx => xlsx::read(input, sheet, &options),
-        Format::Mlir | Format::Svg | Format::Pdf | Format::Png => {
-            bail!("{} files can be saved but not loaded", format.name())
-        }
+        Format::Png | Format::Jpeg => image::read(input),
+        Format::Wav => wav::read(input),
+        Format::Mlir | Format::Svg | Format::Pdf => bail!("{} files can be saved but not loaded", format.name()),
     })
 }
 
-fn save(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
+fn save(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     if matches!(args.value("value"), Value::Text(_)) && !matches!(args.value("path"), Value::Text(_)) {
         bail!("`save` takes the path first"; "write `save(path, value)`");
     }
@@ -96,30 +99,37 @@ fn save(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
         None if format == Format::Csv => b',',
         None => b'\t',
     };
-    let value = args.value("value");
-    let written = output::replace(&path, |out| match (format, value) {
-        (Format::Svg | Format::Pdf | Format::Png, Value::Object(object)) => {
-            match object.encode(format.name(), args.optional("dpi", Args::float)?) {
-                Some(bytes) => out.write_all(&bytes?).map_err(io_error),
-                None => bail!("only a plot can be saved as {}", format.name()),
-            }
-        }
-        (Format::Svg | Format::Pdf | Format::Png, _) => {
+    let (value, dpi) = (args.value("value"), args.optional("dpi", Args::float)?);
+    let mut warnings = Vec::new();
+    let written = output::replace(host, &path, |out| match (format, value) {
+        (Format::Svg | Format::Pdf | Format::Png, Value::Object(object)) => match object.encode(format.name(), dpi) {
+            Some(bytes) => out.write_all(&bytes?).map_err(io_error),
+            None => bail!("only a plot can be saved as {}", format.name()),
+        },
+        (Format::Svg | Format::Pdf, _) => {
             bail!("only a plot can be saved as {}", format.name(); "make one with `plot`, `heatmap` or `imshow`")
         }
         (_, Value::Object(_)) => bail!("a plot can be saved as svg, pdf or png, not as {}", format.name()),
         (Format::Mlir, Value::Text(text)) => out.write_all(text.as_bytes()).map_err(io_error),
         (Format::Mlir, _) => bail!("mlir files are text"; "make it with `to_stablehlo` or `to_linalg`"),
+        (Format::Png, _) if dpi.is_some() => bail!("dpi= applies to a plot, and an array is saved pixel for pixel"),
+        (Format::Png, _) => image::write_png(out, value, &mut warnings),
+        (Format::Jpeg, _) => image::write_jpeg(out, value, &mut warnings),
+        (Format::Wav, _) => wav::write(out, value, &mut warnings),
+        (Format::Hdf5, _) => hdf5::write(out, value, compress),
+        (Format::JsonLines, _) => json::write_lines(out, value),
         (Format::Npy, _) => npy::write(out, value),
         (Format::Npz, _) => npz::write(out, value, compress),
         (Format::Safetensors, _) => safetensors::write(out, value),
         (Format::Csv | Format::Tsv | Format::Text, _) => delimited::write(out, value, delimiter),
         (Format::Json, _) => json::write(out, value),
         (Format::MatrixMarket, _) => matrix_market::write(out, value),
-        (Format::Mat, _) => bail!("mat files can be loaded but not saved"; "save a record as .npz"),
+        (Format::Mat, _) => mat::write(out, value, compress),
         (Format::Xlsx, _) => bail!("xlsx files can be loaded but not saved"; "spreadsheets open .csv"),
     });
-    written.map(|()| Value::None).map_err(cannot_save)
+    written.map_err(cannot_save)?;
+    warnings.into_iter().for_each(|warning| host.warn(warning.context(name)));
+    Ok(Value::None)
 }
 
 fn read_text(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
@@ -127,9 +137,9 @@ fn read_text(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     read(host, name, |input| encoding::read_all(input, label)).map(Value::from)
 }
 
-fn write_text(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
+fn write_text(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let (name, text) = (args.text("path")?, args.text("text")?);
-    output::replace(&expand_home(name), |out| out.write_all(text.as_bytes()).map_err(io_error))
+    output::replace(host, &expand_home(name), |out| out.write_all(text.as_bytes()).map_err(io_error))
         .map(|()| Value::None)
         .map_err(|error| error.context(format_args!("cannot write {name}")))
 }
@@ -158,13 +168,6 @@ fn read<T>(host: &mut dyn Host, name: &str, reader: impl FnOnce(&mut Input) -> R
     Ok(value)
 }
 
-fn expand_home(name: &str) -> PathBuf {
-    match (Path::new(name).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => PathBuf::from(name),
-    }
-}
-
 /// The format, once it is known to use each of the `options` that is given.
 fn format_of(args: &Args, path: &Path, options: &[&'static str]) -> Result<Format> {
     let format = Format::choose(path, args.optional("format", Args::text)?)?;
@@ -188,14 +191,43 @@ fn table_options(args: &Args, format: Format) -> Result<delimited::Options> {
         Value::Bool(header) => Some(*header),
         _ => bail!("header= must be true or false"; "to start at a later line, pass skip="),
     };
-    let likely = match format {
-        Format::Csv => Some(Delimiter::Byte(b',')),
-        Format::Tsv => Some(Delimiter::Byte(b'\t')),
+    let standard = match format {
+        Format::Csv => Some(b','),
+        Format::Tsv => Some(b'\t'),
         _ => None,
     };
+    let named = args.value("types").as_record();
+    let types =
+        named.iter().flat_map(|named| named.iter()).map(|(name, value)| Ok((name.to_string(), column_type(value)?)));
+    let every_type = (named.is_none() && !args.is_none("types")).then(|| column_type(args.value("types")));
+    let (types, every_type) = (types.collect::<Result<_>>()?, every_type.transpose()?);
+    let totals = args.optional("totals", Args::flag)?.unwrap_or(false);
     let skip = args.optional("skip", Args::size)?.unwrap_or(0);
     let encoding = args.optional("encoding", Args::text)?.map(String::from);
-    Ok(delimited::Options { delimiter: delimiter(args)?, likely, decimal, header, skip, encoding })
+    let delimiter = delimiter(args)?;
+    Ok(delimited::Options {
+        delimiter,
+        standard,
+        decimal,
+        header,
+        skip,
+        types,
+        every_type,
+        totals,
+        encoding,
+        is_sheet: false,
+    })
+}
+
+fn column_type(value: &Value) -> Result<Type> {
+    match value.as_text().map_or(value.to_dtype().ok(), DType::from_name) {
+        _ if value.as_text() == Some("text") => Ok(Type::Text),
+        Some(dtype) if !dtype.is_complex() => Ok(Type::Number(dtype)),
+        _ => {
+            bail!("a column's type is a real dtype or \"text\", not {}", value.as_text().map_or(value.describe(), quote);
+            "write types={{zip: \"text\", n: f32}}, or types=f64 for every column")
+        }
+    }
 }
 
 fn delimiter(args: &Args) -> Result<Option<Delimiter>> {

@@ -2,15 +2,19 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
 
-use sumac_array::{Error, Result, interrupt, memory};
+use flate2::read::MultiGzDecoder;
+use sumac_array::{Array, DType, Error, Result, interrupt, memory};
+
+use crate::format::is_gzip;
 
 /// The most that one `read` takes, which bounds the time between polls for an interrupt.
 const STEP: usize = 4 << 20;
 
-trait Source: Read + Seek {}
-impl<T: Read + Seek> Source for T {}
+pub(crate) trait Source: Read + Seek + Send {}
+impl<T: Read + Seek + Send> Source for T {}
 
 pub(crate) struct Input<'a> {
     source: Box<dyn Source>,
@@ -21,7 +25,22 @@ pub(crate) struct Input<'a> {
     pub warnings: Vec<Error>,
 }
 
+/// A file's bytes, in an array: its memory counts against the limit, and comes in huge pages.
+pub(crate) struct Contents {
+    words: Array,
+    len: usize,
+}
+
+impl Deref for Contents {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.words.as_bytes().expect("a new array is row-major")[..self.len]
+    }
+}
+
 impl<'a> Input<'a> {
+    /// Opens a file, and unpacks it if it is a `.gz`.
     pub fn open(path: &Path, progress: &'a mut dyn FnMut(u64, u64)) -> Result<Self> {
         let file = File::open(path).map_err(io_error)?;
         let metadata = file.metadata().map_err(io_error)?;
@@ -35,6 +54,10 @@ impl<'a> Input<'a> {
             Input::from_bytes(drain(file)?)
         };
         input.progress = Some(progress);
+        // Browsers unpack what they download, and leave its name.
+        if is_gzip(path) && input.head(2)? == [0x1f, 0x8b] {
+            return Ok(Input::from_bytes(drain(MultiGzDecoder::new(input))?));
+        }
         Ok(input)
     }
 
@@ -53,6 +76,19 @@ impl<'a> Input<'a> {
 
     pub fn remaining(&self) -> u64 {
         self.len.saturating_sub(self.position)
+    }
+
+    /// Gives up the bytes, for a library that must own them.
+    pub fn take_source(&mut self) -> Box<dyn Source> {
+        std::mem::replace(&mut self.source, Box::new(io::empty()))
+    }
+
+    /// All that is left to read.
+    pub fn contents(&mut self) -> Result<Contents> {
+        let len = usize::try_from(self.remaining()).unwrap_or(usize::MAX);
+        let mut words = Array::zeros(&[len.div_ceil(8)], DType::U64)?;
+        self.read_exact(&mut bytemuck::cast_slice_mut(words.values_mut::<u64>()?)[..len]).map_err(io_error)?;
+        Ok(Contents { words, len })
     }
 
     /// Up to `count` bytes from the start of the file, leaving the position there.
@@ -89,7 +125,7 @@ impl Seek for Input<'_> {
 }
 
 /// All that a stream of unknown length holds, within the memory limit.
-fn drain(mut stream: impl Read) -> Result<Vec<u8>> {
+pub(crate) fn drain(mut stream: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     loop {
         interrupt::check()?;
@@ -125,7 +161,7 @@ pub(crate) fn quote(text: &str) -> String {
 /// Says that a file is missing, and what the user may have meant.
 pub(crate) fn not_found(path: &Path) -> Error {
     let error = Error::new("no such file");
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     let wanted = path.file_name().unwrap_or_default().to_string_lossy();
     let names = folder.read_dir().into_iter().flatten().flatten().take(10_000).map(|entry| entry.file_name());
     let distances =
@@ -138,5 +174,17 @@ pub(crate) fn not_found(path: &Path) -> Error {
             error.with_hint(format!("the current folder is {}", current.display()))
         }
         _ => error,
+    }
+}
+
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The path that a user's name means: `~` is the home folder.
+pub(crate) fn expand_home(name: &str) -> PathBuf {
+    match (Path::new(name).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => PathBuf::from(name),
     }
 }

@@ -1,18 +1,18 @@
 //! JSON: lists of numbers are arrays, objects are records, and a list of objects is a table.
 
+mod write;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::io::{self, BufReader, Write};
+use std::io::BufReader;
 
 use serde_json::Value as Json;
 use sumac_array::{Array, Error, Result, Scalar, bail, error, interrupt, memory, shape};
 use sumac_runtime::{Record, Table, Text, TextArray, Value};
 
+pub(crate) use self::write::{write, write_lines};
 use crate::encoding;
 use crate::input::{Input, io_error, quote};
-
-/// Deeper values could not be read back: `serde_json` stops at 128.
-const MAX_NESTING: usize = 90;
 
 /// Python writes these bare, and we write the last two. JSON parsers refuse them, so they are parsed as marked text.
 const NON_FINITE: [(&str, &str, f64); 5] = [
@@ -23,17 +23,18 @@ const NON_FINITE: [(&str, &str, f64); 5] = [
     ("-1e999", "\0-inf", f64::NEG_INFINITY),
 ];
 
-pub(crate) fn read(input: &mut Input, label: Option<&str>) -> Result<Value> {
+/// A file of several values is a list of them. With `as_lines`, so is a file of one.
+pub(crate) fn read(input: &mut Input, label: Option<&str>, as_lines: bool) -> Result<Value> {
     let text = encoding::read_all(input, label)?;
     let items = memchr::memchr3_iter(b',', b'[', b'{', text.as_bytes()).count();
     memory::check((2 * size_of::<Json>()).saturating_mul(items).saturating_add(2 * text.len()))?;
     let source = BufReader::new(Input::from_bytes(mark_non_finite(&text).into_owned().into_bytes()));
     let documents = serde_json::Deserializer::from_reader(source).into_iter();
     let mut documents: Vec<Json> = documents.collect::<Result<_, _>>().map_err(syntax_error)?;
+    input.warnings.extend(rounded_integer(&text));
     match documents.len() {
-        0 => bail!("it is empty"),
-        1 => value_of(&documents.remove(0), &mut input.warnings),
-        // One value a line.
+        0 if !as_lines => bail!("it is empty"),
+        1 if !as_lines => value_of(&documents.remove(0), &mut input.warnings),
         _ => value_of(&Json::Array(documents), &mut input.warnings),
     }
 }
@@ -50,9 +51,37 @@ fn mark_non_finite(text: &str) -> Cow<'_, str> {
     if !NON_FINITE.iter().any(|(word, ..)| text.contains(word)) {
         return Cow::Borrowed(text);
     }
-    let (mut marked, mut rest) = (String::with_capacity(text.len()), text);
+    let mut marked = String::with_capacity(text.len());
+    for (_, token) in tokens(text) {
+        match NON_FINITE.iter().find(|(word, ..)| *word == token) {
+            Some((_, mark, _)) => marked.push_str(&Json::from(*mark).to_string()),
+            None => marked.push_str(token),
+        }
+    }
+    Cow::Owned(marked)
+}
+
+/// The parser gives the nearest float for an integer of more than 64 bits.
+fn rounded_integer(text: &str) -> Option<Error> {
+    text.as_bytes().split(|byte| !byte.is_ascii_digit()).find(|digits| digits.len() >= 19)?;
+    let is_rounded = |&(_, token): &(usize, &str)| {
+        let is_integer = token.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let is_long = is_integer && token.parse::<i64>().is_err() && token.parse::<u64>().is_err();
+        is_long && token.parse::<f64>().is_ok_and(|float| format!("{float:.0}") != token)
+    };
+    let (offset, token) = tokens(text).find(is_rounded)?;
+    let line = text[..offset].matches('\n').count() + 1;
+    Some(error!("line {line}: the integer {} is too long for 64 bits, and was rounded to f64", quote(token);
+        "in quotes it would be text, and keep every digit"))
+}
+
+/// Strings, words and single characters, each with its offset.
+fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let is_word = |character: char| character.is_ascii_alphanumeric() || matches!(character, '-' | '+' | '.');
-    while let Some(first) = rest.chars().next() {
+    let mut offset = 0;
+    std::iter::from_fn(move || {
+        let rest = &text[offset..];
+        let first = rest.chars().next()?;
         let len = if first == '"' {
             let mut escaped = false;
             let closes = |character| {
@@ -65,14 +94,9 @@ fn mark_non_finite(text: &str) -> Cow<'_, str> {
         } else {
             rest.find(|character| !is_word(character)).unwrap_or(rest.len()).max(first.len_utf8())
         };
-        let (token, after) = rest.split_at(len);
-        match NON_FINITE.iter().find(|(word, ..)| *word == token) {
-            Some((_, mark, _)) => marked.push_str(&Json::from(*mark).to_string()),
-            None => marked.push_str(token),
-        }
-        rest = after;
-    }
-    Cow::Owned(marked)
+        offset += len;
+        Some((offset - len, &rest[..len]))
+    })
 }
 
 fn scalar(json: &Json) -> Option<Scalar> {
@@ -197,89 +221,4 @@ fn mixed_column(name: &str, cells: &[&Json], warnings: &mut Vec<Error>) -> Value
     let (text, name) = (quote(&spell(cells[stray])), quote(name));
     warnings.push(error!("object {}: {text} in column {name} is not a number, so the column stays text", stray + 1));
     TextArray::vector(cells.iter().map(|cell| spell(cell)).collect()).into()
-}
-
-pub(crate) fn write(out: &mut dyn Write, value: &Value) -> Result<()> {
-    write_value(out, value, 0)?;
-    out.write_all(b"\n").map_err(io_error)
-}
-
-fn write_value(out: &mut dyn Write, value: &Value, depth: usize) -> Result<()> {
-    if depth > MAX_NESTING {
-        bail!("the value nests more than {MAX_NESTING} deep");
-    }
-    match value {
-        Value::None => out.write_all(b"null").map_err(io_error),
-        Value::Text(text) => write_text(out, text),
-        Value::TextArray(texts) => write_nested(out, texts.shape(), 0, &|out, at| write_text(out, &texts.items()[at])),
-        Value::Tuple(items) => write_list(out, "[, ]", items.len(), &|out, at| write_value(out, &items[at], depth + 1)),
-        Value::Record(record) => write_list(out, "{, }", record.len(), &|out, at| {
-            write_key(out, &record.names()[at])?;
-            write_value(out, &record.values()[at], depth + 1)
-        }),
-        Value::Table(table) => {
-            let columns = crate::delimited::Column::of_table(table)?;
-            write_list(out, "[,\n ]", table.rows(), &|out, row| {
-                write_list(out, "{, }", columns.len(), &|out, at| {
-                    write_key(out, &table.names()[at])?;
-                    match &columns[at] {
-                        crate::delimited::Column::Numbers(array) => write_element(out, array, row),
-                        crate::delimited::Column::Text(texts) => write_text(out, &texts[row]),
-                    }
-                })
-            })
-        }
-        _ => {
-            let array = value.to_array()?;
-            write_nested(out, array.shape(), 0, &|out, at| write_element(out, &array, at))
-        }
-    }
-}
-
-type Item<'a> = &'a dyn Fn(&mut dyn Write, usize) -> Result<()>;
-
-/// `marks` is the opening bracket, the separator and the closing bracket.
-fn write_list(out: &mut dyn Write, marks: &str, count: usize, item: Item) -> Result<()> {
-    let (open, rest) = marks.as_bytes().split_at(1);
-    let (separator, close) = rest.split_at(rest.len() - 1);
-    out.write_all(open).map_err(io_error)?;
-    for at in 0..count {
-        if at > 0 {
-            out.write_all(separator).map_err(io_error)?;
-        }
-        item(out, at)?;
-    }
-    out.write_all(close).map_err(io_error)
-}
-
-fn write_nested(out: &mut dyn Write, shape: &[usize], position: usize, leaf: Item) -> Result<()> {
-    match shape {
-        [] => leaf(out, position),
-        [length, rest @ ..] => {
-            write_list(out, "[, ]", *length, &|out, at| write_nested(out, rest, position * length + at, leaf))
-        }
-    }
-}
-
-fn write_key(out: &mut dyn Write, name: &str) -> Result<()> {
-    write_text(out, name)?;
-    out.write_all(b": ").map_err(io_error)
-}
-
-fn write_text(out: &mut dyn Write, text: &str) -> Result<()> {
-    serde_json::to_writer(out, text).map_err(|error| io_error(io::Error::from(error)))
-}
-
-fn write_element(out: &mut dyn Write, array: &Array, position: usize) -> Result<()> {
-    let written = match array.get_flat(position) {
-        Some(Scalar::C128(_)) => bail!("JSON has no complex numbers"; "save {{re: z.real, im: z.imag}}, or use .npz"),
-        Some(scalar) if scalar.dtype().is_float() => match scalar.to_f64() {
-            value if value.is_nan() => write!(out, "null"),
-            value if value.is_infinite() => write!(out, "{}1e999", if value < 0.0 { "-" } else { "" }),
-            value => write!(out, "{value:?}"),
-        },
-        Some(scalar) => write!(out, "{scalar}"),
-        None => Ok(()),
-    };
-    written.map_err(io_error)
 }

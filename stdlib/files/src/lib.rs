@@ -2,11 +2,15 @@
 
 #![forbid(unsafe_code)]
 
+mod checkpoint;
 mod delimited;
 mod elements;
 mod encoding;
+mod folders;
 mod format;
 mod functions;
+mod hdf5;
+mod image;
 mod input;
 mod json;
 mod mat;
@@ -15,8 +19,10 @@ mod npy;
 mod npz;
 mod output;
 mod safetensors;
+mod time;
+mod wav;
 mod xlsx;
 
 use sumac_runtime::Family;
 
-pub static FAMILIES: &[Family] = &[Family::new("Files", functions::DEFS)];
+pub static FAMILIES: &[Family] = &[Family::new("Files", functions::DEFS), Family::new("Folders", folders::DEFS)];

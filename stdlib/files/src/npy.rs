@@ -1,12 +1,15 @@
 //! NumPy's `.npy` format: numeric and text arrays, and structured vectors as tables.
 
+mod item;
+
 use std::io::{Read, Write};
 
-use sumac_array::{DType, Result, bail, error, interrupt, memory, shape};
-use sumac_runtime::{Table, Text, TextArray, Value};
+use sumac_array::{DType, Error, Result, bail, error, interrupt, memory, shape};
+use sumac_runtime::{Table, Text, Value};
 
-use crate::elements::{self, Endian, Stored, check_size};
-use crate::input::{io_error, quote};
+use self::item::Item;
+use crate::elements::{self, check_size};
+use crate::input::{Input, io_error, quote};
 
 const MAGIC: &[u8; 6] = b"\x93NUMPY";
 
@@ -19,16 +22,18 @@ enum Literal<'a> {
     List(Vec<Literal<'a>>),
 }
 
-#[derive(Clone, Copy)]
-enum Item {
-    Number(Stored, Endian),
-    /// So many UTF-32 units.
-    Unicode(usize, Endian),
-    Bytes(usize),
+/// The payload of an error about a well-formed array whose dtype we lack. An archive's other members are still of use.
+pub(crate) struct Foreign;
+
+pub(crate) fn read(input: &mut Input) -> Result<Value> {
+    let (len, mut warnings) = (input.len(), Vec::new());
+    let value = read_stream(input, len, &mut warnings)?;
+    input.warnings = warnings;
+    Ok(value)
 }
 
 /// Reads one array from a stream that is `len` bytes long.
-pub(crate) fn read(reader: &mut dyn Read, len: u64) -> Result<Value> {
+pub(crate) fn read_stream(reader: &mut dyn Read, len: u64, warnings: &mut Vec<Error>) -> Result<Value> {
     let (header, used) = read_header(reader)?;
     let malformed = || error!("its header is malformed: {}", quote(header.trim()));
     let Some(Literal::List(entries)) = literal(&mut header.as_str(), 0) else { return Err(malformed()) };
@@ -48,9 +53,9 @@ pub(crate) fn read(reader: &mut dyn Read, len: u64) -> Result<Value> {
         Literal::Text(descr) => {
             let item = Item::parse(descr)?;
             check_size(&shape, item.size(), available)?;
-            item.read(reader, &shape, *order == "True")
+            item.read(reader, &shape, *order == "True", warnings)
         }
-        Literal::List(fields) => read_table(reader, fields, &shape, available),
+        Literal::List(fields) => read_table(reader, fields, &shape, available, warnings),
         Literal::Word(_) => Err(malformed()),
     }
 }
@@ -112,90 +117,13 @@ fn literal<'a>(rest: &mut &'a str, depth: usize) -> Option<Literal<'a>> {
     }
 }
 
-impl Item {
-    fn parse(descr: &str) -> Result<Item> {
-        let endian = match descr.as_bytes().first() {
-            Some(b'>') => Endian::Big,
-            Some(b'<') => Endian::Little,
-            _ => Endian::NATIVE,
-        };
-        let code = descr.trim_start_matches(['<', '>', '|', '=']);
-        let count = code.get(1..).and_then(|digits| digits.parse::<u32>().ok()).map(|count| count as usize);
-        let stored = match (code, code.chars().next(), count) {
-            ("b1" | "?", ..) => Stored::Bool,
-            ("i1", ..) => Stored::I8,
-            ("u1", ..) => Stored::U8,
-            ("i2", ..) => Stored::I16,
-            ("u2", ..) => Stored::U16,
-            ("i4", ..) => Stored::I32,
-            ("u4", ..) => Stored::U32,
-            ("i8", ..) => Stored::I64,
-            ("u8", ..) => Stored::U64,
-            ("f2", ..) => Stored::F16,
-            ("f4", ..) => Stored::F32,
-            ("f8", ..) => Stored::F64,
-            ("c8", ..) => Stored::C64,
-            ("c16", ..) => Stored::C128,
-            (_, Some('U'), Some(count @ 1..)) => return Ok(Item::Unicode(count, endian)),
-            (_, Some('S'), Some(count @ 1..)) => return Ok(Item::Bytes(count)),
-            (_, Some('O'), _) => {
-                bail!("it holds pickled Python objects, which are never loaded since they can run code";
-                "in NumPy, convert it with astype(float) or astype(str) and save it again")
-            }
-            _ => bail!("its dtype {} has no counterpart here", quote(descr);
-                "in NumPy, convert it with astype(\"float64\") or astype(\"int64\") and save it again"),
-        };
-        Ok(Item::Number(stored, endian))
-    }
-
-    fn size(self) -> usize {
-        match self {
-            Item::Number(stored, _) => stored.size(),
-            Item::Unicode(count, _) => 4 * count,
-            Item::Bytes(count) => count,
-        }
-    }
-
-    fn read(self, reader: &mut dyn Read, shape: &[usize], column_major: bool) -> Result<Value> {
-        let reversed: Vec<usize> = shape.iter().rev().copied().collect();
-        match self {
-            Item::Number(stored, endian) if column_major => {
-                Ok(elements::from_column_major(stored.read(reader, endian, &reversed)?)?.into())
-            }
-            Item::Number(stored, endian) => Ok(stored.read(reader, endian, shape)?.into()),
-            _ => self.read_texts(reader, shape, column_major),
-        }
-    }
-
-    fn read_texts(self, reader: &mut dyn Read, shape: &[usize], column_major: bool) -> Result<Value> {
-        let count = shape::checked_size(shape)?;
-        memory::check(count.saturating_mul(self.size() + 64))?;
-        let (mut texts, mut bytes) = (Vec::<Text>::new(), vec![0; self.size() * count.min(1)]);
-        for _ in 0..count {
-            reader.read_exact(&mut bytes).map_err(io_error)?;
-            let text: String = match self {
-                Item::Unicode(_, endian) => {
-                    let units = bytes.as_chunks().0.iter();
-                    units.map(|&unit| char::from_u32(endian.u32(unit)).unwrap_or('\u{fffd}')).collect()
-                }
-                _ => String::from_utf8_lossy(&bytes).into_owned(),
-            };
-            texts.push(text.trim_end_matches('\0').into());
-        }
-        if column_major {
-            let mut index = vec![0; shape.len()];
-            let next = |_| {
-                let position = index.iter().zip(shape).rev().fold(0, |position, (at, length)| position * length + at);
-                shape::advance(&mut index, shape);
-                texts[position].clone()
-            };
-            texts = (0..count).map(next).collect();
-        }
-        Ok(if shape.is_empty() { Value::Text(texts.remove(0)) } else { TextArray::new(shape, texts).into() })
-    }
-}
-
-fn read_table(reader: &mut dyn Read, fields: &[Literal], shape: &[usize], available: u64) -> Result<Value> {
+fn read_table(
+    reader: &mut dyn Read,
+    fields: &[Literal],
+    shape: &[usize],
+    available: u64,
+    warnings: &mut Vec<Error>,
+) -> Result<Value> {
     let mut columns = Vec::new();
     for field in fields {
         match field {
@@ -204,11 +132,18 @@ fn read_table(reader: &mut dyn Read, fields: &[Literal], shape: &[usize], availa
                 let descr = if name.is_empty() { descr.replace('V', "S") } else { descr.to_owned() };
                 columns.push((name, Item::parse(&descr)?));
             }
-            _ => bail!("it holds records with nested fields"; "in NumPy, save the fields one by one with savez"),
+            _ => {
+                return Err(
+                    error!("it holds records with nested fields"; "in NumPy, save the fields one by one with savez")
+                        .with_payload(Foreign),
+                );
+            }
         }
     }
     let (&[rows], width @ 1..) = (shape, columns.iter().map(|(_, item)| item.size()).sum::<usize>()) else {
-        bail!("it holds records of shape {}, and only a vector of records makes a table", shape::format(shape));
+        let shape = shape::format(shape);
+        return Err(error!("it holds records of shape {shape}, and only a vector of records makes a table")
+            .with_payload(Foreign));
     };
     let size = check_size(shape, width, available)?;
     memory::check(size.saturating_mul(2))?;
@@ -221,7 +156,7 @@ fn read_table(reader: &mut dyn Read, fields: &[Literal], shape: &[usize], availa
         offset = range.end;
         let bytes: Vec<u8> = records.chunks_exact(width).flat_map(|record| &record[range.clone()]).copied().collect();
         if !name.is_empty() {
-            table.push((name, item.read(&mut bytes.as_slice(), &[rows], false)?));
+            table.push((name, item.read(&mut bytes.as_slice(), &[rows], false, warnings)?));
         }
     }
     Ok(Table::new(table.into_iter().collect())?.into())

@@ -1,13 +1,22 @@
-//! Writes a file so that a failure or an interrupt leaves the old one whole.
+//! Writes a file so that a failure, an interrupt or the end of the process leaves the old one whole.
+//!
+//! The new contents go to a draft first. The draft then takes the file's name or, where a new file would not be the
+//! same file to others, is copied into it.
+
+mod system;
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use sumac_array::{Result, bail, interrupt};
-use sumac_runtime::{Record, Value};
+use sumac_runtime::Host;
 
-use crate::input::io_error;
+use self::system::Draft;
+use crate::format::is_gzip;
+use crate::input::{folder_of, io_error};
 
 /// The most that one `write` takes, which bounds the time between polls for an interrupt.
 const STEP: usize = 4 << 20;
@@ -33,55 +42,75 @@ impl Seek for Polling<'_> {
     }
 }
 
-/// Has `write` fill a temporary file beside `path`, then renames it.
-pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
+/// Gives `path` the contents that `write` makes, packed if its name ends in `.gz`.
+pub(crate) fn replace(host: &mut dyn Host, path: &Path, write: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
     let fill = |file: &File| {
-        let mut out = BufWriter::with_capacity(64 << 10, Polling(file));
+        let plain = is_gzip(path).then(tempfile::tempfile).transpose().map_err(io_error)?;
+        let mut out = BufWriter::with_capacity(64 << 10, Polling(plain.as_ref().unwrap_or(file)));
         write(&mut out)?;
-        out.flush().map_err(io_error)
+        out.flush().and_then(|()| plain.iter().try_for_each(|plain| pack(plain, file))).map_err(io_error)
     };
-    let old = fs::metadata(path).ok();
-    if let Some(old) = &old {
-        if old.is_dir() {
-            bail!("it is a folder");
-        }
-        // Renaming would get round a file's write protection, so this asks for it first.
-        let file = File::options().write(true).open(path).map_err(io_error)?;
-        if !old.is_file() {
-            return fill(&file);
-        }
-    }
-    let target = follow_links(path);
-    let folder = target.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let old = match fs::metadata(path) {
+        Ok(old) if old.is_dir() => bail!("it is a folder"),
+        Ok(old) => match system::stream(links(path), &old).map_err(io_error)? {
+            Some(stream) => {
+                // What has been printed goes out first.
+                host.print("")?;
+                return copy(&spool(fill)?, 0, &mut Polling(&stream)).map_err(io_error);
+            }
+            // Renaming would get round a file's write protection, so this asks for it first.
+            None => Some((File::options().write(true).open(path).map_err(io_error)?, old)),
+        },
+        Err(_) => None,
+    };
+    let target = links(path).last().unwrap_or_default();
+    let folder = folder_of(&target);
     if !folder.is_dir() {
         bail!("the folder {} does not exist", folder.display());
     }
-    // Made as any new file is, so that the umask and not `tempfile` decides who may read it.
-    let create = |path: &Path| File::options().write(true).create_new(true).open(path);
-    let temporary = tempfile::Builder::new().prefix(".sumac-").make_in(folder, create).map_err(io_error)?;
-    if let Some(old) = &old {
-        temporary.as_file().set_permissions(old.permissions()).map_err(io_error)?;
-    }
-    fill(temporary.as_file())?;
+    let draft = match (Draft::new(folder), &old) {
+        (draft, None) => draft.map_err(io_error)?,
+        (Ok(draft), Some((_, metadata))) if system::stands_in_for(draft.file(), metadata) => draft,
+        (_, Some((file, metadata))) => return overwrite(&spool(fill)?, file, metadata.len()).map_err(io_error),
+    };
+    fill(draft.file())?;
     if old.is_some() {
-        temporary.as_file().sync_data().map_err(io_error)?;
+        draft.file().sync_data().map_err(io_error)?;
     }
-    temporary.persist(&target).map(drop).map_err(|failure| io_error(failure.error))
+    draft.persist(&target).map_err(io_error)
 }
 
-/// The file that a link names, whether or not it exists, so that the link stays a link.
-fn follow_links(path: &Path) -> PathBuf {
+/// A draft that is only to be copied.
+fn spool(fill: impl FnOnce(&File) -> Result<()>) -> Result<File> {
+    let draft = tempfile::tempfile().map_err(io_error)?;
+    fill(&draft).map(|()| draft)
+}
+
+/// The path, and each that it links to in turn. The last need not exist.
+fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
     let next = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
-    std::iter::successors(Some(path.to_owned()), next).take(40).last().unwrap_or_default()
+    std::iter::successors(Some(path.to_owned()), next).take(40)
 }
 
-/// The named arrays that an archive is to hold.
-pub(crate) fn fields<'a>(value: &'a Value, format: &str) -> Result<&'a Record> {
-    match value {
-        Value::Record(record) => Ok(record),
-        Value::Table(table) => Ok(table.columns()),
-        _ => {
-            bail!("{format} files hold a record of arrays, not {}", value.describe(); "name the arrays: {{x: x, y: y}}")
-        }
+fn copy(mut draft: &File, start: u64, out: &mut dyn Write) -> io::Result<()> {
+    draft.seek(SeekFrom::Start(start))?;
+    io::copy(&mut io::BufReader::with_capacity(256 << 10, draft), out).map(drop)
+}
+
+fn pack(plain: &File, file: &File) -> io::Result<()> {
+    let mut encoder = GzEncoder::new(Polling(file), Compression::default());
+    copy(plain, 0, &mut encoder)?;
+    encoder.try_finish()
+}
+
+/// What lies past the old end goes first, so that a full disk is met before any old byte is lost.
+fn overwrite(mut draft: &File, mut file: &File, old_len: u64) -> io::Result<()> {
+    file.seek(SeekFrom::Start(old_len))?;
+    if let Err(error) = copy(draft, old_len, &mut Polling(file)) {
+        return file.set_len(old_len).and(Err(error));
     }
+    draft.rewind()?;
+    file.rewind()?;
+    io::copy(&mut draft.take(old_len), &mut file)?;
+    file.set_len(draft.metadata()?.len())
 }

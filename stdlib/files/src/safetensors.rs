@@ -4,15 +4,17 @@ use std::io::{Read, Write};
 
 use safetensors::tensor::{Dtype, Metadata};
 use serde_json::{Map, json};
-use sumac_array::{DType, Result, bail, error, memory};
-use sumac_runtime::{Record, Value};
+use sumac_array::{Result, bail, error, memory};
+use sumac_runtime::Value;
 
+use crate::checkpoint::{self, Style};
 use crate::elements::{self, Endian, Stored, check_size};
 use crate::input::{Input, io_error, quote};
-use crate::output;
 
 /// The format's own limit.
 const MAX_HEADER: u64 = 100_000_000;
+/// The key of a checkpoint's outline in the metadata.
+const OUTLINE: &str = "sumac.outline";
 
 pub(crate) fn read(input: &mut Input) -> Result<Value> {
     let mut size = [0; 8];
@@ -45,7 +47,9 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
         arrays.insert(name, Value::from(array));
     }
     let listed: Map<String, serde_json::Value> = serde_json::from_slice(&header).map_err(malformed)?;
-    Ok(listed.keys().filter_map(|name| arrays.remove_entry(name)).collect::<Record>().into())
+    let fields: Vec<_> = listed.keys().filter_map(|name| arrays.remove_entry(name)).collect();
+    let outline = metadata.metadata().as_ref().and_then(|entries| entries.get(OUTLINE)).map(String::as_str);
+    Ok(checkpoint::rebuild(outline, &fields, &mut input.warnings).unwrap_or_else(|| Value::record(fields)))
 }
 
 fn stored(dtype: Dtype) -> Result<Stored> {
@@ -72,10 +76,12 @@ fn stored(dtype: Dtype) -> Result<Stored> {
 pub(crate) fn write(out: &mut dyn Write, value: &Value) -> Result<()> {
     let mut header = Map::new();
     let mut arrays = Vec::new();
-    for (name, value) in output::fields(value, "safetensors")?.iter() {
-        if &**name == "__metadata__" {
-            bail!("the format keeps the name \"__metadata__\" for itself");
-        }
+    let flat = checkpoint::flatten(value, Style::Safetensors)?;
+    if let Some(outline) = flat.outline {
+        // Loaders for PyTorch refuse metadata that names no format.
+        header.insert("__metadata__".to_owned(), json!({"format": "pt", OUTLINE: outline}));
+    }
+    for (name, value) in &flat.leaves {
         let array = value.to_array().map_err(|error| error.context(format_args!("in the field {}", quote(name))))?;
         header.insert(name.to_string(), serde_json::Value::Null);
         arrays.push((name, array));
@@ -83,16 +89,16 @@ pub(crate) fn write(out: &mut dyn Write, value: &Value) -> Result<()> {
     arrays.sort_by_key(|(_, array)| std::cmp::Reverse(array.dtype().size()));
     let mut end = 0usize;
     for (name, array) in &arrays {
-        let dtype = match array.dtype() {
-            DType::C128 => bail!("the field {} is c128, which safetensors lacks", quote(name); "save it as .npz"),
-            other => other.name().to_ascii_uppercase(),
-        };
+        let dtype = array.dtype().name().to_ascii_uppercase();
         let start = end;
         end = end.saturating_add(array.size().saturating_mul(array.dtype().size()));
         header.insert(name.to_string(), json!({"dtype": dtype, "shape": array.shape(), "data_offsets": [start, end]}));
     }
     let mut text = serde_json::Value::Object(header).to_string().into_bytes();
     text.resize(text.len().next_multiple_of(8), b' ');
+    if text.len() as u64 > MAX_HEADER {
+        bail!("its names and text take more than the 100 MB that the format allows"; "save it as .npz or .h5");
+    }
     out.write_all(&(text.len() as u64).to_le_bytes()).and_then(|()| out.write_all(&text)).map_err(io_error)?;
     arrays.iter().try_for_each(|(_, array)| elements::write(out, array))
 }

@@ -1,15 +1,18 @@
 //! Excel workbooks. A sheet is spelt out as delimited text, so that it gets the same reading as its CSV export.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read, Seek};
+use std::io::{self, Cursor, Read, Seek};
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use sumac_array::{Error, Result, bail, error, interrupt, memory};
 use sumac_runtime::Value;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
 
 use crate::delimited::{self, Delimiter, Options};
 use crate::input::{Input, io_error, quote};
 use crate::npz::{open_archive, zip_error};
+use crate::time;
 
 /// A row and a column.
 type Position = (u32, u32);
@@ -27,33 +30,35 @@ struct Sheet {
 const MAX_ROWS: u32 = 1 << 20;
 
 pub(crate) fn read(input: &mut Input, sheet: &Value, options: &Options) -> Result<Value> {
-    check_expansion(input)?;
-    input.rewind().map_err(io_error)?;
-    let mut workbook = Xlsx::new(&mut *input).map_err(workbook_error)?;
+    let mut workbook = Xlsx::new(unpack(input)?).map_err(workbook_error)?;
     let (sheet, note) = choose_sheet(&mut workbook, sheet)?;
     let uncomputed = uncomputed_formula(&mut workbook, &sheet)?;
     let in_sheet = |error: Error| error.context(format_args!("sheet {}", quote(&sheet.name)));
-    let mut text = Input::from_bytes(spell_out(&sheet.cells).map_err(in_sheet)?);
-    let options = Options { delimiter: Some(Delimiter::Byte(b'\t')), encoding: Some("utf-8".into()), ..*options };
-    let table = delimited::read(&mut text, &options).map_err(in_sheet)?;
-    input.warnings.extend(note.into_iter().chain(uncomputed.into_iter().chain(text.warnings).map(in_sheet)));
+    let (text, mut warnings) = (spell_out(&sheet.cells).map_err(in_sheet)?, Vec::new());
+    let options = Options { delimiter: Some(Delimiter::Byte(b'\t')), is_sheet: true, ..options.clone() };
+    let table =
+        delimited::parse(&text, &options, &mut warnings).and_then(|columns| columns.join()).map_err(in_sheet)?;
+    input.warnings.extend(note.into_iter().chain(uncomputed.into_iter().chain(warnings).map(in_sheet)));
     Ok(table)
 }
 
-/// `calamine` trusts the archive, so each part is first seen to be no larger than it claims.
-fn check_expansion(input: &mut Input) -> Result<()> {
+/// The same archive, uncompressed. `calamine` trusts the sizes that parts claim, and refuses a part whose two headers
+/// give different times, as those of some programs do.
+fn unpack(input: &mut Input) -> Result<Cursor<Vec<u8>>> {
     if input.head(4)? == b"\xd0\xcf\x11\xe0" {
         bail!("it is an old .xls workbook, or is protected by a password"; "save it as a plain .xlsx or .csv");
     }
-    let mut archive = open_archive(input)?;
+    let (mut archive, mut copy) = (open_archive(input)?, ZipWriter::new(Cursor::new(Vec::new())));
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(zip_error)?;
         let size = part.size();
-        if io::copy(&mut part.take(size + 1), &mut io::sink()).map_err(io_error)? > size {
+        copy.start_file(part.name().map_err(zip_error)?, stored).map_err(zip_error)?;
+        if io::copy(&mut part.take(size + 1), &mut copy).map_err(io_error)? > size {
             bail!("the archive is damaged: a part expands past the size that it claims");
         }
     }
-    Ok(())
+    copy.finish().map_err(zip_error)
 }
 
 fn workbook_error(error: XlsxError) -> Error {
@@ -149,8 +154,7 @@ fn uncomputed_formula(workbook: &mut Xlsx<impl Read + Seek>, sheet: &Sheet) -> R
 
 fn spell_text(text: &str) -> String {
     match text.trim() {
-        "" => String::new(),
-        comment if comment.starts_with("# ") && !comment.contains(['\t', '\n', '\r']) => comment.to_owned(),
+        text if !text.contains(['"', '\t', '\n', '\r']) => text.to_owned(),
         text => format!("\"{}\"", text.replace('"', "\"\"")),
     }
 }
@@ -173,30 +177,30 @@ fn spell_time(time: &ExcelDateTime) -> String {
     if !(0.0..3e6).contains(&days) {
         return spell_number(days);
     }
+    let milliseconds = (days * 86_400_000.0).round() as i128;
+    let clock = time::clock(milliseconds * 1_000_000, if milliseconds % 1000 == 0 { 0 } else { 3 });
     let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
-    let fraction = if milli == 0 { String::new() } else { format!(".{milli:03}") };
-    let hours = if time.is_duration() { 24 * days as u32 + u32::from(hour) } else { hour.into() };
-    let (date, clock) = (format!("{year:04}-{month:02}-{day:02}"), format!("{hours:02}:{minute:02}:{second:02}"));
-    match days {
-        _ if time.is_duration() || days < 1.0 => clock + &fraction,
-        _ if days.fract() == 0.0 => date,
-        _ => format!("{date} {clock}{fraction}"),
+    let date = format!("{year:04}-{month:02}-{day:02}");
+    match milli {
+        _ if time.is_duration() || days < 1.0 => clock,
+        _ if milliseconds % 86_400_000 == 0 => date,
+        0 => format!("{date} {hour:02}:{minute:02}:{second:02}"),
+        _ => format!("{date} {hour:02}:{minute:02}:{second:02}.{milli:03}"),
     }
 }
 
-/// One line for each row of the sheet, with only the columns that hold something.
+/// One line for each row of the sheet, up to the last cell that holds something.
 fn spell_out(cells: &BTreeMap<Position, String>) -> Result<Vec<u8>> {
-    let columns: BTreeSet<u32> = cells.keys().map(|&(_, column)| column).collect();
-    let rows: BTreeSet<u32> = cells.keys().map(|&(row, _)| row).collect();
-    memory::check(rows.len().saturating_mul(columns.len()).saturating_mul(8))?;
-    let (mut text, mut line) = (Vec::new(), 0);
-    for row in rows {
+    let last = cells.keys().fold((0, 0), |last, &(row, column)| (row, last.1.max(column)));
+    let (rows, columns) = (last.0 as usize + 1, last.1 as usize + 1);
+    memory::check(rows.saturating_mul(columns).saturating_mul(9))
+        .map_err(|error| error.context(format_args!("its cells span {rows} rows and {columns} columns")))?;
+    let (mut text, mut cells) = (Vec::new(), cells.iter().peekable());
+    for row in 0..=last.0 {
         interrupt::check()?;
-        text.extend(std::iter::repeat_n(b'\n', (row - line) as usize));
-        line = row;
-        for (position, &column) in columns.iter().enumerate() {
-            text.extend((position > 0).then_some(b'\t'));
-            text.extend_from_slice(cells.get(&(row, column)).map_or(b"", |cell| cell.as_bytes()));
+        for column in 0..=last.1 {
+            text.extend(cells.next_if(|cell| *cell.0 == (row, column)).iter().flat_map(|cell| cell.1.bytes()));
+            text.push(if column < last.1 { b'\t' } else { b'\n' });
         }
     }
     Ok(text)

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustc_hash::FxHasher;
+use rustc_hash::{FxBuildHasher, FxHasher};
 use sumac_array::{Result, bail};
 
 /// A larger file is known by its length and time of change, as reading it twice would slow every load.
@@ -16,6 +16,9 @@ const LARGEST_HASHED: u64 = 16 << 20;
 enum Fingerprint {
     Contents(u64),
     Metadata(u64, SystemTime),
+    /// The names in a folder.
+    Listing(u64),
+    Absent,
     /// A pipe or device, or a file that changed between two reads. It matches nothing.
     Unrepeatable,
 }
@@ -24,6 +27,12 @@ enum Fingerprint {
 pub struct Files(BTreeMap<PathBuf, Fingerprint>);
 
 fn fingerprint(path: &Path) -> Fingerprint {
+    if let Ok(entries) = fs::read_dir(path) {
+        let names = entries.flatten().map(|entry| FxBuildHasher.hash_one(entry.file_name()));
+        return Fingerprint::Listing(names.fold(0, u64::wrapping_add));
+    } else if !path.exists() {
+        return Fingerprint::Absent;
+    }
     let known = fs::metadata(path).ok().filter(fs::Metadata::is_file).and_then(|metadata| {
         if metadata.len() > LARGEST_HASHED {
             return Some(Fingerprint::Metadata(metadata.len(), metadata.modified().ok()?));

@@ -1,134 +1,174 @@
-//! Joins the blocks that a pass has read into a table, a matrix or a vector.
+//! From the columns that a pass has read to a table, a matrix or a vector, with the warnings that they call for.
 
-use std::collections::HashSet;
-
-use rayon::prelude::*;
-use sumac_array::{Array, Element, Error, Result, error, interrupt};
+use rustc_hash::FxHashMap;
+use sumac_array::{Array, DType, Error, Result, error, interrupt, memory, with_dtype};
 use sumac_runtime::{Table, Text, TextArray, Value};
 
-use super::column::{Cells, Convention, Storage, unguarded};
+use super::cell::{Decimal, unguarded};
+use super::column::{Evidence, Sighting, Sort, Storage};
 use super::layout::Layout;
-use super::scan::{Block, Scan};
+use super::plan::Plan;
+use super::records::{Delimiter, Records, line_at};
+use super::scan::{Scan, Scanned};
+use super::{Options, Type};
+use crate::elements::cast;
 use crate::input::quote;
 
 const MAX_WARNINGS: usize = 8;
+/// Equal cells share their text, for this many different ones in a column.
+const SHARED_TEXTS: usize = 1 << 14;
+const SETTLE: &str = "pass decimal=\".\" or decimal=\",\" to settle it, or make the column text with types=";
+const CORRECT: &str = "correct the cell, or write NA for a missing value; if the table starts further down, pass skip=";
 
-pub(super) fn assemble(scan: Scan, layout: Layout, convention: Convention, warnings: &mut Vec<Error>) -> Result<Value> {
-    let Scan { mut blocks, evidence, last_line, .. } = scan;
-    let header = layout.header.as_deref();
-    let name_of = |column: usize| header.and_then(|names| names.get(column)).map_or("", |name| unguarded(name));
-    // Leading and trailing delimiters make columns with neither a name nor a value. So do spacers in a table.
-    let is_real = |&column: &usize| !evidence[column].is_blank() || !name_of(column).is_empty();
-    let (first, last) = ((0..layout.width).find(is_real), (0..layout.width).rfind(is_real));
-    let kept: Vec<usize> =
-        (first.unwrap_or(0)..=last.unwrap_or(0)).filter(|c| header.is_none() || is_real(c)).collect();
-
-    let mut notes = layout.warnings;
-    let names = distinct_names(kept.iter().map(|&column| name_of(column)), &mut notes);
-    let is_text = |column: usize| evidence[column].storage(convention) == Storage::Text;
-    let is_table = header.is_some() || kept.iter().any(|&column| is_text(column));
-    let has_floats = |column: usize| blocks.iter().any(|block| matches!(block.columns[column], Cells::Floats(_)));
-    let is_float_matrix = !is_table && kept.iter().any(|&column| has_floats(column));
-    for (position, &column) in kept.iter().enumerate() {
-        let name = if name_of(column).is_empty() { (position + 1).to_string() } else { quote(&names[position]) };
-        notes.extend(evidence[column].warnings(&name, convention, is_float_matrix || has_floats(column)));
-    }
-    notes.extend(kept.first().and_then(|&first| totals_row(blocks.last()?, first, last_line)));
-    if notes.len() > MAX_WARNINGS {
-        let more = notes.len() - MAX_WARNINGS;
-        notes.splice(MAX_WARNINGS.., [error!("{more} more warnings are not shown")]);
-    }
-    warnings.append(&mut notes);
-
-    let numbers = |blocks: &mut [Block], columns: &[usize]| {
-        let mut cells = blocks.iter().flat_map(|block| columns.iter().map(|&column| &block.columns[column]));
-        if blocks.is_empty() || cells.any(|cells| matches!(cells, Cells::Floats(_))) {
-            join(blocks, columns, |n| n as f64, |x| x)
-        } else if columns.iter().all(|&column| evidence[column].is_bool()) {
-            join(blocks, columns, |n| n != 0, |x| x != 0.0)
-        } else {
-            join(blocks, columns, |n| n, |x| x as i64)
-        }
-    };
-    if !is_table {
-        return Ok(numbers(&mut blocks, &kept)?.into());
-    }
-    let mut fields = Vec::new();
-    for (name, &column) in names.into_iter().zip(&kept) {
-        let values =
-            if is_text(column) { texts(&mut blocks, column)? } else { numbers(&mut blocks, &[column])?.into() };
-        fields.push((name, values));
-    }
-    if header.is_none() && fields.len() == 1 {
-        return Ok(fields.remove(0).1);
-    }
-    Ok(Table::new(fields.into_iter().collect())?.into())
+pub(crate) struct Columns {
+    fields: Vec<(String, Value)>,
+    is_table: bool,
 }
 
-/// The columns side by side, or one column as a vector. Each block's cells are freed once they are copied.
-fn join<T: Element>(
-    blocks: &mut [Block],
-    columns: &[usize],
-    from_integer: impl Fn(i64) -> T + Sync,
-    from_float: impl Fn(f64) -> T + Sync,
-) -> Result<Array> {
-    let (rows, width) = (blocks.iter().map(|block| block.rows).sum(), columns.len());
-    let mut array = Array::zeros(&[rows, width][..width.min(2)], T::DTYPE)?;
-    let (mut rest, flag) = (array.values_mut::<T>()?, interrupt::current());
-    let parts: Vec<_> = blocks.iter().filter_map(|block| rest.split_off_mut(..block.rows * width)).collect();
-    blocks.par_iter_mut().zip(parts).try_for_each(|(block, part)| {
-        for (position, &column) in columns.iter().enumerate() {
-            let slots = part[position..].iter_mut().step_by(width);
-            match std::mem::replace(&mut block.columns[column], Cells::Integers(Vec::new())) {
-                Cells::Floats(floats) => slots.zip(floats).for_each(|(slot, value)| *slot = from_float(value)),
-                Cells::Integers(whole) => slots.zip(whole).for_each(|(slot, value)| *slot = from_integer(value)),
-                Cells::Text(_) => {}
+pub(super) fn assemble(
+    text: &[u8],
+    layout: &Layout,
+    (scan, plans): (Scan, Vec<Plan>),
+    options: &Options,
+    warnings: &mut Vec<Error>,
+) -> Result<Columns> {
+    let more = |count: usize| if count > 1 { format!(" ({} more like it)", count - 1) } else { String::new() };
+    if let Sighting { count: count @ 1.., row } = scan.empty_rows {
+        warnings.push(error!("line {} is empty, and was read as missing data{}", line_at(text, row), more(count);
+            "delete the line if it only sets rows apart"));
+    }
+    let is_text = |plan: &Plan| !matches!(plan.storage, Storage::Numbers(_));
+    let is_table =
+        layout.header.is_some() || layout.width > 1 && (plans.iter().any(is_text) || !options.types.is_empty());
+    let is_float = |column: &Scanned| column.cells.dtype() == DType::F64;
+    let kept = scan.columns.iter().zip(&plans).filter(|(_, plan)| plan.name.is_some());
+    let is_float_matrix = !is_table && kept.clone().any(|(column, _)| is_float(column));
+    let mut marks: Vec<Decimal> = kept.filter_map(|(column, _)| column.evidence.mark()).collect();
+    marks.sort_unstable();
+    marks.dedup();
+    let (mut fields, mut hidden) = (Vec::new(), 0);
+    for (index, (column, plan)) in scan.columns.into_iter().zip(&plans).enumerate() {
+        let (Some(name), evidence) = (&plan.name, &column.evidence) else { continue };
+        let about = |sort: Sort, what: &str| {
+            let (Sighting { count, row }, mut cells) = (evidence.0[sort as usize], Vec::new());
+            Records { text, delimiter: layout.delimiter, offset: row }.read(&mut cells);
+            let cell = quote(&cells.get(index).copied().unwrap_or_default().text());
+            error!("line {}: {cell} in column {} {what}{}", line_at(text, row), quote(name), more(count))
+        };
+        let is_rounded = !is_text(plan) && plan.given.is_none() && (is_float_matrix || is_float(&column));
+        let doubts = [
+            doubt(evidence, plan, layout.delimiter, &marks).filter(|_| is_text(plan) || options.decimal.is_none()),
+            (!is_text(plan)).then_some((Sort::Failed, "is a spreadsheet error, and was read as NaN", CORRECT)),
+            is_rounded.then_some((
+                Sort::Long,
+                "has too many digits for f64, and was rounded",
+                "types= can make it text",
+            )),
+        ];
+        for (sort, what, hint) in doubts.into_iter().flatten().filter(|doubt| evidence.has(doubt.0)) {
+            hidden += usize::from(warnings.len() >= MAX_WARNINGS);
+            warnings.extend((hidden == 0).then(|| about(sort, what).with_hint(hint)));
+        }
+        let value = match plan.given {
+            _ if is_text(plan) => TextArray::vector(texts(text, layout, &column.cells)?).into(),
+            Some(Type::Number(dtype)) => {
+                let gaps = [Sort::Empty, Sort::Missing, Sort::Failed].into_iter().filter(|_| !dtype.is_float());
+                let long = (is_float(&column) && !dtype.is_float()).then_some(Sort::Long);
+                if let Some(sort) = plan.stray.into_iter().chain(gaps).chain(long).find(|&sort| evidence.has(sort)) {
+                    return Err(about(sort, &format!("cannot be read as {dtype}")));
+                }
+                convert(column.cells, dtype).map_err(|error| error.context(format_args!("column {}", quote(name))))?
             }
-        }
-        flag.check()
-    })?;
-    Ok(array)
+            _ if evidence.is_bool() => cast(column.cells, DType::Bool)?.into(),
+            _ => column.cells.into(),
+        };
+        fields.push((name.clone(), value));
+    }
+    warnings.extend((hidden > 0).then(|| error!("{hidden} more warnings are not shown")));
+    Ok(Columns { fields, is_table })
 }
 
-fn texts(blocks: &mut [Block], column: usize) -> Result<Value> {
-    let mut all = Vec::with_capacity(blocks.iter().map(|block| block.rows).sum());
-    for block in blocks {
+/// The cells that leave a column's type or decimal mark in doubt, what became of them, and a hint. The `marks` that all
+/// the columns show never change a reading: they only decide whether it needs a warning.
+fn doubt(
+    evidence: &Evidence,
+    plan: &Plan,
+    delimiter: Delimiter,
+    marks: &[Decimal],
+) -> Option<(Sort, &'static str, &'static str)> {
+    let is_disputed = marks.iter().any(|&mark| mark != plan.decimal);
+    let is_unsure = evidence.mark().is_none() && (is_disputed || marks.is_empty());
+    let has_commas = matches!(delimiter, Delimiter::Byte(b',') | Delimiter::Absent);
+    let is_rare = delimiter == Delimiter::Absent && 2 * evidence.count(&[Sort::Comma]) < evidence.numbers();
+    Some(match (plan.storage, plan.stray, plan.decimal) {
+        (Storage::Text, Some(sort @ (Sort::Word | Sort::Bool)), _) => {
+            (sort, "is not a number, so the column stays text", CORRECT)
+        }
+        (Storage::Text, Some(sort), _) => (sort, "has the other decimal mark, so the column stays text", SETTLE),
+        (Storage::Text | Storage::Words, ..) => return None,
+        (.., Decimal::Comma) if is_unsure => (Sort::AmbiguousComma, "was read with a decimal comma", SETTLE),
+        _ if is_unsure && evidence.has(Sort::AmbiguousComma) => {
+            (Sort::AmbiguousComma, "was read with a thousands mark", SETTLE)
+        }
+        _ if has_commas => return (is_disputed || is_rare).then_some((Sort::Comma, "was read as one number", SETTLE)),
+        _ if is_unsure && (is_disputed || delimiter == Delimiter::Byte(b';')) => {
+            (Sort::AmbiguousPoint, "was read with a decimal point", SETTLE)
+        }
+        _ => return None,
+    })
+}
+
+fn texts(text: &[u8], layout: &Layout, offsets: &Array) -> Result<Vec<Text>> {
+    let (offsets, mut shared) = (offsets.bitcast(DType::U64)?, FxHashMap::<_, Text>::default());
+    memory::check(8 * offsets.size())?;
+    let mut texts = Vec::with_capacity(offsets.size());
+    for batch in offsets.values::<u64>()?.chunks(1 << 14) {
         interrupt::check()?;
-        if let Cells::Text(texts) = &mut block.columns[column] {
-            all.extend(std::mem::take(texts).into_iter().map(Text::from));
+        memory::watch()?;
+        for &offset in batch {
+            let field =
+                Records { text, delimiter: layout.delimiter, offset: offset as usize }.field().unwrap_or_default();
+            let make = || Text::from(unguarded(&field.text()));
+            let is_full = shared.len() == SHARED_TEXTS;
+            texts.push(if is_full {
+                make()
+            } else {
+                shared.entry((field.bytes, field.quoted)).or_insert_with(make).clone()
+            });
         }
     }
-    Ok(TextArray::vector(all).into())
+    Ok(texts)
 }
 
-/// Numbers the columns that have no name, and the later ones of those that share a name.
-fn distinct_names<'a>(names: impl Iterator<Item = &'a str> + Clone, warnings: &mut Vec<Error>) -> Vec<String> {
-    let written: HashSet<&str> = names.clone().collect();
-    let mut taken = HashSet::new();
-    let name_column = |(position, name): (usize, &str)| {
-        let mut unique = if name.is_empty() { format!("column{}", position + 1) } else { name.to_owned() };
-        while taken.contains(&unique) || (unique != name && written.contains(unique.as_str())) {
-            unique = format!("{unique}_{}", position + 1);
-        }
-        if unique != name && !name.is_empty() {
-            warnings.push(error!(
-                "the header repeats {}, so column {} is {}",
-                quote(name),
-                position + 1,
-                quote(&unique)
-            ));
-        }
-        taken.insert(unique.clone());
-        unique
-    };
-    names.enumerate().map(name_column).collect()
+/// A column in the dtype that was asked for. Only a float may round.
+fn convert(cells: Array, dtype: DType) -> Result<Value> {
+    let converted = cast(cells.clone(), dtype)?;
+    let changed = cells.scalars().zip(converted.scalars()).position(|(cell, now)| cell.to_f64() != now.to_f64());
+    match changed.filter(|_| !dtype.is_float()).and_then(|row| Some((row, cells.get_flat(row)?))) {
+        Some((row, cell)) => Err(error!("row {row}: {cell} cannot be read as {dtype}")),
+        None => Ok(converted.into()),
+    }
 }
 
-/// A last row of sums would double every later sum unnoticed.
-fn totals_row(last: &Block, column: usize, line: usize) -> Option<Error> {
-    let Cells::Text(labels) = &last.columns[column] else { return None };
-    let label = labels.last()?;
-    let is_total = ["total", "totals", "grand total", "sum", "summe", "gesamt"]
-        .contains(&label.trim_end_matches(':').to_lowercase().as_str());
-    is_total.then(|| error!("line {line} is labelled {}, and was read as data", quote(label); "`t[:-1]` leaves it out"))
+impl Columns {
+    /// A table; or without names or text, the columns side by side.
+    pub fn join(mut self) -> Result<Value> {
+        if self.is_table {
+            return Ok(Table::new(self.fields.into_iter().collect())?.into());
+        } else if self.fields.len() == 1 {
+            return Ok(self.fields.remove(0).1);
+        }
+        let dtype =
+            self.fields.iter().filter_map(|(_, column)| column.dtype()).reduce(DType::promote).unwrap_or(DType::F64);
+        let columns =
+            self.fields.into_iter().map(|(_, column)| cast(column.to_array()?, dtype)).collect::<Result<Vec<_>>>()?;
+        with_dtype!(dtype, T => {
+            let columns = columns.iter().map(Array::values::<T>).collect::<Result<Vec<_>>>()?;
+            let mut matrix = Array::zeros(&[columns[0].len(), columns.len()], dtype)?;
+            for (row, slots) in matrix.values_mut::<T>()?.chunks_exact_mut(columns.len()).enumerate() {
+                slots.iter_mut().zip(&columns).for_each(|(slot, column)| *slot = column[row]);
+            }
+            Ok(matrix.into())
+        })
+    }
 }

@@ -1,6 +1,6 @@
 //! What one cell says: a number as people write them, a bool, a missing value or a word.
 
-#[derive(Clone, Copy, PartialEq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub(crate) enum Decimal {
     Point,
     Comma,
@@ -29,10 +29,26 @@ pub(crate) enum Cell {
         mark: Decimal,
         digits: i64,
     },
+    /// Digits with a leading zero, as in `007`.
+    Code(Number),
     Word,
 }
 
+impl Number {
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Number::Integer(value) => value as f64,
+            Number::Float(value) | Number::Huge(value) => value,
+        }
+    }
+}
+
 impl Cell {
+    /// Whether it is data that could hardly be a name.
+    pub fn is_value(self) -> bool {
+        self.is_number() || matches!(self, Cell::Bool(_) | Cell::Code(_))
+    }
+
     pub fn is_number(self) -> bool {
         matches!(self, Cell::Plain(_) | Cell::Marked(..) | Cell::Ambiguous { .. })
     }
@@ -40,7 +56,7 @@ impl Cell {
     /// The cell's value in a numeric column.
     pub fn number(self, decimal: Decimal) -> Number {
         match self {
-            Cell::Plain(number) | Cell::Marked(_, number) => number,
+            Cell::Plain(number) | Cell::Marked(_, number) | Cell::Code(number) => number,
             // Both operands are exact, so the quotient is the correctly rounded value of the text.
             Cell::Ambiguous { mark, digits } if mark == decimal => Number::Float(digits as f64 / 1000.0),
             Cell::Ambiguous { digits, .. } => Number::Integer(digits),
@@ -53,14 +69,6 @@ impl Cell {
 const MISSING: [&[u8]; 7] = [b"NA", b"N/A", b"null", b"#N/A", b"#NA", b"<NA>", b"#NV"];
 const FAILED: [&[u8]; 8] = [b"#DIV/0!", b"#VALUE!", b"#REF!", b"#NUM!", b"#NAME?", b"#NULL!", b"#SPILL!", b"#CALC!"];
 
-/// Whether a line that starts so is a comment, and not a row whose first cell is `#N/A` or the like.
-pub(crate) fn opens_comment(line: &[u8]) -> bool {
-    let opens_with = |word: &&[u8]| {
-        line.strip_prefix(*word).is_some_and(|rest| !rest.first().is_some_and(u8::is_ascii_alphanumeric))
-    };
-    line.first() == Some(&b'#') && !MISSING.iter().chain(&FAILED).any(opens_with)
-}
-
 #[inline]
 pub(crate) fn classify(bytes: &[u8]) -> Cell {
     let (negative, unsigned) = match bytes {
@@ -72,6 +80,7 @@ pub(crate) fn classify(bytes: &[u8]) -> Cell {
     let digits = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let signed = |value: i64| if negative { -value } else { value };
     match unsigned[digits..] {
+        [] if digits > 1 && bytes[0] == b'0' => integer(bytes).map_or(Cell::Word, Cell::Code),
         [] if (1..=18).contains(&digits) => Cell::Plain(Number::Integer(signed(accumulate(0, unsigned)))),
         [] if digits > 0 => integer(bytes).map_or(Cell::Word, Cell::Plain),
         [mark @ (b'.' | b','), b'0'..=b'9', b'0'..=b'9', b'0'..=b'9']
@@ -203,6 +212,11 @@ pub(crate) fn is_formula(text: &str) -> bool {
     opens && !bare.parse::<f64>().is_ok_and(f64::is_finite)
 }
 
+/// Takes off the apostrophe that `save` puts before such text.
+pub(super) fn unguarded(text: &str) -> &str {
+    text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text)
+}
+
 #[cfg(test)]
 mod tests {
     use super::{Cell::*, Decimal::*, Number::*, *};
@@ -213,6 +227,7 @@ mod tests {
             ("-12", Plain(Integer(-12))),
             ("-9223372036854775808", Plain(Integer(i64::MIN))),
             ("9223372036854775808", Plain(Huge(2f64.powi(63)))),
+            ("007", Code(Integer(7))),
             ("1e3", Plain(Float(1000.0))),
             ("-inf", Plain(Float(f64::NEG_INFINITY))),
             ("1 234", Plain(Integer(1234))),

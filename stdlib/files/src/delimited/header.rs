@@ -1,87 +1,109 @@
 //! Tells a table's header from the titles above it and the data below it.
 
-use sumac_array::Error;
-
 use super::cell::{self, Cell, Number};
 use super::records::{Delimiter, Field};
 use super::sample::{Reading, Row};
 
 /// Where the table is among a reading's rows.
+#[derive(Default)]
 pub(super) struct Placement {
-    pub header: Option<usize>,
-    pub data: usize,
-    pub doubt: Option<Error>,
+    /// The header, or the first row of data if there is none.
+    pub top: usize,
+    pub has_header: bool,
+    /// The first row has both words and numbers, so `has_header` is a guess.
+    pub is_mixed: bool,
+    pub has_units: bool,
+}
+
+impl Placement {
+    pub fn data(&self) -> usize {
+        self.top + usize::from(self.has_header) + usize::from(self.has_units)
+    }
 }
 
 impl Reading<'_> {
     pub fn place(&self, header: Option<bool>) -> Placement {
-        let fitting: Vec<usize> = (0..self.rows.len()).filter(|&index| self.fits(&self.rows[index])).collect();
-        let Some(&first) = fitting.first() else {
-            return Placement { header: None, data: 0, doubt: None };
-        };
         if header != Some(false) && self.has_row_names() {
-            return Placement { header: Some(0), data: 1, doubt: None };
+            return Placement { has_header: true, ..Placement::default() };
         }
-        let is_title = |row: &Row| self.needed > 1 && row.filled() == 1 && row.words() == 1;
-        let widest = fitting.iter().map(|&index| self.rows[index].words()).max().unwrap_or(0);
-        let top = fitting.iter().copied().find(|&index| !is_title(&self.rows[index])).unwrap_or(first);
-        let named = |index| Placement { header: Some(index), data: index + 1, doubt: None };
-        let unnamed = |index| Placement { header: None, data: index, doubt: None };
+        let fitting: Vec<usize> = (0..self.rows.len()).filter(|&index| self.fits(&self.rows[index])).collect();
+        let titles = fitting.windows(2).take_while(|pair| self.is_title(pair[0], pair[1], header)).count();
+        let Some(&first) = fitting.get(titles) else { return Placement::default() };
         if header == Some(false) {
-            return unnamed(top);
+            return Placement { top: first, ..Placement::default() };
         }
-        if self.numeric.is_empty() {
-            let is_empty_matrix = widest == 0 && header.is_none();
-            let top = if self.width == 1 { self.after_titles(top) } else { top };
-            return if is_empty_matrix { unnamed(top) } else { named(top) };
-        }
-        let words_in = |row: &Row| self.numeric.iter().filter(|&&column| row.is_word(column)).count();
-        let is_data = |&index: &usize| words_in(&self.rows[index]) == 0 && !is_title(&self.rows[index]);
-        let data = fitting.iter().copied().find(is_data).unwrap_or(self.rows.len());
-        let above: Vec<usize> = fitting.iter().copied().filter(|index| (top..data).contains(index)).collect();
-        if above.is_empty() {
-            return self.place_without_words(data.min(top), header);
-        }
-        // Candidates name every numeric column. The last unbroken run of them holds the header.
-        let is_complete = |index: usize| words_in(&self.rows[index]) == self.numeric.len();
-        let Some(last) = above.iter().copied().rfind(|&index| is_complete(index)) else {
-            let row = &self.rows[above[0]];
-            // Numbers as names come after a word in the corner, or are whole.
-            let has_fraction = row.cells.iter().any(|cell| matches!(cell, Cell::Marked(..)));
-            if header.is_none() && has_fraction && row.cells[0].is_number() {
-                return unnamed(above[0]);
-            }
-            let doubt = (header.is_none() && row.numbers() > 0 && !counts_up(row)).then(|| {
-                Error::new(format!("line {} mixes words and numbers; it was read as the header", row.line))
-                    .with_hint("pass header=true to confirm that, or header=false")
-            });
-            return Placement { doubt, ..named(above[0]) };
+        let top = self.later_header(&fitting[titles..]).unwrap_or(first);
+        let row = &self.rows[top];
+        let (has_names, is_mixed) = self.has_names(top);
+        let has_header = has_names || (header.is_some() && self.remark_names().is_none());
+        let has_units =
+            has_header && row.values() == 0 && self.rows.get(top + 1).is_some_and(|next| self.is_units(next));
+        Placement { top, has_header, is_mixed: is_mixed && header.is_none(), has_units }
+    }
+
+    /// A title that a spreadsheet padded with delimiters: one word cell, which the next row does not go on from.
+    fn is_title(&self, index: usize, next: usize, header: Option<bool>) -> bool {
+        let (row, below) = (&self.rows[index], &self.rows[next]);
+        let Some(column) =
+            (0..self.width).find(|&column| row.is_word(column)).filter(|_| row.filled() == 1 && self.width > 1)
+        else {
+            return false;
         };
-        let joins = |index: usize| {
-            let (row, next) = (&self.rows[index], &self.rows[index + 1]);
-            let blanks = |row: &Row| self.width.saturating_sub(row.fields.iter().filter(|f| !f.is_empty()).count());
-            above.contains(&index)
-                && is_complete(index)
-                && !next.after_gap
-                && blanks(row) <= blanks(next)
-                && !is_caption(row)
+        let is_phrase = row.fields[column].bytes.contains(&b' ');
+        // pandas leaves the corner empty, so `,x` names a column.
+        let is_leftmost = below.fields[..column].iter().all(Field::is_empty);
+        let is_unlike_data = self.numeric.contains(&column) || (header != Some(false) && self.has_names(next).0);
+        let is_another = below.filled() == 1 && below.is_word(column) && self.rows.iter().any(|row| row.filled() > 1);
+        (below.after_gap && (is_leftmost || is_phrase))
+            || (is_leftmost && (self.width > 2 || is_phrase) && (is_another || is_unlike_data && below.filled() > 1))
+    }
+
+    /// A row that names all numeric columns, under notes that are set off from it or are padded to its width.
+    fn later_header(&self, fitting: &[usize]) -> Option<usize> {
+        let is_data = |row: &Row| row.values() > 0 && !self.numeric.iter().any(|&column| row.is_word(column));
+        let above: Vec<&Row> = fitting.iter().map(|&index| &self.rows[index]).take_while(|row| !is_data(row)).collect();
+        let is_header = |&at: &usize| {
+            let row = above[at];
+            let is_padded =
+                |note: &&Row| (1..self.width).any(|column| note.fields[column].is_empty() && row.is_word(column));
+            let is_complete = row.values() == 0 && self.numeric.iter().all(|&column| row.is_word(column));
+            let is_prose = self.delimiter == Delimiter::Spaces && self.numeric.len() > 1;
+            is_complete && !self.is_units(row) && (row.after_gap || is_prose || above[..at].iter().all(is_padded))
         };
-        let run = (0..last).rev().take_while(|&index| joins(index)).count();
-        let is_set_off = last == top || self.rows[last].after_gap || self.rows[last - 1].numbers() == 0;
-        match run {
-            _ if last + 1 < data && self.is_units(&self.rows[last + 1]) => self.with_units(last),
-            0 if is_set_off || !above.contains(&(last - 1)) => named(last),
-            1.. if self.is_units(&self.rows[last]) => self.with_units(last - 1),
-            // With one numeric column, a row that has a word there is as likely data as a header.
-            1.. if self.numeric.len() == 1 => named(last - run),
-            1.. if self.delimiter == Delimiter::Spaces => named(last),
-            _ => {
-                let (upper, lower) = (self.rows[if run > 0 { last - 1 } else { top }].line, self.rows[last].line);
-                let doubt = Error::new(format!("lines {upper} and {lower} could each be the header; {lower} was used"))
-                    .with_hint(format!("pass skip={} to confirm that, or start line {lower} with #", lower - 1));
-                Placement { doubt: Some(doubt), ..named(last) }
-            }
+        (1..above.len()).rfind(is_header).filter(|_| !self.numeric.is_empty()).map(|at| fitting[at])
+    }
+
+    /// Whether a row is a header, and whether that is a guess.
+    fn has_names(&self, index: usize) -> (bool, bool) {
+        let (row, rest) = (&self.rows[index], &self.rows[index + 1..]);
+        let is_quoted = |row: &Row| row.fields.iter().all(|field| field.quoted);
+        let heads_numbers = self.numeric.iter().any(|&column| row.is_word(column));
+        // A date or a time is a name only above numbers.
+        let is_time = |field: &Field| {
+            field.bytes.first().is_some_and(u8::is_ascii_digit)
+                && field.bytes.iter().all(|byte| b"0123456789-/.:+ TZ".contains(byte))
+        };
+        let has_name = heads_numbers
+            || row.fields.iter().enumerate().any(|(column, field)| row.is_word(column) && !is_time(field));
+        if (row.values() == 0 && has_name) || (is_quoted(row) && !rest.is_empty() && !rest.iter().any(is_quoted)) {
+            return (true, false);
         }
+        let below = |column: usize| rest.iter().filter_map(move |row| row.cells.get(column).copied());
+        // Numbers that are names are whole, and unlike those under them.
+        let is_label = |(column, cell): (usize, &Cell)| match *cell {
+            Cell::Plain(Number::Integer(_)) => {
+                below(column).all(|under| !matches!(under, Cell::Plain(_)))
+                    || is_year(cell) && !below(column).any(|under| is_year(&under))
+            }
+            other => !other.is_value(),
+        };
+        let has_corner =
+            row.fields[0].is_empty() && !rest.is_empty() && rest.iter().all(|row| !row.fields[0].is_empty());
+        let is_measured = row.cells[0].is_value() && row.cells.iter().any(|cell| matches!(cell, Cell::Marked(..)));
+        let has_labels = !rest.is_empty() && row.cells.iter().enumerate().all(is_label);
+        let is_header =
+            (heads_numbers && !is_measured) || (has_name && has_labels) || ((has_name || has_corner) && counts_up(row));
+        (is_header, has_name && !(heads_numbers && counts_up(row)))
     }
 
     /// R's `write.table` quotes the names of rows and columns, and gives the column of row names no name.
@@ -95,46 +117,13 @@ impl Reading<'_> {
 
     /// A name for each column, from the header `row`.
     pub fn names_in(&self, row: &Row) -> Vec<String> {
-        let unnamed = self.has_row_names().then(String::new);
-        unnamed.into_iter().chain(row.names()).collect()
+        let names = row.fields.iter().map(|field| field.text().trim().to_owned());
+        self.has_row_names().then(String::new).into_iter().chain(names).collect()
     }
 
-    /// In one column of text, a line or two set off by an empty line are a title.
-    fn after_titles(&self, top: usize) -> usize {
-        let gaps: Vec<usize> = (top + 1..self.rows.len()).filter(|&index| self.rows[index].after_gap).collect();
-        match gaps[..] {
-            [gap] if gap == top + 1 && gap + 1 < self.rows.len() && is_caption(&self.rows[top]) => gap,
-            _ => top,
-        }
-    }
-
-    /// The first row has numbers wherever the data has.
-    fn place_without_words(&self, top: usize, header: Option<bool>) -> Placement {
-        let row = &self.rows[top];
-        let rest = &self.rows[top + 1..];
-        // pandas leaves the corner empty above its row labels, and numbers its columns.
-        let corner = row.fields[0].is_empty() && !rest.is_empty() && rest.iter().all(|row| !row.fields[0].is_empty());
-        let names_empty_column = (0..self.width)
-            .any(|column| row.is_word(column) && rest.iter().all(|row| row.cells.get(column) == Some(&Cell::Missing)));
-        let is_quoted = |row: &Row| row.fields.iter().all(|field| field.quoted);
-        if is_quoted(row) && !rest.is_empty() && !rest.iter().any(is_quoted) && !row.text.contains(&b' ') {
-            return Placement { header: Some(top), data: top + 1, doubt: None };
-        }
-        let is_header = match header {
-            Some(_) => self.comment_header(row).is_none(),
-            None => counts_up(row) && (corner || row.words() > 0) || (names_empty_column && !rest.is_empty()),
-        };
-        let doubt = (header.is_none() && row.words() > 0).then(|| {
-            let reading = if is_header { "as the header" } else { "as data, and the columns were numbered" };
-            Error::new(format!("line {} mixes words and numbers; it was read {reading}", row.line))
-                .with_hint("pass header=true or header=false to settle it")
-        });
-        Placement { header: is_header.then_some(top), data: top + usize::from(is_header), doubt }
-    }
-
-    /// The names in a comment such as `# x y z` just above the data.
-    pub fn comment_header(&self, row: &Row) -> Option<Vec<String>> {
-        let mut names: Vec<String> = row.comment.iter().map(|field| field.text().into_owned()).collect();
+    /// The names in a comment such as `# x y z` above the data.
+    pub fn remark_names(&self) -> Option<Vec<String>> {
+        let mut names = self.names_in(self.remark.as_ref()?);
         let first = names.first_mut()?;
         *first = first.trim_start_matches(['#', '%', '!', '/']).trim().to_owned();
         if first.is_empty() && names.len() > self.width {
@@ -143,46 +132,34 @@ impl Reading<'_> {
         (names.len() == self.width).then_some(names)
     }
 
-    fn is_units(&self, row: &Row) -> bool {
-        let is_unit =
-            |field: &Field| matches!(field.bytes, [b'(' | b'[', .., b')' | b']']) || cell::is_unit(&field.text());
-        let names_one = row.text.iter().any(|&byte| byte.is_ascii_alphabetic() || byte == b'%');
-        let is_dashes = self.width > 1 && row.fields.iter().all(|field| matches!(field.bytes, b"" | b"-"));
-        let has_label = row.fields.iter().enumerate().any(|(column, field)| {
-            !self.numeric.contains(&column) && matches!(field.bytes, [letter] if letter.is_ascii_alphabetic())
-        });
-        row.numbers() == 0 && (names_one || is_dashes) && !has_label && row.fields.iter().all(is_unit)
-    }
-
-    fn with_units(&self, header: usize) -> Placement {
-        let (names, units) = (self.rows[header].line, self.rows[header + 1].line);
-        let doubt = Error::new(format!("line {units} was taken for the units of line {names}, and left out"))
-            .with_hint(format!("if line {units} is the header, pass skip={}", units - 1));
-        Placement { header: Some(header), data: header + 2, doubt: Some(doubt) }
-    }
-
     /// Names that hold single spaces, set apart by tabs or several spaces: `Time (s)   Voltage (V)`.
     pub fn spaced_names(&self, row: &Row) -> Option<Vec<String>> {
         let text = String::from_utf8_lossy(row.text).replace('\t', "  ");
         let names: Vec<_> = text.split("  ").map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect();
-        (self.delimiter == Delimiter::Spaces && row.numbers() == 0 && names.len() == self.width).then_some(names)
+        (self.delimiter == Delimiter::Spaces && row.values() == 0 && names.len() == self.width).then_some(names)
+    }
+
+    /// A row with a unit such as `m/s` or `[kg]` above numbers, and nothing of its own in the other columns.
+    fn is_units(&self, row: &Row) -> bool {
+        let is_bracketed = |field: &Field| matches!(field.bytes, [b'(' | b'[', .., b')' | b']']);
+        let is_unit = |(column, field): (usize, &Field)| {
+            let is_symbol = self.numeric.contains(&column) && cell::is_unit(&field.text());
+            is_bracketed(field) || is_symbol || matches!(field.bytes, b"" | b"-")
+        };
+        let names_one = row.text.iter().any(|&byte| byte.is_ascii_alphabetic() || byte == b'%');
+        names_one && row.values() == 0 && !self.numeric.is_empty() && row.fields.iter().enumerate().all(is_unit)
     }
 }
 
-/// A line such as `Operator:` or a title of several words, as opposed to a row of names.
-fn is_caption(row: &Row) -> bool {
-    let first = row.fields[0].bytes;
-    first.ends_with(b":") || (row.filled() == 1 && first.contains(&b' '))
+fn is_year(cell: &Cell) -> bool {
+    matches!(cell, Cell::Plain(Number::Integer(1800..2200)))
 }
 
-/// Whether a row's numbers are whole and evenly spaced, as years or column numbers are.
+/// Whether a row's numbers are rising years, or count from 0 as column numbers do.
 fn counts_up(row: &Row) -> bool {
-    let integers = row.cells.iter().filter(|cell| cell.is_number()).map(|cell| match cell {
-        Cell::Plain(Number::Integer(value)) => Some(*value),
-        _ => None,
-    });
-    let Some(integers) = integers.collect::<Option<Vec<i64>>>() else { return false };
-    let is_years = integers.iter().all(|year| (1800..2200).contains(year));
-    let steps_by_one = integers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
-    integers.len() > 1 && (is_years && integers.is_sorted_by(|a, b| a < b) || steps_by_one && integers[0] == 0)
+    let numbers: Vec<Cell> = row.cells.iter().copied().filter(|cell| cell.is_value()).collect();
+    let value = |cell: &Cell| cell.number(super::Decimal::Point).to_f64();
+    let are_years = numbers.iter().all(is_year) && numbers.is_sorted_by(|a, b| value(a) < value(b));
+    numbers.len() > 1
+        && (are_years || numbers.iter().zip(0..).all(|(&cell, at)| cell == Cell::Plain(Number::Integer(at))))
 }

@@ -1,72 +1,83 @@
-//! Works out a table's layout from its first rows: the delimiter, the header, and where the data starts.
+//! A table's layout: the delimiter, the header, and where the data starts and ends. Text that is a valid table with
+//! its extension's delimiter is read that way. Only other text has its delimiter guessed.
 
-use sumac_array::{Error, Result};
+use std::collections::HashSet;
+use std::ops::Range;
+
+use sumac_array::{Error, Result, bail, error, memory};
 
 use super::Options;
 use super::cell::Decimal;
-use super::records::{Delimiter, Records};
-use super::sample::{Reading, Row};
+use super::header::Placement;
+use super::records::{Delimiter, Field, Records, is_blank, line_at};
+use super::sample::{Reading, Row, is_comment};
 use crate::input::quote;
 
 pub(super) struct Layout {
     pub delimiter: Delimiter,
-    /// The number of columns. Rows may add empty cells.
     pub width: usize,
-    /// Rows may stop after this many cells: the rest come from trailing delimiters.
-    pub needed: usize,
     pub header: Option<Vec<String>>,
-    /// The offset of the first row of data, and the number of lines before it.
-    pub start: (usize, usize),
+    /// From the first row of data to the end of the last.
+    pub body: Range<usize>,
     /// The offset at which the rows that were looked at end.
     pub sample_end: usize,
-    /// The first column holds text, so a row of full width that starts like `#ff0000` is data.
-    pub hash_rows: bool,
-    pub warnings: Vec<Error>,
+    /// Columns at the sides with neither a name nor a value are a frame or an indent, and no part of the table.
+    pub has_margins: bool,
 }
 
-fn skipping(text: &[u8], skip: usize) -> Records<'_> {
-    let mut lines = Records::new(text, Delimiter::Absent);
-    while lines.lines < skip && lines.offset < text.len() {
-        lines.skip_line();
-    }
-    lines
-}
-
-/// The number of lines, up to `most`, that are not skipped, empty or comments.
-pub(super) fn count_rows(text: &[u8], skip: usize, most: usize) -> usize {
-    let mut lines = skipping(text, skip);
-    let all = std::iter::from_fn(|| (lines.offset < text.len()).then(|| lines.skip_line().trim_ascii()));
-    all.filter(|line| !matches!(line, [] | [b'#', ..])).take(most).count()
-}
-
-pub(super) fn sniff(text: &[u8], options: &Options) -> Result<Layout> {
-    let mut lines = skipping(text, options.skip);
-    let mut start = (lines.offset, lines.lines);
-    let mut delimiter = options.delimiter;
+pub(super) fn find(text: &[u8], options: &Options, warnings: &mut Vec<Error>) -> Result<Layout> {
+    let mut lines = Records { text, delimiter: Delimiter::Absent, offset: 0 };
+    (0..options.skip.min(text.len())).for_each(|_| _ = lines.skip_line());
+    let (mut start, mut delimiter) = (lines.offset, options.delimiter);
     // Excel's way to declare the delimiter.
     if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', byte @ ..=127] = lines.skip_line() {
-        delimiter = delimiter.or(Some(Delimiter::Byte(*byte)));
-        start = (lines.offset, lines.lines);
+        (start, delimiter) = (lines.offset, delimiter.or(Some(Delimiter::Byte(*byte))));
     }
+    // Each candidate delimiter splits the sample into cells, however long its first lines are.
+    (0..4).for_each(|_| _ = lines.skip_line());
+    memory::check(128 * text[start..lines.offset].iter().filter(|byte| b",;|\t ".contains(byte)).count())?;
     let reading = match delimiter {
         Some(delimiter) => Reading::new(text, start, delimiter),
-        None => best_reading(text, start, options),
+        None => standard(text, start, options, warnings).unwrap_or_else(|| guess(text, start, options)),
     };
-    reading.into_layout(options, delimiter.is_none())
+    reading.layout(text, options, warnings)
 }
 
-fn best_reading<'a>(text: &'a [u8], start: (usize, usize), options: &Options) -> Reading<'a> {
+/// The reading by the extension's delimiter, or by tabs if it has none, if that gives a valid table of several columns.
+fn standard<'a>(text: &'a [u8], start: usize, options: &Options, warnings: &mut Vec<Error>) -> Option<Reading<'a>> {
+    let read = |byte| Some(Reading::new(text, start, Delimiter::Byte(byte))).filter(|r| r.width > 1 && r.is_valid());
+    let reading = read(options.standard.unwrap_or(b'\t'))?;
+    if options.standard != Some(b',') {
+        // Tabs may only line up what commas part.
+        let is_padding = reading.rows.iter().all(|row| row.fields[0].bytes.ends_with(b",") && !row.fields[0].quoted);
+        return Some(reading).filter(|_| options.standard.is_some() || !is_padding);
+    }
+    // `1,5;2,5` is valid both ways, but its commas are decimal marks.
+    let Some(rival) = read(b';').or_else(|| read(b'\t')).filter(|rival| rival.share_of_values(0) > 0.0) else {
+        return Some(reading);
+    };
+    if rival.rows[0].values() > 0 {
+        return Some(if rival.share_of_values(0) >= reading.share_of_values(0) { rival } else { reading });
+    } else if rival.share_of_values(1) > reading.share_of_values(1) {
+        warnings.push(error!("it was split at commas, but {} would split it evenly too", rival.delimiter;
+            "pass delimiter= to say which"));
+    }
+    Some(reading)
+}
+
+fn guess<'a>(text: &'a [u8], start: usize, options: &Options) -> Reading<'a> {
     let whole_lines = Reading::new(text, start, Delimiter::Absent);
+    let is_unsplit = |byte: u8| whole_lines.rows.iter().all(|row| row.fields[0].quoted || !row.text.contains(&byte));
+    let is_valid_column = options.standard.is_some_and(is_unsplit);
     let mut best: Option<(f64, Reading)> = None;
-    let bytes = [b'\t', b';', b'|', b','].into_iter().filter(|&byte| memchr::memchr(byte, text).is_some());
-    for delimiter in bytes.map(Delimiter::Byte).chain([Delimiter::Spaces]) {
+    for delimiter in [b'\t', b';', b'|', b','].map(Delimiter::Byte).into_iter().chain([Delimiter::Spaces]) {
         if delimiter == Delimiter::Byte(b',') && whole_lines.is_decimal_comma_column(options) {
             continue;
         }
         let reading = Reading::new(text, start, delimiter);
-        if let Some(score) = reading.score(options)
-            && best.as_ref().is_none_or(|(best, _)| score > *best)
-        {
+        let is_lone_column = delimiter == Delimiter::Spaces && options.standard.is_none() && reading.width == 1;
+        let score = if is_lone_column { Some(0.0) } else { reading.score(options, is_valid_column) };
+        if let Some(score) = score.filter(|&score| best.as_ref().is_none_or(|(best, _)| score > *best)) {
             best = Some((score, reading));
         }
     }
@@ -74,44 +85,39 @@ fn best_reading<'a>(text: &'a [u8], start: (usize, usize), options: &Options) ->
 }
 
 impl Reading<'_> {
-    /// How well the delimiter explains the sample; `None` if it makes no table.
-    fn score(&self, options: &Options) -> Option<f64> {
+    fn share_of_values(&self, from: usize) -> f64 {
+        let rows = self.rows.iter().skip(from).filter(|row| self.fits(row));
+        let (values, words) = rows.fold((0, 0), |(values, words), row| (values + row.values(), words + row.words()));
+        values as f64 / (values + words).max(1) as f64
+    }
+
+    /// How well the delimiter explains the sample; `None` if it makes no table. If the lines are a valid table of one
+    /// column as they stand, it takes more.
+    fn score(&self, options: &Options, is_valid_column: bool) -> Option<f64> {
         let first = self.rows.iter().position(|row| self.fits(row)).filter(|_| self.width > 1)?;
         let place = self.place(options.header);
-        let fitting = self.rows.iter().filter(|row| self.fits(row)).count();
-        let (numbers, words) = self.rows[place.data..]
-            .iter()
-            .filter(|row| self.fits(row))
-            .fold((0, 0), |(numbers, words), row| (numbers + row.numbers(), words + row.words()));
-        let is_ragged = 2 * fitting < self.rows.len() - first;
-        let is_rare = 2 * fitting < self.rows.len() && (numbers == 0 || fitting == 1 && words > 0);
-        let unnamed_text = place.header.is_none() && words > 0;
-        if self.delimiter == Delimiter::Spaces {
-            // Spaces are common inside cells, so they need better evidence than the others.
-            let has_title = first > 0 && self.rows[first - 1].fields.len() == 1;
-            let is_prose = numbers == 0 && (fitting < self.rows.len() || options.likely.is_some());
-            let is_title = self.rows[first..].iter().all(|row| !self.fits(row) || row.words() > 0)
-                && self.rows.last().is_some_and(|row| row.fields.len() == 1);
-            if is_prose || is_title || (unnamed_text && has_title) || (is_ragged && numbers == 0) {
-                return None;
+        let (fitting, count) = (self.rows.iter().filter(|row| self.fits(row)).count(), self.rows.len());
+        let (is_spaced, values) = (self.delimiter == Delimiter::Spaces, self.share_of_values(place.data()));
+        let has_name_above = first > 0 && self.rows[first - 1].fields.len() == 1;
+        let has_own_header = place.has_header && !place.is_mixed && values > 0.0;
+        let is_named_column = first == 1 && !self.rows[1].after_gap && !has_own_header;
+        // Spaces are common inside cells, so they need better evidence than the others.
+        let is_refused = match is_spaced {
+            _ if is_valid_column && is_named_column => true,
+            true if values == 0.0 => fitting < count || options.standard.is_some(),
+            true => values < 1.0 && (is_valid_column || has_name_above && !place.has_header),
+            false => {
+                2 * fitting < count && (values == 0.0 || fitting == 1 && values < 1.0) && (first > 0 || fitting == 1)
             }
-        } else if is_rare && (first > 0 || self.rows.iter().skip(1).all(|row| row.fields.len() == 1)) {
-            return None;
-        }
-        let mut score = fitting as f64 / (self.rows.len() as f64 - 0.5 * first as f64);
-        score *= 1.0 + numbers as f64 / (numbers + words).max(1) as f64;
-        if unnamed_text {
-            score *= 0.7;
-        }
-        if self.delimiter == Delimiter::Spaces && 10 * words > numbers {
-            score *= 0.6;
-        }
-        Some(if Some(self.delimiter) == options.likely { score * 1.001 } else { score })
+        };
+        let mut weight = if !place.has_header && values < 1.0 { 0.7 } else { 1.0 };
+        weight *= if is_spaced && values < 0.9 { 0.6 } else { 1.0 };
+        (!is_refused).then_some(weight * (1.0 + values) * fitting as f64 / (count as f64 - 0.5 * first as f64))
     }
 
     /// Whether whole lines such as `1,5` are numbers, and not pairs of them.
     fn is_decimal_comma_column(&self, options: &Options) -> bool {
-        let first = self.rows.iter().position(|row| row.numbers() > 0).unwrap_or(self.rows.len());
+        let first = self.rows.iter().position(|row| row.values() > 0).unwrap_or(self.rows.len());
         let body = &self.rows[first..];
         let is_name = |row: &Row| !row.text.contains(&b',') && row.text.split(|&byte| byte == b' ').count() <= 2;
         let has_name = first > 0 && body.first().is_some_and(|row| !row.after_gap) && is_name(&self.rows[first - 1]);
@@ -123,64 +129,102 @@ impl Reading<'_> {
         is_one_column && !body.is_empty() && body.iter().all(|row| row.words() == 0)
     }
 
-    fn into_layout(mut self, options: &Options, guessed: bool) -> Result<Layout> {
+    fn layout(&self, text: &[u8], options: &Options, warnings: &mut Vec<Error>) -> Result<Layout> {
         let place = self.place(options.header);
-        let top = place.header.unwrap_or(place.data);
-        let mut warnings: Vec<Error> = place.doubt.into_iter().collect();
-        let mut header = place.header.map(|index| self.names_in(&self.rows[index]));
-        if header.is_none()
-            && let Some(row) = self.rows.get(top)
-        {
-            header = match options.header {
-                Some(true) => self.comment_header(row),
-                Some(false) => None,
-                None => top.checked_sub(1).and_then(|above| self.spaced_names(&self.rows[above])),
-            };
-        }
-        if header.is_none() || self.rows[..top].iter().any(|row| row.is_all_numbers() && row.filled() > 1) {
-            self.check_preamble(top, header.is_some(), &mut warnings)?;
-        }
-        if guessed && self.delimiter == Delimiter::Absent && options.decimal.is_none() {
-            warnings.extend(self.rare_comma(place.data));
-        }
-        let body = self.rows.split_off(place.data);
-        let hash_rows = header.is_some() && self.width > 1 && !self.numeric.contains(&0);
-        let start = match (body.first(), self.rows.last()) {
-            (_, Some(last)) if header.is_some() => last.end,
-            (Some(row), _) => (row.offset, row.line - 1),
-            (None, _) => self.end,
+        let header = match options.header {
+            _ if place.has_header => Some(self.names_in(&self.rows[place.top])),
+            Some(true) => self.remark_names(),
+            None if place.top > 0 => self.spaced_names(&self.rows[place.top - 1]),
+            _ => None,
         };
-        let (delimiter, width, needed) = (self.delimiter, self.width, self.needed);
-        Ok(Layout { delimiter, width, needed, header, start, sample_end: self.end.0, hash_rows, warnings })
+        let mut start = self.rows.get(place.top).map(|row| row.start).or(self.open_quote).unwrap_or(text.len());
+        let has_margins = match options.is_sheet {
+            true => start > 0,
+            false => options.standard.is_none() || self.delimiter == Delimiter::Byte(b'|'),
+        };
+        if place.has_header || header.is_none() {
+            self.report(text, &place, warnings)?;
+        }
+        if place.has_header {
+            let mut lines = Records { text, delimiter: self.delimiter, offset: self.rows[place.data() - 1].end };
+            let (mut fields, mut is_first) = (Vec::new(), place.data() < self.rows.len());
+            start = lines.offset;
+            while start < text.len() && lines.read(&mut fields) && is_blank(&fields) {
+                if fields.len() > 1 && std::mem::take(&mut is_first) {
+                    warnings
+                        .push(error!("line {}, under the header, is empty, and was left out", line_at(text, start)));
+                }
+                start = lines.offset;
+            }
+        }
+        let repeated = header.iter().flat_map(|names| {
+            let mut seen = HashSet::new();
+            names.iter().find(move |name| !name.is_empty() && !seen.insert(*name))
+        });
+        warnings.extend(repeated.map(|name| error!("the header repeats {}, so later ones got a number", quote(name))));
+        let sample_end = self.rows.last().map_or(start, |row| row.end);
+        let mut layout =
+            Layout { delimiter: self.delimiter, width: self.width, header, body: 0..0, sample_end, has_margins };
+        layout.body = layout.without_trailer(text, start..text.len());
+        Ok(layout)
     }
 
-    /// Lines above the table are titles, unless they look like rows that have the wrong length.
-    fn check_preamble(&self, top: usize, has_header: bool, warnings: &mut Vec<Error>) -> Result<()> {
-        let Some(first) = self.rows.get(top) else { return Ok(()) };
-        let is_header = |row: &&Row| {
+    /// Says what was guessed or left out. Lines above the table are titles, unless they look like rows.
+    fn report(&self, text: &[u8], place: &Placement, warnings: &mut Vec<Error>) -> Result<()> {
+        let Some(first) = self.rows.get(place.top) else { return Ok(()) };
+        let (line, above) = (line_at(text, first.start), &self.rows[..place.top]);
+        if place.is_mixed {
+            let reading = if place.has_header { "as the header" } else { "as data, and the columns were numbered" };
+            warnings.push(error!("line {line} mixes words and numbers; it was read {reading}";
+                "pass header=true or header=false to settle it"));
+        } else if place.has_units {
+            let units = line_at(text, self.rows[place.top + 1].start);
+            warnings.push(error!("line {units} was taken for the units of line {line}, and left out";
+                "if line {units} is the header, pass skip={}", units - 1));
+        }
+        let is_row = |row: &&Row| {
             let is_prose = row.text.windows(2).any(|pair| matches!(pair, b", " | b": "));
-            matches!(self.delimiter, Delimiter::Byte(_)) && row.filled() > 1 && !first.after_gap && !is_prose
+            let is_near = self.fits(row) || !(first.after_gap || is_prose);
+            matches!(self.delimiter, Delimiter::Byte(_)) && row.filled() > 1 && is_near
         };
-        let numbers = self.rows[..top].iter().find(|row| row.is_all_numbers());
-        let Some(odd) = numbers.or(self.rows[..top].last().filter(is_header)) else { return Ok(()) };
-        let skip = format!("if the table starts at line {}, pass skip={}", first.line, first.line - 1);
-        if has_header {
-            warnings.push(
-                Error::new(format!("line {} holds numbers, but was taken for a title", odd.line)).with_hint(skip),
-            );
-            return Ok(());
+        let numbers = above.iter().find(|row| row.is_all_values() && (row.filled() > 1 || !place.has_header));
+        let Some(odd) = numbers.or(above.last().filter(is_row)) else { return Ok(()) };
+        let skip = format!("if the table starts at line {line}, pass skip={}", line - 1);
+        let other = line_at(text, odd.start);
+        if !place.has_header {
+            bail!("line {line} has {} cells, but line {other} has {}", first.fields.len(), odd.fields.len();
+                "{skip}; delimiter= and decimal= say how cells are split");
         }
-        let (line, cells) = (odd.line, odd.fields.len());
-        let message = format!("line {} has {} cells, but line {line} has {cells}", first.line, first.fields.len());
-        Err(Error::new(message).with_hint(format!("{skip}; delimiter= and decimal= say how cells are split")))
+        warnings.push(error!("line {other} has several cells, but was taken for a title"; "{skip}"));
+        Ok(())
+    }
+}
+
+impl Layout {
+    /// The start and the cells of the last line among `rows`. There are no cells if it is not a whole record.
+    pub fn last_line<'a>(&self, text: &'a [u8], rows: Range<usize>) -> (usize, Vec<Field<'a>>) {
+        let ends = text[rows.clone()].iter().rev().take_while(|byte| b"\r\n\x1a".contains(byte)).count();
+        let text = &text[..rows.end - ends];
+        let offset = memchr::memrchr2(b'\n', b'\r', &text[rows.start..]).map_or(rows.start, |at| rows.start + at + 1);
+        let mut fields = Vec::new();
+        let is_closed = Records { text, delimiter: self.delimiter, offset }.read(&mut fields);
+        (offset, if is_closed { fields } else { Vec::new() })
     }
 
-    /// A comma in a few lines of one column may be a decimal mark, or a ragged row.
-    fn rare_comma(&self, data: usize) -> Option<Error> {
-        let body = &self.rows[data..];
-        let has_comma = |row: &&Row| row.numbers() > 0 && !row.fields[0].quoted && row.text.contains(&b',');
-        let row = body.iter().find(has_comma).filter(|_| 2 * body.iter().filter(has_comma).count() < body.len())?;
-        let message = format!("line {}: {} was read as one number", row.line, quote(&row.fields[0].text()));
-        Some(Error::new(message).with_hint("pass decimal=\",\" to confirm that, or delimiter=\",\""))
+    /// `rows` up to the end of the last that holds data. Old programs end a file with Ctrl-Z.
+    pub fn without_trailer(&self, text: &[u8], mut rows: Range<usize>) -> Range<usize> {
+        let is_fenced = text.trim_ascii_start().starts_with(b"```");
+        while !rows.is_empty() {
+            let (start, fields) = self.last_line(text, rows.clone());
+            let line = text[start..rows.end].trim_ascii();
+            let is_note = is_comment(line, fields.len(), self.width, self.delimiter) || (is_fenced && line == b"```");
+            // A line with a quote may be the end of a cell of several lines.
+            if fields.is_empty() || !(is_blank(&fields) || is_note && !line.contains(&b'"')) {
+                let len = text[start..rows.end].iter().take_while(|byte| !b"\r\n\x1a".contains(byte)).count();
+                return rows.start..start + len;
+            }
+            rows.end = start;
+        }
+        rows
     }
 }

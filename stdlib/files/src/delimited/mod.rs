@@ -1,4 +1,4 @@
-//! Delimited text. The first rows give the layout; then passes over the file run until every column is stored in the
+//! Delimited text. The first rows give the layout; then passes over the text run until every column is stored in the
 //! way that its cells call for. One pass is the rule: a second follows only if a late cell changes a column's type.
 
 mod assemble;
@@ -7,77 +7,90 @@ mod column;
 mod header;
 mod layout;
 mod plain;
+mod plan;
 mod records;
 mod sample;
 mod scan;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod write;
 
-use sumac_array::{Result, bail, memory};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use sumac_array::{DType, Error, Result, bail};
 use sumac_runtime::Value;
 
+use self::assemble::{Columns, assemble};
 pub(crate) use self::cell::Decimal;
-use self::column::{Convention, Evidence, Storage};
+use self::column::Storage;
 use self::layout::Layout;
+use self::plan::Plan;
 pub(crate) use self::records::Delimiter;
+use self::scan::Scan;
+use self::totals::Total;
 pub(crate) use self::write::{Column, write};
-use crate::encoding::TextStream;
+use crate::encoding;
 use crate::input::Input;
 
-#[derive(Default)]
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Type {
+    Text,
+    Number(DType),
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct Options {
     pub delimiter: Option<Delimiter>,
-    /// The delimiter that the file's extension suggests.
-    pub likely: Option<Delimiter>,
+    /// The delimiter that the file's extension stands for.
+    pub standard: Option<u8>,
     pub decimal: Option<Decimal>,
     pub header: Option<bool>,
     pub skip: usize,
+    pub types: BTreeMap<String, Type>,
+    pub every_type: Option<Type>,
+    /// Whether a last row of sums is kept.
+    pub totals: bool,
     pub encoding: Option<String>,
+    /// The text spells a worksheet, on which a table may stand anywhere.
+    pub is_sheet: bool,
 }
 
 pub(crate) fn read(input: &mut Input, options: &Options) -> Result<Value> {
-    let mut stream = TextStream::new(input, options.encoding.as_deref())?;
-    'layout: loop {
-        let (layout, evidence) = sample(input, &mut stream, options)?;
-        let mut storage = plan(&evidence, &layout, options).1;
-        loop {
-            let Some(scan) = scan::scan(input, &mut stream, &layout, &storage)? else { continue 'layout };
-            let (convention, wanted) = plan(&scan.evidence, &layout, options);
-            let mut columns = scan.evidence.iter().zip(&storage).zip(&wanted);
-            if columns.all(|((evidence, &used), &wanted)| evidence.is_served_by(used, wanted)) {
-                if scan.blocks.is_empty() && layout.header.is_none() {
-                    bail!("it has no rows{}", if options.skip > 0 { " after those skipped" } else { "" });
-                }
-                return assemble::assemble(scan, layout, convention, &mut input.warnings);
-            }
-            storage = wanted;
-        }
-    }
+    let bytes = input.contents()?;
+    let text = encoding::decode(&bytes, options.encoding.as_deref(), &mut input.warnings)?;
+    let columns = parse(text.as_bytes(), options, &mut input.warnings)?;
+    drop(text);
+    drop(bytes);
+    columns.join()
 }
 
-/// The layout, and the evidence of the first rows.
-fn sample(input: &mut Input, stream: &mut TextStream, options: &Options) -> Result<(Layout, Vec<Evidence>)> {
-    const ENOUGH_ROWS: usize = 8;
-    let mut size = 64 << 10;
+pub(crate) fn parse(text: &[u8], options: &Options, warnings: &mut Vec<Error>) -> Result<Columns> {
+    let layout = layout::find(text, options, warnings)?;
+    if layout.body.is_empty() && layout.header.is_none() {
+        bail!("it has no rows{}", if options.skip > 0 { " after those skipped" } else { "" });
+    }
+    if let Some(total) = Total::find(text, &layout).filter(|_| !options.totals)
+        && let Ok(above) = settle(text, &layout, total.above.clone(), options)
+        && total.is_sum_of(&above.0, text, warnings)
+    {
+        return assemble(text, &layout, above, options, warnings);
+    }
+    assemble(text, &layout, settle(text, &layout, layout.body.clone(), options)?, options, warnings)
+}
+
+/// Reads the rows in `body`. A pass over the sample says how to store the columns.
+fn settle(text: &[u8], layout: &Layout, body: Range<usize>, options: &Options) -> Result<(Scan, Vec<Plan>)> {
+    let mut storage = vec![Storage::Numbers(Decimal::Point); layout.width];
+    let mut rows = body.start..layout.sample_end.clamp(body.start, body.end);
     loop {
-        let (mut text, is_whole) = stream.prefix(input, size)?;
-        if !is_whole {
-            text.truncate(records::whole_records(&text, Delimiter::Absent));
+        let scan = scan::scan(text, layout, rows.clone(), &storage)?;
+        let plans = plan::plan(&scan, layout, options)?;
+        let mut columns = scan.columns.iter().zip(&storage).zip(&plans);
+        if rows == body && columns.all(|((column, &used), plan)| column.evidence.is_served_by(used, plan.storage)) {
+            return Ok((scan, plans));
         }
-        // Each candidate delimiter splits the sample into cells.
-        memory::check(64 * text.len().min(sample::SAMPLE_BYTES))?;
-        if is_whole || layout::count_rows(&text, options.skip, ENOUGH_ROWS) == ENOUGH_ROWS {
-            let layout = layout::sniff(&text, options)?;
-            memory::check(layout.width * 8 * size_of::<Evidence>())?;
-            let evidence = scan::survey(&text[layout.start.0..layout.sample_end.max(layout.start.0)], &layout);
-            return Ok((layout, evidence));
-        }
-        size *= 8;
+        (rows, storage) = (body.clone(), plans.iter().map(|plan| plan.storage).collect());
     }
-}
-
-fn plan(evidence: &[Evidence], layout: &Layout, options: &Options) -> (Convention, Vec<Storage>) {
-    let convention = Convention::new(evidence, options.decimal, layout.delimiter);
-    (convention, evidence.iter().map(|column| column.storage(convention)).collect())
 }

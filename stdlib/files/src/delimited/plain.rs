@@ -1,5 +1,5 @@
-//! The quick way through a row of numbers as programs print them. It gives up at anything else, and the row is then
-//! split and classified in full.
+//! The quick way through a row of bare words, and of numbers as programs print them. It gives up at anything else, and
+//! the row is then split and classified in full.
 
 use super::cell::{Decimal, Number};
 use super::column::{Sort, Storage};
@@ -15,23 +15,24 @@ const FIVES: [u64; 28] = {
     powers
 };
 
-/// Each column's decimal mark, if all columns hold numbers and no mark is the delimiter.
-pub(super) fn marks(storage: &[Storage], delimiter: Delimiter) -> Option<Vec<u8>> {
-    let mark = |storage: &Storage| match storage {
-        Storage::Numbers(Decimal::Point) => Some(b'.'),
-        Storage::Numbers(Decimal::Comma) if delimiter != Delimiter::Byte(b',') => Some(b','),
+/// Each column's decimal mark, or `None` for words. There are none if a column needs the full way.
+pub(super) fn marks(storage: &[Storage], delimiter: Delimiter) -> Option<Vec<Option<u8>>> {
+    let mark = |storage: &Storage| match (storage, delimiter) {
+        (Storage::Numbers(Decimal::Point), _) => Some(Some(b'.')),
+        (Storage::Numbers(Decimal::Comma), _) if delimiter != Delimiter::Byte(b',') => Some(Some(b',')),
+        (Storage::Words, Delimiter::Byte(b',' | b';' | b'\t')) => Some(None),
         _ => None,
     };
     storage.iter().map(mark).collect()
 }
 
-/// Reads the row at `at` into `cells`, and gives the offset of the next.
+/// Reads the row at `at` into `cells`, and gives the offset of the next. A word's number is its offset.
 #[inline]
 pub(super) fn row(
     text: &[u8],
     mut at: usize,
     delimiter: Delimiter,
-    marks: &[u8],
+    marks: &[Option<u8>],
     cells: &mut [(Sort, Number)],
 ) -> Option<usize> {
     let separator = if let Delimiter::Byte(byte) = delimiter { byte } else { b' ' };
@@ -42,7 +43,18 @@ pub(super) fn row(
         while *text.get(at)? == b' ' {
             at += 1;
         }
-        *cell = number(text, &mut at, mark)?;
+        *cell = match (mark, text[at]) {
+            (Some(_), b',' | b';' | b'\t' | b'\r' | b'\n') if column > 0 && separator != b' ' => {
+                (Sort::Empty, Number::Float(f64::NAN))
+            }
+            (Some(mark), _) => number(text, &mut at, mark)?,
+            (None, first) if first.is_ascii_alphanumeric() || !first.is_ascii() => {
+                let start = at;
+                at += memchr::memchr3(separator, b'\n', b'\r', &text[at..])?;
+                (Sort::Word, Number::Integer(start as i64))
+            }
+            (None, _) => return None,
+        };
     }
     match text.get(at..at + 2)? {
         [b'\n', _] => Some(at + 1),
@@ -58,9 +70,9 @@ fn number(text: &[u8], at: &mut usize, mark: u8) -> Option<(Sort, Number)> {
     let (first, mut mantissa) = (*text.get(*at)?, 0);
     let whole = digits(text, at, &mut mantissa).filter(|&count| count > 0)?;
     if text[*at] != mark {
-        // Longer integers may not fit a float, which the full reading takes note of.
+        // The full reading takes note of leading zeros, and of integers that may not fit a float.
         let value = if negative { (mantissa as i64).wrapping_neg() } else { mantissa as i64 };
-        return (whole <= 15).then_some((Sort::Plain, Number::Integer(value)));
+        return (whole <= 15 && (first != b'0' || whole == 1)).then_some((Sort::Plain, Number::Integer(value)));
     }
     *at += 1;
     let decimals = digits(text, at, &mut mantissa).filter(|&count| count > 0)?;

@@ -1,10 +1,9 @@
-//! Splits text into records and cells: delimiters, quotes, comments and every kind of line end.
+//! Splits text into records and cells: delimiters, quotes and every kind of line end.
 
 use std::borrow::Cow;
+use std::fmt;
 
-use memchr::{memchr, memchr2, memchr3, memrchr2};
-
-use super::cell;
+use memchr::{memchr, memchr2, memchr3};
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub(crate) enum Delimiter {
@@ -15,11 +14,22 @@ pub(crate) enum Delimiter {
     Absent,
 }
 
-#[derive(Clone, Copy)]
+impl fmt::Display for Delimiter {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Delimiter::Byte(byte) => write!(f, "{:?}", char::from(byte).to_string()),
+            _ => f.write_str("spaces"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Field<'a> {
     /// Without the padding or the quotes around it.
     pub bytes: &'a [u8],
     pub quoted: bool,
+    /// The offset from which [`Records::field`] reads it again.
+    pub start: usize,
 }
 
 impl Field<'_> {
@@ -36,51 +46,30 @@ impl Field<'_> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Debug)]
-pub(crate) enum Record {
-    Cells,
-    Comment,
-    /// A quote opens and the text ends before it closes.
-    Unclosed,
+/// Whether a record holds only delimiters. Writers tell a row of empty text from that by quoting one cell.
+pub(super) fn is_blank(fields: &[Field]) -> bool {
+    let quoted = fields.iter().filter(|field| field.quoted).count();
+    fields.iter().all(Field::is_empty) && quoted != 1
 }
 
 pub(crate) struct Records<'a> {
-    text: &'a [u8],
-    delimiter: Delimiter,
+    pub text: &'a [u8],
+    pub delimiter: Delimiter,
     /// The offset of the next record.
     pub offset: usize,
-    /// The number of line ends before `offset`.
-    pub lines: usize,
 }
 
 impl<'a> Records<'a> {
-    pub fn new(text: &'a [u8], delimiter: Delimiter) -> Self {
-        Records { text, delimiter, offset: 0, lines: 0 }
-    }
-
-    /// Reads one record into `fields`. A comment is split too, but a quote in it means nothing.
-    pub fn next(&mut self, fields: &mut Vec<Field<'a>>) -> Option<Record> {
+    /// Reads one record into `fields`. False if a quote opens and never closes; the offset is then that of the next line.
+    pub fn read(&mut self, fields: &mut Vec<Field<'a>>) -> bool {
+        let start = self.offset;
         fields.clear();
-        if self.offset >= self.text.len() {
-            return None;
-        }
         self.skip_padding();
-        let comment = cell::opens_comment(&self.text[self.offset..]);
         loop {
-            let rest = &self.text[self.offset..];
-            if self.delimiter == Delimiter::Spaces && !fields.is_empty() && !comment && rest.starts_with(b"# ") {
-                self.offset += memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
-                break;
-            }
-            let field = match rest.first() {
-                Some(b'"') if !comment => match self.quoted() {
-                    Some(field) => field,
-                    None => {
-                        self.offset = self.text.len();
-                        return Some(Record::Unclosed);
-                    }
-                },
-                _ => self.bare(),
+            let Some(field) = self.field() else {
+                self.offset = start;
+                self.skip_line();
+                return false;
             };
             fields.push(field);
             if self.at_line_end() {
@@ -88,20 +77,28 @@ impl<'a> Records<'a> {
             }
             self.offset += usize::from(self.delimiter != Delimiter::Spaces);
             self.skip_padding();
-            if self.delimiter == Delimiter::Spaces && self.at_line_end() {
+            if self.delimiter == Delimiter::Spaces
+                && (self.at_line_end() || self.text[self.offset..].starts_with(b"# "))
+            {
                 break;
             }
         }
-        self.end_line();
-        Some(if comment { Record::Comment } else { Record::Cells })
+        self.skip_line();
+        true
     }
 
-    /// Passes over one line, whatever it holds.
+    /// Passes over the rest of a line, whatever it holds.
     pub fn skip_line(&mut self) -> &'a [u8] {
         let rest = &self.text[self.offset..];
-        let line = &rest[..memchr2(b'\n', b'\r', rest).unwrap_or(rest.len())];
-        self.offset += line.len();
-        self.end_line();
+        let (line, after) =
+            rest.split_at(if self.at_line_end() { 0 } else { memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()) });
+        // Python's `csv` module on Windows doubles the CR.
+        self.offset += line.len()
+            + match after {
+                [b'\r', b'\r', b'\n', ..] => 3,
+                [b'\r', b'\n', ..] => 2,
+                _ => after.len().min(1),
+            };
         line
     }
 
@@ -109,25 +106,36 @@ impl<'a> Records<'a> {
         matches!(self.text.get(self.offset), None | Some(b'\n' | b'\r'))
     }
 
-    fn end_line(&mut self) {
-        self.offset += match self.text[self.offset..] {
-            [] => return,
-            [b'\r', b'\n', ..] => 2,
-            _ => 1,
-        };
-        self.lines += 1;
-    }
-
     fn skip_padding(&mut self) {
-        while let Some(&byte @ (b' ' | b'\t')) = self.text.get(self.offset) {
-            if self.delimiter == Delimiter::Byte(byte) {
-                break;
-            }
+        while let Some(&byte @ (b' ' | b'\t')) = self.text.get(self.offset)
+            && self.delimiter != Delimiter::Byte(byte)
+        {
             self.offset += 1;
         }
     }
 
-    fn bare(&mut self) -> Field<'a> {
+    pub fn field(&mut self) -> Option<Field<'a>> {
+        let start = self.offset;
+        if self.text.get(start) == Some(&b'"') {
+            let mut close = start + 1;
+            loop {
+                close += memchr(b'"', &self.text[close..])?;
+                if self.text.get(close + 1) != Some(&b'"') {
+                    break;
+                }
+                close += 2;
+            }
+            self.offset = close + 1;
+            if self.bare().is_empty() {
+                return Some(Field { bytes: &self.text[start + 1..close], quoted: true, start });
+            }
+            // Text goes on after the closing quote, so the quotes are part of the cell.
+            self.offset = start;
+        }
+        Some(Field { bytes: self.bare(), quoted: false, start })
+    }
+
+    fn bare(&mut self) -> &'a [u8] {
         let rest = &self.text[self.offset..];
         let end = match self.delimiter {
             Delimiter::Byte(delimiter) => memchr3(delimiter, b'\n', b'\r', rest),
@@ -136,47 +144,15 @@ impl<'a> Records<'a> {
         };
         let bytes = &rest[..end.unwrap_or(rest.len())];
         self.offset += bytes.len();
-        // Old programs end a file with Ctrl-Z.
-        Field { bytes: if bytes == b"\x1a" { b"" } else { bytes.trim_ascii_end() }, quoted: false }
-    }
-
-    fn quoted(&mut self) -> Option<Field<'a>> {
-        let open = self.offset;
-        let mut close = open + 1;
-        loop {
-            close += memchr(b'"', &self.text[close..])?;
-            if self.text.get(close + 1) != Some(&b'"') {
-                break;
-            }
-            close += 2;
-        }
-        let bytes = &self.text[open + 1..close];
-        self.offset = close + 1;
-        if self.bare().is_empty() {
-            self.lines += count_lines(bytes);
-            return Some(Field { bytes, quoted: true });
-        }
-        // Text goes on after the closing quote, so the quotes are part of the cell.
-        self.offset = open;
-        Some(self.bare())
+        bytes.trim_ascii_end()
     }
 }
 
-fn count_lines(text: &[u8]) -> usize {
-    memchr::memchr2_iter(b'\n', b'\r', text).filter(|&at| !text[at..].starts_with(b"\r\n")).count()
+pub(super) fn count_line_ends(text: &[u8]) -> usize {
+    let is_alone = |&at: &usize| !matches!(text[at + 1..], [b'\n', ..] | [b'\r', b'\n', ..]);
+    memchr::memchr_iter(b'\n', text).count() + memchr::memchr_iter(b'\r', text).filter(is_alone).count()
 }
 
-/// The length of the whole records at the start of `text`, of which more is to come.
-pub(crate) fn whole_records(text: &[u8], delimiter: Delimiter) -> usize {
-    // A final CR may be the first half of a CRLF.
-    let text = text.strip_suffix(b"\r").unwrap_or(text);
-    let whole_lines = memrchr2(b'\n', b'\r', text).map_or(0, |at| at + 1);
-    if memchr(b'"', text).is_none() {
-        return whole_lines;
-    }
-    let (mut records, mut fields, mut end) = (Records::new(&text[..whole_lines], delimiter), Vec::new(), 0);
-    while records.next(&mut fields).is_some_and(|record| record != Record::Unclosed) {
-        end = records.offset;
-    }
-    end
+pub(super) fn line_at(text: &[u8], offset: usize) -> usize {
+    count_line_ends(&text[..offset]) + 1
 }

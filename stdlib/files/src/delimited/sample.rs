@@ -1,33 +1,33 @@
 //! A table's first rows as one delimiter splits them, with their usual width and their numeric columns.
 
 use super::cell::{Cell, classify};
-use super::records::{Delimiter, Field, Record, Records};
+use super::records::{Delimiter, Field, Records, is_blank};
 
 const SAMPLE_ROWS: usize = 500;
 /// A sample of long rows stops here, once it has a few of them.
-pub(super) const SAMPLE_BYTES: usize = 1 << 20;
+const SAMPLE_BYTES: usize = 1 << 20;
 
 pub(super) struct Row<'a> {
     pub fields: Vec<Field<'a>>,
     pub cells: Vec<Cell>,
     pub text: &'a [u8],
-    pub offset: usize,
-    pub line: usize,
-    /// The offset and line count where the row ends.
-    pub end: (usize, usize),
+    pub start: usize,
+    pub end: usize,
     pub after_gap: bool,
-    /// The comment just above, split into cells.
-    pub comment: Vec<Field<'a>>,
 }
 
 impl Row<'_> {
-    /// The number of cells up to the last that is not empty.
     pub fn filled(&self) -> usize {
+        self.fields.iter().filter(|field| !field.is_empty()).count()
+    }
+
+    /// The number of cells up to the last that is not empty.
+    fn reach(&self) -> usize {
         self.fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1)
     }
 
-    pub fn numbers(&self) -> usize {
-        self.cells.iter().filter(|cell| cell.is_number()).count()
+    pub fn values(&self) -> usize {
+        self.cells.iter().filter(|cell| cell.is_value()).count()
     }
 
     pub fn words(&self) -> usize {
@@ -38,12 +38,19 @@ impl Row<'_> {
         self.cells.get(column) == Some(&Cell::Word)
     }
 
-    pub fn is_all_numbers(&self) -> bool {
-        self.numbers() > 0 && self.words() == 0
+    pub fn is_all_values(&self) -> bool {
+        self.values() > 0 && self.words() == 0
     }
 
-    pub fn names(&self) -> Vec<String> {
-        self.fields.iter().map(|field| field.text().trim().to_owned()).collect()
+    /// Whether the line is a comment if it stands above the table, whatever its width.
+    fn is_remark(&self, delimiter: Delimiter) -> bool {
+        match self.text {
+            [b'`', b'`', b'`', ..] | [b'#', b' ' | b'#' | b'!', ..] | [b'#'] => true,
+            [b'#', b'0'..=b'9', ..] => false,
+            // MATLAB's, Fortran's and C's marks would otherwise pass for the name of a column.
+            [b'%' | b'!', b' ' | b'%', ..] | [b'/', b'/', b' ', ..] => delimiter == Delimiter::Spaces,
+            line => delimiter == Delimiter::Spaces && is_marked(line),
+        }
     }
 }
 
@@ -51,91 +58,101 @@ impl Row<'_> {
 pub(super) struct Reading<'a> {
     pub delimiter: Delimiter,
     pub rows: Vec<Row<'a>>,
+    /// The last comment above the rows.
+    pub remark: Option<Row<'a>>,
+    /// The offset of a line whose quote is never closed, which ends the sample.
+    pub open_quote: Option<usize>,
     pub width: usize,
-    pub needed: usize,
-    /// The columns whose later cells are mostly numbers or bools.
+    /// The columns whose later cells are mostly values.
     pub numeric: Vec<usize>,
-    /// The offset and line count at the end of the sample.
-    pub end: (usize, usize),
 }
 
 impl<'a> Reading<'a> {
-    pub fn new(text: &'a [u8], start: (usize, usize), delimiter: Delimiter) -> Self {
-        let mut records = Records::new(text, delimiter);
-        (records.offset, records.lines) = start;
-        let (mut rows, mut fields, mut comment, mut after_gap) = (Vec::<Row>::new(), Vec::new(), Vec::new(), false);
-        let mut end = start;
-        while rows.len() < SAMPLE_ROWS
-            && (rows.len() < 4 || end.0 - start.0 < SAMPLE_BYTES)
-            && let Some(record @ (Record::Cells | Record::Comment)) = records.next(&mut fields)
-        {
-            let ((offset, before), text) = (end, text[end.0..records.offset].trim_ascii());
-            end = (records.offset, records.lines);
-            // A column of row numbers is often headed `#`.
-            let is_header = rows.is_empty() && fields.len() > 1 && fields[0].bytes == b"#";
-            // Among one column's numbers `""` is a missing value; under a title it is an empty row.
-            let is_empty_cell = fields.len() == 1 && fields[0].quoted && rows.last().is_none_or(|row| row.words() == 0);
-            let is_foreign_comment = delimiter == Delimiter::Spaces && rows.is_empty() && is_foreign_comment(&fields);
-            if is_foreign_comment
-                || record == Record::Comment && !(is_header && matches!(delimiter, Delimiter::Byte(b',' | b';' | b'|')))
-            {
-                comment = fields.clone();
-            } else if fields.iter().all(Field::is_empty) && !is_empty_cell {
+    pub fn new(text: &'a [u8], offset: usize, delimiter: Delimiter) -> Self {
+        let (mut records, mut fields) = (Records { text, delimiter, offset }, Vec::new());
+        let (mut rows, mut remark, mut after_gap, mut size) = (Vec::<Row>::new(), None, false, 0);
+        let (mut has_begun, mut open_quote) = (false, None);
+        while records.offset < text.len() && rows.len() < SAMPLE_ROWS && (rows.len() < 4 || size < SAMPLE_BYTES) {
+            let start = records.offset;
+            let is_closed = records.read(&mut fields);
+            // Among one column's cells `""` is a missing value; under a title it is an empty row.
+            if is_closed && (is_blank(&fields) || rows.len() == 1 && fields.iter().all(Field::is_empty)) {
                 after_gap = true;
-            } else if !is_rule(text) {
-                let cells = fields.iter().map(|field| classify(field.bytes)).collect();
-                let (fields, comment) = (fields.clone(), std::mem::take(&mut comment));
-                rows.push(Row { fields, cells, text, offset, line: before + 1, end, after_gap, comment });
-                after_gap = false;
+                continue;
+            }
+            let cells = fields.iter().map(|field| classify(field.bytes)).collect();
+            let (end, line) = (records.offset, text[start..records.offset].trim_ascii());
+            let row = Row { fields: fields.clone(), cells, text: line, start, end, after_gap };
+            if !has_begun && row.is_remark(delimiter) {
+                remark = Some(row);
+            } else if !is_closed && !is_marked(line) {
+                open_quote = Some(start);
+                break;
+            } else if is_closed {
+                has_begun |= row.filled() > 1 || row.values() > 0;
+                (after_gap, size) = (false, size + line.len());
+                rows.push(row);
             }
         }
-        let mut reading = Reading { delimiter, width: usual_width(&rows), rows, needed: 0, numeric: Vec::new(), end };
-        reading.measure();
+        let width = usual_width(&rows);
+        rows.retain(|row| !is_comment(row.text, row.fields.len(), width, delimiter));
+        let mut reading = Reading { delimiter, rows, remark, open_quote, width, numeric: Vec::new() };
+        let full: Vec<&Row> = reading.rows.iter().filter(|row| reading.fits(row)).collect();
+        let is_numeric = |&column: &usize| {
+            [full.len() / 2, full.len().min(1)].into_iter().any(|from| {
+                let values =
+                    full[from..].iter().filter(|row| row.cells.get(column).is_some_and(|cell| cell.is_value()));
+                values.count() >= full[from..].iter().filter(|row| row.is_word(column)).count().max(1)
+            })
+        };
+        reading.numeric = (0..width).filter(is_numeric).collect();
         reading
     }
 
-    fn measure(&mut self) {
-        let full: Vec<&Row> = self.rows.iter().filter(|row| row.fields.len() == self.width).collect();
-        let filled = full.iter().map(|row| row.filled()).max().unwrap_or(self.width);
-        // Only a trailing delimiter may be left out. Rows that all end in an empty cell have one.
-        self.needed = filled.max(self.width.saturating_sub(1)).max(1);
-        let later = &full[full.len() / 2..];
-        let is_numeric = |&column: &usize| {
-            let count = |rows: &[&Row]| {
-                let values = rows.iter().filter(|row| matches!(row.cells[column], Cell::Bool(_)));
-                let values = values.count() + rows.iter().filter(|row| row.cells[column].is_number()).count();
-                (values, rows.iter().filter(|row| row.is_word(column)).count())
-            };
-            [count(later), count(&full[full.len().min(1)..])].iter().any(|&(values, words)| values >= words.max(1))
-        };
-        self.numeric = (0..self.width).filter(is_numeric).collect();
+    /// A row may have more cells than the table, if they are empty.
+    pub fn fits(&self, row: &Row) -> bool {
+        row.fields.len() >= self.width && row.reach() <= self.width
     }
 
-    pub fn fits(&self, row: &Row) -> bool {
-        row.fields.len() >= self.needed && row.filled() <= self.width
+    /// Whether the rows are a table as they stand.
+    pub fn is_valid(&self) -> bool {
+        self.rows.iter().all(|row| row.fields.len() == self.width)
     }
 }
 
 /// The commonest number of cells. Rows of numbers count for more, and lone cells only if there is nothing else.
 fn usual_width(rows: &[Row]) -> usize {
     let mut votes: Vec<(usize, f64)> = Vec::new();
-    for row in rows.iter().filter(|row| row.fields.len() > 1) {
-        let weight = 1.0 + 0.9 * row.numbers() as f64 / row.fields.len() as f64;
+    for row in rows.iter().filter(|row| row.fields.len() > 1 && !row.text.starts_with(b"# ")) {
+        let weight = 1.0 + 0.9 * row.values() as f64 / row.fields.len() as f64;
         match votes.iter_mut().find(|(width, _)| *width == row.fields.len()) {
             Some((_, total)) => *total += weight,
             None => votes.push((row.fields.len(), weight)),
         }
     }
-    votes.iter().rev().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(1, |&(width, _)| width)
+    let usual = votes.iter().rev().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(1, |&(width, _)| width);
+    // A delimiter at the end of only some lines makes no column.
+    let is_unused = rows.iter().all(|row| row.fields.len() != usual || row.reach() < usual);
+    usual - usize::from(is_unused && votes.iter().any(|&(width, _)| width == usual - 1))
 }
 
-/// MATLAB's, Fortran's and C's comments, whose mark would otherwise pass for the name of a column.
-fn is_foreign_comment(fields: &[Field]) -> bool {
-    fields.len() > 1 && matches!(fields[0].bytes, b"%" | b"%%" | b"!" | b"//") && !fields[0].quoted
+/// Whether a line starts with `#`, and not with a cell such as `#N/A`.
+fn is_marked(line: &[u8]) -> bool {
+    let first = line.split(|byte| b",;|\t ".contains(byte)).next().unwrap_or(line);
+    line.first() == Some(&b'#') && classify(first) == Cell::Word
 }
 
-/// A line such as `-----` or `|---|---|` under a header, or a Markdown fence.
-pub(super) fn is_rule(text: &[u8]) -> bool {
-    let is_ruled = text.iter().all(|byte| b"-=+|:,; \t\r\n".contains(byte));
-    text.starts_with(b"```") || (is_ruled && text.windows(3).any(|run| matches!(run, b"---" | b"===")))
+/// Whether a line within the table is passed over. One that has the table's width is data, however it starts, except
+/// where spaces or bars draw the table: there `# a note` and `-----` cannot be rows.
+pub(super) fn is_comment(line: &[u8], cells: usize, width: usize, delimiter: Delimiter) -> bool {
+    let is_rule = || {
+        line.iter().all(|byte| b"-=+|:,; \t".contains(byte))
+            && line.windows(3).any(|run| matches!(run, b"---" | b"==="))
+    };
+    match (delimiter, line) {
+        _ if cells != width => is_marked(line) || line.starts_with(b"```") || is_rule(),
+        (Delimiter::Spaces, [b'#'] | [b'#', b' ' | b'\t', ..]) => true,
+        (Delimiter::Spaces | Delimiter::Byte(b'|'), _) => is_rule(),
+        _ => false,
+    }
 }

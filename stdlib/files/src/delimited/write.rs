@@ -30,9 +30,10 @@ impl<'a> Column<'a> {
         Ok(Column::Numbers(array))
     }
 
-    fn write(&self, out: &mut dyn Write, position: usize, style: Style) -> io::Result<()> {
+    /// A row that starts with `""` cannot be taken for a blank one.
+    fn write(&self, out: &mut dyn Write, position: usize, column: usize, style: Style) -> io::Result<()> {
         match self {
-            Column::Text(texts) => style.write_text(out, &texts[position], false),
+            Column::Text(texts) => style.write_text(out, &texts[position], column == 0 && texts[position].is_empty()),
             Column::Numbers(array) => match array.get_flat(position) {
                 Some(Scalar::F32(value)) => write!(out, "{:?}", f64::from(value)),
                 Some(scalar) => write!(out, "{scalar}"),
@@ -71,7 +72,7 @@ pub(crate) fn write(out: &mut dyn Write, value: &Value, delimiter: u8) -> Result
                 }
             };
             let style = Style { delimiter, width };
-            let row = |row| style.write_row(out, &|out, column| cells.write(out, row * width + column, style));
+            let row = |row| style.write_row(out, &|out, column| cells.write(out, row * width + column, column, style));
             (0..rows).try_for_each(row).map_err(io_error)
         }
     }
@@ -83,7 +84,7 @@ fn write_table(out: &mut dyn Write, table: &Table, delimiter: u8) -> Result<()> 
     // Quotes mark a header that would pass for data.
     let is_odd = table.names().iter().any(|name| classify(name.as_bytes()) != Cell::Word);
     style.write_row(out, &|out, column| style.write_text(out, &table.names()[column], is_odd)).map_err(io_error)?;
-    let row = |row| style.write_row(out, &|out, column| columns[column].write(out, row, style));
+    let row = |row| style.write_row(out, &|out, column| columns[column].write(out, row, column, style));
     (0..table.rows()).try_for_each(row).map_err(io_error)
 }
 

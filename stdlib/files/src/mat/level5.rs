@@ -1,44 +1,47 @@
-//! MATLAB's level 5 `.mat` files (`-v6` and `-v7`), as a record.
+//! Level 5 MAT-files (`-v6` and `-v7`): tagged elements, which may nest or be compressed.
 
-use std::io::{self, Cursor, Read, Take};
+use std::collections::HashSet;
+use std::io::{self, Cursor, Read, Seek, SeekFrom, Take};
 
 use flate2::read::ZlibDecoder;
-use sumac_array::{Array, C128, DType, Element, Error, Result, Scalar, bail, error, memory, shape, with_dtype};
-use sumac_runtime::{Record, Text, TextArray, Value};
+use sumac_array::{Array, DType, Result, bail, interrupt, memory, shape};
+use sumac_runtime::{Name, Record, Value};
 
-use crate::elements::{Endian, Stored, check_size, from_column_major};
+use super::MAX_NESTING;
+use crate::elements::{Endian, Stored, cast, check_size, complex, from_column_major};
 use crate::input::{Input, io_error, quote};
 use crate::npz::MAX_EXPANSION;
 
-const MATRIX: u32 = 14;
-const COMPRESSED: u32 = 15;
-const UTF8: u32 = 16;
-const MAX_NESTING: usize = 32;
+// Types of elements.
+pub(super) const MATRIX: u32 = 14;
+pub(super) const COMPRESSED: u32 = 15;
+pub(super) const UTF8: u32 = 16;
+
+// Classes of arrays, and the flags that go with them.
+pub(super) const CELL: u32 = 1;
+pub(super) const STRUCT: u32 = 2;
+pub(super) const CHAR: u32 = 4;
+const SPARSE: u32 = 5;
+const OPAQUE: u32 = 17;
+pub(super) const LOGICAL: u32 = 0x200;
+pub(super) const COMPLEX: u32 = 0x800;
 
 /// The bytes of one element, or of the whole file.
 type Body<'a> = Take<&'a mut dyn Read>;
 
 struct Reader {
     endian: Endian,
-    warnings: Vec<Error>,
+    /// Whether the variable being read has a part of a class that we lack.
+    has_objects: bool,
 }
 
-pub(crate) fn read(input: &mut Input) -> Result<Value> {
-    let mut header = Vec::new();
-    input.by_ref().take(128).read_to_end(&mut header).map_err(io_error)?;
-    let resave = "in MATLAB, save it again with save(name, '-v7')";
-    let endian = match header.get(124..) {
-        Some([0, 1, b'I', b'M']) => Endian::Little,
-        Some([1, 0, b'M', b'I']) => Endian::Big,
-        Some([0, 2, b'I', b'M']) => bail!("it is a version 7.3 file (HDF5), which cannot be read"; "{resave}"),
-        None if header.starts_with(b"MATLAB") => bail!("the file is truncated: it ends inside its header"),
-        _ => bail!("it is not a level 5 MAT-file"; "{resave}"),
-    };
-    let (mut reader, mut fields) = (Reader { endian, warnings: Vec::new() }, Vec::new());
+pub(super) fn read(input: &mut Input, endian: Endian) -> Result<Vec<(String, Value)>> {
+    input.seek(SeekFrom::Start(128)).map_err(io_error)?;
+    let (mut variables, mut warnings) = (Vec::new(), Vec::new());
     let len = input.len();
     let mut file = (input as &mut dyn Read).take(len - 128);
     while file.limit() > 0 {
-        let offset = len - file.limit();
+        let (offset, mut reader) = (len - file.limit(), Reader { endian, has_objects: false });
         let variable = reader.element(&mut file, |reader, kind, body| match kind {
             COMPRESSED => {
                 let limit = body.limit().saturating_mul(MAX_EXPANSION);
@@ -52,10 +55,14 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
             _ => bail!("the file is damaged: an element of type {kind} stands where a variable should"),
         });
         let (name, value) = variable.map_err(|error| error.context(format_args!("at byte {offset}")))?;
-        fields.extend(reader.keep(name, value));
+        // The variable with no name holds the objects' data.
+        if !name.is_empty() {
+            warnings.extend(reader.has_objects.then(|| super::left_out(&name)));
+            variables.extend((!value.is_none()).then_some((name, value)));
+        }
     }
-    input.warnings.append(&mut reader.warnings);
-    Ok(fields.into_iter().collect::<Record>().into())
+    input.warnings = warnings;
+    Ok(variables)
 }
 
 impl Reader {
@@ -84,20 +91,25 @@ impl Reader {
         Ok(result)
     }
 
-    fn matrix_element(&mut self, outer: &mut Body, depth: usize) -> Result<(String, Option<Value>)> {
+    fn matrix_element(&mut self, outer: &mut Body, depth: usize) -> Result<(String, Value)> {
         self.element(outer, |reader, kind, body| match (kind, body.limit()) {
-            (MATRIX, 0) => Ok((String::new(), Some(Array::zeros(&[0, 0], DType::F64)?.into()))),
+            (MATRIX, 0) => Ok((String::new(), Array::zeros(&[0, 0], DType::F64)?.into())),
             (MATRIX, _) => reader.matrix(body, depth),
             _ => bail!("the file is damaged: an element of type {kind} stands where an array should"),
         })
     }
 
-    /// A variable's name, and its value if it is of a class that we have.
-    fn matrix(&mut self, body: &mut Body, depth: usize) -> Result<(String, Option<Value>)> {
-        let flags = self.counts(body)?.first().copied().unwrap_or(0);
-        let (class, is_complex, is_logical) = (flags & 0xff, flags & 0x800 != 0, flags & 0x200 != 0);
+    /// A variable's name, and its value: `none` if it is of a class that we lack.
+    fn matrix(&mut self, body: &mut Body, depth: usize) -> Result<(String, Value)> {
+        interrupt::check()?;
+        memory::watch()?;
+        if depth > MAX_NESTING {
+            bail!("its cells and structs nest more than {MAX_NESTING} deep");
+        }
+        let flags = self.counts(body)?.first().copied().unwrap_or(0) as u32;
+        let (class, is_complex, is_logical) = (flags & 0xff, flags & COMPLEX != 0, flags & LOGICAL != 0);
         // Objects such as tables and strings have no dimensions before their name.
-        let shape = if class == 17 { Vec::new() } else { self.counts(body)? };
+        let shape = if class == OPAQUE { Vec::new() } else { self.counts(body)? };
         let name = String::from_utf8_lossy(&self.bytes(body)?).into_owned();
         let dtype = match class {
             _ if is_complex => DType::C128,
@@ -110,25 +122,20 @@ impl Reader {
             _ => DType::F64,
         };
         let value = shape::check_rank(shape.len()).and_then(|()| match class {
-            2 if shape.iter().all(|&length| length == 1) && depth < MAX_NESTING => self.record(body, depth).map(Some),
-            4 => self.text(body, &shape),
-            5 => self.sparse(body, &shape, dtype).map(Some),
-            6..=15 => self.dense(body, &shape, dtype).map(Some),
-            _ => Ok(None),
+            CELL => self.cells(body, &shape, depth),
+            STRUCT => self.structs(body, &shape, depth),
+            CHAR => self.text(body, &shape),
+            SPARSE => self.sparse(body, &shape, dtype),
+            6..=15 => self.dense(body, &shape, dtype),
+            _ => {
+                self.has_objects = true;
+                Ok(Value::None)
+            }
         });
         match value {
             Err(error) if !name.is_empty() => Err(error.context(format_args!("in {}", quote(&name)))),
             value => Ok((name, value?)),
         }
-    }
-
-    /// The field for a variable; one of a class that we lack is left out with a warning.
-    fn keep(&mut self, name: String, value: Option<Value>) -> Option<(String, Value)> {
-        if value.is_none() && !name.is_empty() {
-            self.warnings
-                .push(error!("{} was left out: it is a cell array, a struct array or an object", quote(&name)));
-        }
-        value.filter(|_| !name.is_empty()).map(|value| (name, value))
     }
 
     fn bytes(&mut self, outer: &mut Body) -> Result<Vec<u8>> {
@@ -159,28 +166,14 @@ impl Reader {
     }
 
     fn counts(&mut self, outer: &mut Body) -> Result<Vec<usize>> {
-        let numbers = self.numbers(outer)?;
-        memory::check(8 * numbers.size())?;
-        let counts = numbers.scalars().map(|scalar| usize::try_from(scalar.to_integer()?).ok());
-        counts.collect::<Option<_>>().ok_or_else(|| error!("the file is damaged: a size or index is negative"))
+        super::counts(&self.numbers(outer)?)
     }
 
     /// The real and, if `dtype` is complex, the imaginary element, as one vector of `dtype`.
     fn values(&mut self, body: &mut Body, dtype: DType) -> Result<Array> {
         let real = self.numbers(body)?;
-        let at = |array: &Array, position| array.get_flat(position).unwrap_or(Scalar::Bool(false));
-        if dtype == DType::C128 {
-            let imaginary = self.numbers(body)?;
-            if imaginary.size() != real.size() {
-                bail!("the file is damaged: the real and imaginary parts differ in length");
-            }
-            return Array::from_fn(real.shape(), |k| C128::new(at(&real, k).to_f64(), at(&imaginary, k).to_f64()));
-        }
-        if real.dtype() == dtype {
-            return Ok(real);
-        }
         // MATLAB stores doubles in the narrowest type that holds them.
-        with_dtype!(dtype, T => Array::from_fn(real.shape(), |k| T::from_scalar(at(&real, k))))
+        if dtype == DType::C128 { complex(real, self.numbers(body)?) } else { cast(real, dtype) }
     }
 
     fn dense(&mut self, body: &mut Body, shape: &[usize], dtype: DType) -> Result<Value> {
@@ -194,50 +187,55 @@ impl Reader {
     }
 
     fn sparse(&mut self, body: &mut Body, shape: &[usize], dtype: DType) -> Result<Value> {
-        let damaged = || error!("the file is damaged: the indices of a sparse matrix do not fit it");
-        let (rows, starts, values) = (self.counts(body)?, self.counts(body)?, self.values(body, dtype)?);
-        if shape.len() != 2 || starts.len() != shape[1] + 1 || !starts.is_sorted() {
-            return Err(damaged());
-        }
-        let mut matrix = Array::zeros(shape, dtype)?;
-        for (column, range) in starts.windows(2).enumerate() {
-            for entry in range[0]..range[1] {
-                let row = rows.get(entry).filter(|&&row| row < shape[0]).ok_or_else(damaged)?;
-                matrix.set(&[*row, column], values.get_flat(entry).ok_or_else(damaged)?)?;
-            }
-        }
-        Ok(matrix.into())
+        let (rows, starts) = (self.counts(body)?, self.counts(body)?);
+        let values = match dtype {
+            // MATLAB tags the values of a logical matrix as doubles, but writes a byte for each.
+            DType::Bool => self.element(body, |reader, kind, body| {
+                let are_bytes = kind == 9 && body.limit() / 8 < starts.last().map_or(0, |&count| count as u64);
+                cast(reader.numbers_of(if are_bytes { 2 } else { kind }, body)?, dtype)
+            })?,
+            _ => self.values(body, dtype)?,
+        };
+        super::sparse(shape, &rows, &starts, &values)
     }
 
-    /// A character matrix: one text, or one for each row.
-    fn text(&mut self, body: &mut Body, shape: &[usize]) -> Result<Option<Value>> {
-        let &[rows, _] = shape else { return Ok(None) };
-        let characters: Vec<char> = self.element(body, |reader, kind, body| {
+    fn text(&mut self, body: &mut Body, shape: &[usize]) -> Result<Value> {
+        let codes = self.element(body, |reader, kind, body| {
             memory::check(8 * body.limit() as usize)?;
-            if kind == UTF8 {
-                return Ok(String::from_utf8_lossy(&read_bytes(body)?).chars().collect());
+            match kind {
+                UTF8 => Ok(String::from_utf8_lossy(&read_bytes(body)?).chars().map(u32::from).collect()),
+                _ => super::codes(&reader.numbers_of(kind, body)?),
             }
-            let units = reader.numbers_of(kind, body)?;
-            let decoded = char::decode_utf16(units.scalars().map(|unit| unit.to_f64() as u16));
-            Ok(decoded.map(|character| character.unwrap_or('\u{fffd}')).collect())
         })?;
-        if rows <= 1 || characters.len() < rows {
-            return Ok(Some(String::from_iter(characters).into()));
-        }
-        memory::check(64 * rows)?;
-        let row = |row| Text::from(characters[row..].iter().step_by(rows).collect::<String>().trim_end());
-        Ok(Some(TextArray::vector((0..rows).map(row).collect()).into()))
+        super::text(&codes, shape.first().copied().unwrap_or(1))
     }
 
-    fn record(&mut self, body: &mut Body, depth: usize) -> Result<Value> {
+    fn cells(&mut self, body: &mut Body, shape: &[usize], depth: usize) -> Result<Value> {
+        let count = check_size(shape, 8, body.limit())? / 8;
+        memory::check(count.saturating_mul(128))?;
+        let items = (0..count).map(|_| Ok(self.matrix_element(body, depth + 1)?.1));
+        super::cells(items.collect::<Result<_>>()?, shape)
+    }
+
+    fn structs(&mut self, body: &mut Body, shape: &[usize], depth: usize) -> Result<Value> {
         let width = self.counts(body)?.first().copied().unwrap_or(0).max(1);
-        let mut fields = Vec::new();
-        for padded in self.bytes(body)?.chunks(width) {
+        let padded = self.bytes(body)?;
+        memory::check((padded.len() / width).saturating_mul(128))?;
+        let mut taken = HashSet::new();
+        // Old versions cut long names short, which can make two alike.
+        let name = |(position, padded): (usize, &[u8])| {
             let name = String::from_utf8_lossy(padded.split(|&byte| byte == 0).next().unwrap_or(padded)).into_owned();
-            let (_, value) = self.matrix_element(body, depth + 1)?;
-            fields.extend(self.keep(name, value));
-        }
-        Ok(fields.into_iter().collect::<Record>().into())
+            Name::from(if taken.insert(name.clone()) { name } else { format!("{name}_{}", position + 1) })
+        };
+        let names: Vec<Name> = padded.chunks(width).enumerate().map(name).collect();
+        let count = shape::checked_size(shape)?;
+        check_size(shape, 8 * names.len(), body.limit())?;
+        memory::check(count.saturating_mul(128 * (names.len() + 1)))?;
+        let record = |_| {
+            let fields = names.iter().map(|name| Ok((name.clone(), self.matrix_element(body, depth + 1)?.1)));
+            Ok(fields.collect::<Result<Record>>()?.into())
+        };
+        super::structs((0..count).map(record).collect::<Result<_>>()?, shape)
     }
 }
 
