@@ -6,6 +6,7 @@ mod editing;
 mod embedding;
 mod history;
 mod interrupts;
+mod refresh;
 mod registry;
 mod rules;
 pub mod sandbox;

@@ -14,7 +14,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::context::{Fate, fresh_stream};
 use crate::escape::{one_line, printable};
 use crate::history::stale::Stale;
-use crate::history::{History, LAST_SHOWN, Obstacle, Step, Version};
+use crate::history::{History, Version};
 use crate::session::listed;
 use crate::show::{Column, Grid, Sheet, brief};
 use crate::source::Source;
@@ -37,6 +37,10 @@ impl Session {
         match command {
             Command::Help(None) => say(world, &help::overview(self.library())),
             Command::Help(Some(topic)) => say(world, &self.help(&topic.name)?),
+            Command::Digits(digits) => {
+                self.context.digits.set(*digits);
+                Ok(())
+            }
             Command::Vars => self.vars(world),
             Command::Time(timed) => {
                 let started = Instant::now();
@@ -54,7 +58,10 @@ impl Session {
             Command::Save(path) => self.save(path, world),
             Command::Del(names) => {
                 names.iter().try_for_each(|ident| self.version(source, ident).map(drop))?;
-                names.iter().for_each(|ident| self.scope.remove(&ident.name));
+                for Ident { name, .. } in names {
+                    self.scope.remove(name);
+                    self.scope.history.borrow_mut().renounce(name);
+                }
                 Ok(())
             }
             Command::Reset => {
@@ -65,7 +72,7 @@ impl Session {
             }
             Command::Why(ident) => self.why(self.version(source, ident)?, world),
             Command::Stale => self.stale(world),
-            Command::Refresh => self.refresh(world),
+            Command::Refresh => self.refresh_and_confirm(world),
             Command::Graph(ident) => {
                 self.graph(ident.as_ref().map(|ident| self.version(source, ident)).transpose()?, world)
             }
@@ -167,7 +174,7 @@ impl Session {
             return self.confirm(world, "Nothing is stale.");
         }
         let width = stale.iter().map(|entry| entry.version.name.width()).max().unwrap_or(0).min(32);
-        let line = |Stale { version, causes, .. }: &Stale| {
+        let line = |Stale { version, causes }: &Stale| {
             format!(
                 "{:width$}  ({} {} changed)",
                 version.name,
@@ -178,55 +185,13 @@ impl Session {
         say(world, &stale.iter().map(line).collect::<Vec<_>>().join("\n"))
     }
 
-    fn refresh(&mut self, world: &mut Outside) -> Result<()> {
-        let order = self.scope.history.borrow().refresh_order();
-        if order.is_empty() {
-            return self.confirm(world, "Nothing is stale.");
+    fn refresh_and_confirm(&mut self, world: &mut Outside) -> Result<()> {
+        let was_fresh = self.scope.history.borrow().stale().is_empty();
+        match &self.refresh(world)?[..] {
+            [] if was_fresh => self.confirm(world, "Nothing is stale."),
+            [] => Ok(()),
+            refreshed => self.confirm(world, &format!("Refreshed {}.", listed(refreshed))),
         }
-        let mut refreshed = Vec::new();
-        for entry in order {
-            let (step, history) = (entry.version.step.clone(), self.scope.history.borrow());
-            if let Some(reason) = refusal(&history, &entry) {
-                let names: Vec<_> = step
-                    .writes
-                    .iter()
-                    .filter(|name| history.was_last_written_by(name, &step))
-                    .map(|name| format!("`{name}`").into())
-                    .collect();
-                let warning = error!("{} {} not refreshed: {reason}", listed(&names), if names.len() > 1 { "were" } else { "was" }; "run the statement again yourself if you mean to");
-                world.warn(step.source.blame(warning, step.span));
-            // It may be stale only through a name that could not be refreshed.
-            } else if step.real_reads().iter().any(|read| history.has_changed(read)) {
-                drop(history);
-                refreshed.extend(self.run_again(&step, world)?);
-            }
-        }
-        if refreshed.is_empty() { Ok(()) } else { self.confirm(world, &format!("Refreshed {}.", listed(&refreshed))) }
-    }
-
-    /// Runs a statement with the draws that it had, and gives the names that it set.
-    /// Those that were overwritten or deleted after its first run stay so.
-    fn run_again(&mut self, step: &Rc<Step>, world: &mut Outside) -> Result<Vec<Name>> {
-        let history = self.scope.history.borrow();
-        let (own, others): (Vec<_>, Vec<_>) =
-            step.writes.iter().cloned().partition(|name| history.was_last_written_by(name, step));
-        let spared: Vec<_> =
-            others.into_iter().map(|name| (history.get(&name).cloned().zip(self.value_of(&name)), name)).collect();
-        drop(history);
-        let stream = self.context.random.replace(step.draws.before);
-        let (globals, stmt) = (self.scope.globals.clone(), step.parse()?);
-        let result = globals.apart_from_loops(|| self.statement(&step.source, &stmt, Fate::Returned, world));
-        self.context.random.set(stream);
-        for (before, name) in spared {
-            match before {
-                Some((version, value)) => {
-                    self.scope.globals.set(&name, value);
-                    self.scope.history.borrow_mut().restore(version);
-                }
-                None => self.scope.remove(&name),
-            }
-        }
-        result.map(|_| own.into_iter().filter(|name| &**name != LAST_SHOWN).collect())
     }
 
     fn graph(&self, root: Option<Rc<Version>>, world: &mut Outside) -> Result<()> {
@@ -238,21 +203,6 @@ impl Session {
         let drawing = history.drawing(&roots);
         world.emit(Event::Show(&Shown::drawing(drawing.tree(), drawing.svg())));
         Ok(())
-    }
-}
-
-/// Why running a stale statement again would not be what a run from scratch does.
-fn refusal(history: &History, Stale { version, own_input, .. }: &Stale) -> Option<String> {
-    let reads = version.step.real_reads();
-    let is_gone = |read: &&Rc<Version>| !history.has_changed(read) && !history.is_current(read);
-    if let Some(name) = own_input {
-        Some(format!("its statement overwrites its own input, `{name}`"))
-    } else if version.step.obstacle() == Some(Obstacle::Unfinished) {
-        Some("its statement did not finish".to_owned())
-    } else if let Some(read) = reads.iter().find(|read| &*read.name == LAST_SHOWN) {
-        Some(format!("its statement reads `{}`", read.name))
-    } else {
-        reads.iter().find(is_gone).map(|read| format!("its input `{}` has been deleted", read.name))
     }
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use sumac_array::{Array, Result, bail};
-use sumac_runtime::{Name, RandomStream, Value};
+use sumac_runtime::{Effect, Name, RandomStream, Value};
 use sumac_syntax::ast::{Command, ExprKind, Ident, Span, Stmt, StmtKind};
 use sumac_vm::{Globals, Outcome, Position, SourceId, Vm, World};
 
@@ -90,6 +90,8 @@ pub struct Context {
     pub sources: RefCell<Sources>,
     pub frames: RefCell<Vec<Frame>>,
     pub random: Cell<RandomStream>,
+    /// What `:digits` has set.
+    pub digits: Cell<usize>,
     pub args: RefCell<Vec<String>>,
     pub rust: RefCell<Option<Box<dyn RustCells>>>,
 }
@@ -115,6 +117,7 @@ impl Context {
             sources: RefCell::default(),
             frames: RefCell::default(),
             random: Cell::new(fresh_stream()),
+            digits: Cell::new(crate::show::FEWEST_DIGITS),
             args: RefCell::default(),
             rust: RefCell::default(),
         })
@@ -148,7 +151,7 @@ impl Context {
             Mode::Dry => Some(before),
             Mode::Replay(replay) => replay.step.as_ref().map(|step| step.draws.before),
         };
-        let (scope, source, draws) = (scope.clone(), source.clone(), Draws { before, used: false, after: None });
+        let (scope, source, draws) = (scope.clone(), source.clone(), Draws::none(before));
         self.frames.borrow_mut().push(Frame {
             scope,
             source,
@@ -209,6 +212,7 @@ impl Context {
         reads.extend(frame.lifted);
         let form = match &stmt.kind {
             StmtKind::Command(_) => Form::Rust,
+            StmtKind::For { .. } | StmtKind::While { .. } => Form::Loop,
             StmtKind::Function(_) => Form::Definition,
             StmtKind::Assign { value, .. } if matches!(value.kind, ExprKind::Lambda(_)) => Form::Definition,
             _ if fate == Fate::Shown && result.as_ref().is_ok_and(|value| !value.is_none()) => Form::Shown,
@@ -218,17 +222,25 @@ impl Context {
         let Frame { draws, files, .. } = frame;
         let run =
             Run { source: source.clone(), span: stmt.span, form, obstacle, draws, files, duration: started.elapsed() };
-        let touched = Touched { reads: &reads, writes: &writes, mentions: &Mentions::of_statement(stmt) };
-        scope.history.borrow_mut().record(run, &touched, &|name| scope.globals.get(name));
+        let is_random = |name: &str| vm.library().def(name).is_some_and(|def| def.effect == Effect::Random);
+        let mentions = &Mentions::of_statement(stmt);
+        let mut history = scope.history.borrow_mut();
+        history.record(run, &Touched { reads: &reads, writes: &writes, mentions, draws: &is_random }, &|name| {
+            scope.globals.get(name)
+        });
+        // Without a seed, the next statement gets a new one, so that `:refresh` can let this one draw more.
+        if draws.used && self.frames.borrow().is_empty() && history.turns.start_at(u64::MAX).is_none() {
+            self.random.set(fresh_stream());
+        }
         result
     }
 
     /// Enters in history values that no statement can make again.
     pub fn adopt(&self, scope: &Scope, source: Rc<Source>, names: &[Name], obstacle: Obstacle) {
-        let draws = Draws { before: self.random.get(), used: false, after: None };
+        let draws = Draws::none(self.random.get());
         let (span, files, duration) = (Default::default(), Files::default(), Default::default());
         let run = Run { source, span, form: Form::Statement, obstacle: Some(obstacle), draws, files, duration };
-        let touched = Touched { reads: &[], writes: names, mentions: &Mentions::default() };
+        let touched = Touched { reads: &[], writes: names, mentions: &Mentions::default(), draws: &|_| false };
         scope.history.borrow_mut().record(run, &touched, &|name| scope.globals.get(name));
     }
 

@@ -36,6 +36,7 @@ pub fn on_evaluator<R: Send>(limits: Limits, work: impl FnOnce() -> R + Send) ->
     if let Some(bytes) = limits.max_memory {
         memory::set_limit(bytes);
     }
+    threads::suit_cap();
     on_big_stack(|| {
         threads::start(limits.threads);
         work()
@@ -46,8 +47,9 @@ pub fn on_evaluator<R: Send>(limits: Limits, work: impl FnOnce() -> R + Send) ->
 pub fn on_big_stack<R: Send>(work: impl FnOnce() -> R + Send) -> Result<R, Diagnostic> {
     let mut work = Some(work);
     let mut refusal = String::new();
-    // A cap on address space may refuse the largest stack.
-    for size in STACK_SIZES {
+    // A stack counts in full against a cap on address space, and the system may refuse the largest anyway.
+    let affordable = memory::address_cap().map_or(usize::MAX, |cap| (cap / 16).max(ORDINARY_STACK));
+    for size in STACK_SIZES.map(|size| size.min(affordable)) {
         let body = || {
             STACK_SIZE.set(size);
             guarded(|| work.take().map(|work| work()))

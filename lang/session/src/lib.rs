@@ -11,6 +11,7 @@ mod help;
 mod history;
 mod library;
 mod live;
+mod refresh;
 mod replay;
 mod session;
 mod show;

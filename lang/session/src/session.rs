@@ -168,6 +168,7 @@ impl Session {
     fn recover(&mut self) {
         self.vm.recover();
         self.loading.clear();
+        self.scope.history.borrow_mut().rerunning = None;
         let Some(Frame { source, mode: Mode::Live(span), .. }) = self.context.frames.take().into_iter().next() else {
             return;
         };

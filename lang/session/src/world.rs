@@ -39,14 +39,14 @@ impl<'a> Outside<'a> {
     pub fn result(&mut self, value: Value, fate: Fate) {
         if fate == Fate::Shown && !value.is_none() {
             self.catch_up(true);
-            self.emit(Event::Result(&Shown::value(value)));
+            self.emit(Event::Result(&Shown::with_digits(value, self.context.digits.get())));
         }
     }
 
     /// Reports the update that waits, if its time has come or `is_urgent`.
     pub fn catch_up(&mut self, is_urgent: bool) {
         let Outside { live, sink, .. } = self;
-        live.catch_up(is_urgent, |value| sink(Event::Update(&Shown::value(value.clone()))));
+        live.catch_up(is_urgent, |value| sink(Event::Update(&Shown::with_digits(value.clone(), self.context.digits.get()))));
     }
 
     pub fn end_progress(&mut self) {
@@ -94,7 +94,7 @@ impl Environment for Outside<'_> {
     fn show(&mut self, value: &Value, is_update: bool) -> Result<()> {
         value.force()?;
         if !is_update {
-            self.emit(Event::Show(&Shown::value(value.clone())));
+            self.emit(Event::Show(&Shown::with_digits(value.clone(), self.context.digits.get())));
         } else if !self.context.is_muted() {
             self.live.waiting = Some(value.clone());
             self.catch_up(false);
@@ -119,14 +119,18 @@ impl Environment for Outside<'_> {
 
     fn next_stream(&mut self) -> RandomStream {
         let taken = self.context.random.get();
-        self.context.note(|frame| frame.draws.used |= frame.draws.after.is_none());
-        self.seed(RandomStream { stream: taken.stream.wrapping_add(1), ..taken });
+        let next = RandomStream { stream: taken.stream.wrapping_add(1), ..taken };
+        self.context.random.set(next);
+        self.context.note(|frame| {
+            frame.draws.used |= frame.draws.after.is_none();
+            frame.draws.after = Some(next);
+        });
         taken
     }
 
     fn seed(&mut self, next: RandomStream) {
         self.context.random.set(next);
-        self.context.note(|frame| frame.draws.after = Some(next));
+        self.context.note(|frame| (frame.draws.after, frame.draws.seeds) = (Some(next), true));
     }
 
     fn note_read(&mut self, path: &Path) -> Result<()> {

@@ -330,6 +330,8 @@ pub enum Command {
     /// `:help`, `:help name` or `name?`.
     Help(Option<Ident>),
     Vars,
+    /// From 3 to 17.
+    Digits(usize),
     Time(Box<Stmt>),
     Explain(Box<Stmt>),
     Load(String),

@@ -20,6 +20,7 @@ const fn entry(name: &'static str, arguments: &'static str, summary: &'static st
 pub const COMMANDS: &[CommandHelp] = &[
     entry("help", "[name]", "Explains a function, name or command; also `name?`."),
     entry("vars", "", "Lists the names with dtype, shape and size."),
+    entry("digits", "3…17", "Sets the fewest significant digits that arrays and tables show."),
     entry("time", "STATEMENT", "Runs a statement and says how long it took."),
     entry("explain", "STATEMENT", "Prints a statement's kernels, and assigns nothing."),
     entry("why", "name", "Prints the smallest script that reproduces a value."),
@@ -91,6 +92,11 @@ impl<'a> Parser<'a> {
             "why" | "graph" => {
                 let (rest, subject) = self.name(input, "a name").map_err(|_| misused())?;
                 (rest, if name == "why" { Command::Why(subject) } else { Command::Graph(Some(subject)) })
+            }
+            "digits" => {
+                let rest = input.trim_start_matches(|c: char| c.is_ascii_digit());
+                let count = input[..input.len() - rest.len()].parse().ok().filter(|count| (3..=17).contains(count));
+                (rest, Command::Digits(count.ok_or_else(misused)?))
             }
             "del" => self.names(input).map(|(rest, names)| (rest, Command::Del(names)))?,
             "load" => self.path(input).map(|(rest, path)| (rest, Command::Load(path)))?,

@@ -16,6 +16,12 @@ pub struct Mentions {
     pub writes: BTreeSet<Name>,
     /// The writes that no branch avoids, taking each loop to run at least once.
     pub certain: BTreeSet<Name>,
+    /// The writes that stand in a branch or a loop.
+    pub avoidable: BTreeSet<Name>,
+    /// Whether it holds a branch, a loop, an index or a function.
+    pub steers: bool,
+    /// Whether it holds a `lift(y, a)` or `grad(y, a)` that history may have to answer.
+    pub asks_history: bool,
 }
 
 impl Mentions {
@@ -42,6 +48,8 @@ struct Walk {
     /// Loop variables and indices in scope, whose assignment writes no top-level name.
     loop_names: Vec<Name>,
     in_function: bool,
+    /// How many branches and loops enclose the code.
+    depth: usize,
 }
 
 impl Walk {
@@ -60,14 +68,23 @@ impl Walk {
     fn write(&mut self, name: &Name) {
         if !self.in_function && !self.loop_names.contains(name) {
             self.found.writes.insert(name.clone());
+            self.found.avoidable.extend((self.depth > 0).then(|| name.clone()));
         }
         self.bind(name);
+    }
+
+    /// Walks code that may run any number of times.
+    fn steered(&mut self, walk: impl FnOnce(&mut Walk)) {
+        self.found.steers = true;
+        self.depth += 1;
+        walk(self);
+        self.depth -= 1;
     }
 
     /// Walks code whose bindings do not outlast it, and gives those bindings.
     fn scoped(&mut self, walk: impl FnOnce(&mut Walk)) -> Vec<Name> {
         let (mark, loop_names) = (self.trail.len(), self.loop_names.len());
-        walk(self);
+        self.steered(walk);
         self.loop_names.truncate(loop_names);
         let undone = self.trail.split_off(mark);
         undone.iter().for_each(|name| _ = self.bound.remove(name));
@@ -121,7 +138,7 @@ impl Walk {
             }
             StmtKind::While { condition, body } => {
                 self.expr(condition);
-                self.block(body);
+                self.steered(|walk| walk.block(body));
             }
             StmtKind::Return(None) | StmtKind::Break | StmtKind::Continue | StmtKind::Command(_) => {}
         }
@@ -239,6 +256,9 @@ impl Walk {
     }
 
     fn postfix(&mut self, base: &Expr, suffixes: &[Suffix]) {
+        if let (ExprKind::Name(name), [Suffix { kind: SuffixKind::Call(args), .. }, ..]) = (&base.kind, suffixes) {
+            self.found.asks_history |= matches!(&**name, "lift" | "grad") && args.len() > 1 && !self.in_function;
+        }
         self.expr(base);
         for suffix in suffixes {
             match &suffix.kind {

@@ -12,8 +12,9 @@ pub mod script;
 mod snapshot;
 pub mod stale;
 mod step;
+mod turns;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::{Rc, Weak};
 use std::time::Duration;
@@ -24,8 +25,9 @@ use sumac_runtime::{Name, Value};
 pub use self::files::Files;
 pub use self::mentions::Mentions;
 use self::snapshot::Snapshots;
-use self::step::Inputs;
 pub use self::step::{Draws, Form, Key, Obstacle, Run, Step, Version, ancestors};
+use self::step::{Inputs, Rank};
+use self::turns::Turns;
 
 /// The name of the last value shown.
 pub const LAST_SHOWN: &str = "_";
@@ -49,6 +51,11 @@ pub struct History {
     readers: FxHashMap<Key, Vec<Weak<Step>>>,
     /// Rust cells without results, whose items later cells may use.
     rust_items: Vec<Rc<Step>>,
+    /// The statements that wrote no name but could have made new ones, with those names.
+    idle: VecDeque<(Rc<Step>, BTreeSet<Name>)>,
+    pub turns: Turns,
+    /// The place of the statement that `:refresh` is running again.
+    pub rerunning: Option<u64>,
     /// For each name written since [`History::newly_stale`], the version it had before.
     overwritten: FxHashMap<Name, Option<Key>>,
     snapshots: Snapshots,
@@ -60,6 +67,8 @@ pub struct Touched<'a> {
     pub reads: &'a [Name],
     pub writes: &'a [Name],
     pub mentions: &'a Mentions,
+    /// Whether a library function of this name draws.
+    pub draws: &'a dyn Fn(&str) -> bool,
 }
 
 impl History {
@@ -89,6 +98,11 @@ impl History {
         self.current.remove(name);
     }
 
+    /// Keeps `:refresh` from making a name that has been deleted.
+    pub fn renounce(&mut self, name: &str) {
+        self.idle.iter_mut().for_each(|(_, names)| _ = names.remove(name));
+    }
+
     /// Gives a name back a version that it held.
     pub fn restore(&mut self, version: Rc<Version>) {
         self.current.insert(version.name.clone(), version);
@@ -114,15 +128,26 @@ impl History {
     /// Adds a statement that has run; `value_of` gives the values that names now have.
     pub fn record(&mut self, mut run: Run, touched: &Touched, value_of: &dyn Fn(&str) -> Option<Value>) {
         let Touched { writes, mentions, .. } = *touched;
-        // A what-if may take a branch that writes these, so it has to run the statement.
-        let spared = mentions.writes.iter().filter(|&name| !writes.contains(name) && run.obstacle.is_none());
-        let spared: Vec<_> = spared.filter_map(|name| self.get(name).cloned()).collect();
-        if writes.is_empty() && spared.is_empty() && (run.form != Form::Rust || run.obstacle.is_some()) {
+        let rerunning = self.rerunning.take();
+        // Another run may take a branch that writes these.
+        let unwritten = mentions.writes.iter().filter(|&name| !writes.contains(name) && run.obstacle.is_none());
+        let spared: Vec<_> = unwritten.filter_map(|name| self.get(name).cloned()).collect();
+        let holds_function = |name: &Name| self.get(name).is_some_and(|version| version.holds_function);
+        let is_steered = mentions.steers || touched.reads.iter().any(holds_function);
+        let is_of_note = match run.obstacle {
+            Some(_) => run.draws.after.is_some() && rerunning.is_none(),
+            None => run.draws.after.is_some() || is_steered || run.form == Form::Rust,
+        };
+        if writes.is_empty() && !is_of_note {
             return;
         }
-        let (inputs, reads_clock) = self.inputs(touched, &spared, run.form);
-        run.obstacle = run.obstacle.or(reads_clock.then_some(Obstacle::Clock));
         self.count += 1;
+        let rank = Rank { order: self.count, place: rerunning.unwrap_or(self.count) };
+        let (inputs, library) = self.inputs(touched, &spared, run.form, rank.place);
+        let reads_clock = library.iter().any(|name| CLOCKS.contains(&&**name));
+        run.obstacle = run.obstacle.or(reads_clock.then_some(Obstacle::Clock));
+        run.draws.may_seed = run.draws.seeds || (is_steered && library.iter().any(|name| &**name == "seed"));
+        run.draws.followed_seed = self.turns.start_at(rank.place).is_some();
         let identity = identity(&run, &inputs, self.count);
         let most_bytes = match run.obstacle.is_some() || !run.files.is_empty() || run.form == Form::Rust {
             true => snapshot::IRREPLACEABLE,
@@ -131,23 +156,23 @@ impl History {
         };
         let inherited = inputs.reads.iter().flat_map(|version| &version.latent);
         let latent: BTreeSet<Name> = mentions.latent.iter().chain(inherited).cloned().collect();
-        let step = Rc::new(Step::new(self.count, identity, run, inputs, writes.to_vec()));
+        let step = Rc::new(Step::new(rank, identity, is_steered, run, inputs, writes.to_vec()));
         for name in writes {
             let value = value_of(name).unwrap_or_default();
-            let latent =
-                if snapshot::may_hold_function(&value) { latent.iter().cloned().collect() } else { Vec::new() };
-            let version = Rc::new(Version::new(name.clone(), step.clone(), latent, None));
+            let latent = snapshot::may_hold_function(&value).then(|| latent.iter().cloned().collect());
+            let version = Rc::new(Version::new(name.clone(), step.clone(), latent));
             self.snapshots.take(&version, &value, most_bytes);
             let before = self.current.insert(name.clone(), version);
             self.overwritten.entry(name.clone()).or_insert_with(|| before.as_ref().map(|before| before.key()));
         }
-        for old in spared {
-            self.restore(Rc::new(Version::new(
-                old.name.clone(),
-                step.clone(),
-                old.latent.clone(),
-                Some(old.real().clone()),
-            )));
+        spared.iter().for_each(|old| self.restore(old.spared_by(&step)));
+        self.turns.enter(&step, is_steered && library.iter().any(|name| (touched.draws)(name)));
+        if rerunning.is_some() {
+            self.idle.retain(|(earlier, _)| earlier.place != step.place);
+        }
+        if !has_results(&step) && spared.is_empty() && !mentions.writes.is_empty() {
+            self.idle.drain(..self.idle.len().saturating_sub(MOST_STEPS));
+            self.idle.push_back((step.clone(), mentions.writes.clone()));
         }
         if step.form == Form::Rust && writes.is_empty() && step.inputs().reads.is_empty() && step.obstacle().is_none() {
             self.rust_items.retain(|earlier| earlier.text() != step.text());
@@ -159,27 +184,38 @@ impl History {
         }
     }
 
-    /// The versions that a statement read and those it might have, and whether it could have read a clock.
-    fn inputs(&self, touched: &Touched, spared: &[Rc<Version>], form: Form) -> (Inputs, bool) {
+    /// The name's version for the statement at `place`, which does not see later statements that only spared it.
+    fn seen_from(&self, name: &str, place: u64) -> Option<Rc<Version>> {
+        let current = self.get(name)?;
+        Some(current.pile().find(|version| version.step.place < place).unwrap_or(current).clone())
+    }
+
+    /// The versions that a statement read and those it might have, and the library's names that it could have read.
+    fn inputs(&self, touched: &Touched, spared: &[Rc<Version>], form: Form, place: u64) -> (Inputs, Vec<Name>) {
         let Touched { reads, mentions, .. } = *touched;
-        let mut read: Vec<_> = reads.iter().filter_map(|name| self.get(name).cloned()).collect();
+        let seen = |name: &str| self.seen_from(name, place);
+        let mut read: Vec<_> = reads.iter().filter_map(|name| seen(name)).collect();
         read.sort_by(|a, b| a.name.cmp(&b.name));
         read.dedup_by(|a, b| a.name == b.name);
         let called = mentions.latent.iter().filter(|_| form != Form::Definition);
         let named = mentions.direct.iter().chain(called).chain(mentions.writes.difference(&mentions.certain));
-        let (mut possible, mut reads_clock) = (Vec::new(), false);
-        for (name, version) in
-            History::reachable(named.chain(spared.iter().map(|old| &old.name)), |name| self.get(name).cloned())
-        {
+        let (mut possible, mut library) = (Vec::new(), Vec::new());
+        for (name, version) in History::reachable(named.chain(spared.iter().map(|old| &old.name)), seen) {
             match version {
-                None => reads_clock |= CLOCKS.contains(&&*name),
+                None => library.push(name),
                 Some(version) if read.binary_search_by(|other| other.name.cmp(&name)).is_err() => {
                     possible.push(version)
                 }
                 Some(_) => {}
             }
         }
-        (Inputs { reads: read, possible }, reads_clock)
+        // A statement that runs again finds its own earlier result, which stands for what that one found.
+        let before = |version: Rc<Version>| {
+            if version.step.place == place { version.step.prior(&version.name) } else { Some(version) }
+        };
+        let possible = possible.into_iter().filter_map(before).collect();
+        let priors = mentions.avoidable.iter().filter_map(|name| before(self.get(name)?.clone())).collect();
+        (Inputs { reads: read, possible, priors }, library)
     }
 
     fn enlist(&mut self, step: &Rc<Step>) {
@@ -204,11 +240,16 @@ impl History {
     }
 }
 
+/// Whether the statement assigned a name other than `_`.
+fn has_results(step: &Step) -> bool {
+    step.writes.iter().any(|name| &**name != LAST_SHOWN)
+}
+
 /// Equal for statements that must give equal results.
 fn identity(run: &Run, inputs: &Inputs, order: u64) -> u64 {
     let mut hasher = DefaultHasher::new();
     run.source.slice(run.span).hash(&mut hasher);
-    inputs.reads.iter().for_each(|version| version.key().hash(&mut hasher));
+    inputs.reads.iter().for_each(|version| (version.lineage, &version.name).hash(&mut hasher));
     run.draws.used.then_some((run.draws.before.seed, run.draws.before.stream)).hash(&mut hasher);
     run.files.hash(&mut hasher);
     // Rust code may keep state between cells.

@@ -1,6 +1,7 @@
 //! The nodes of the session graph.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::source::Source;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Statement,
+    Loop,
     /// It makes a function and calls nothing.
     Definition,
     /// An expression whose value went to `_`.
@@ -52,6 +54,17 @@ pub struct Draws {
     pub used: bool,
     /// Where it left the generator, if it drew or set a seed.
     pub after: Option<RandomStream>,
+    pub seeds: bool,
+    /// Whether it sets a seed on any path.
+    pub may_seed: bool,
+    /// Whether `before` came from a seed that the program set.
+    pub followed_seed: bool,
+}
+
+impl Draws {
+    pub fn none(before: RandomStream) -> Draws {
+        Draws { before, used: false, after: None, seeds: false, may_seed: false, followed_seed: false }
+    }
 }
 
 /// One run of a statement, apart from the names it touched.
@@ -70,6 +83,8 @@ pub struct Inputs {
     pub reads: Vec<Rc<Version>>,
     /// What other branches would have read or left alone.
     pub possible: Vec<Rc<Version>>,
+    /// What the names held that it writes only in a branch or a loop, and would hold still without that.
+    pub priors: Vec<Rc<Version>>,
 }
 
 impl Inputs {
@@ -78,11 +93,21 @@ impl Inputs {
     }
 }
 
+/// See [`Step::order`] and [`Step::place`].
+pub(super) struct Rank {
+    pub order: u64,
+    pub place: u64,
+}
+
 /// A statement in history. It keeps its text, not its tree or any value.
 pub struct Step {
     /// Later steps have larger numbers, so this order is topological.
     pub order: u64,
+    /// Where it stands in a run from scratch: `:refresh` gives a statement the place of its first run.
+    pub place: u64,
     pub identity: u64,
+    /// Whether its inputs can change which of its parts run, or how often.
+    pub is_steered: bool,
     pub source: Rc<Source>,
     pub span: Span,
     pub form: Form,
@@ -94,10 +119,21 @@ pub struct Step {
 }
 
 impl Step {
-    pub(super) fn new(order: u64, identity: u64, run: Run, inputs: Inputs, writes: Vec<Name>) -> Step {
-        let Run { source, span, form, obstacle, draws, files, .. } = run;
+    pub(super) fn new(
+        rank: Rank,
+        identity: u64,
+        is_steered: bool,
+        run: Run,
+        inputs: Inputs,
+        writes: Vec<Name>,
+    ) -> Step {
+        let (Rank { order, place }, Run { source, span, form, obstacle, draws, files, .. }) = (rank, run);
         let (inputs, obstacle) = (RefCell::new(inputs), Cell::new(obstacle));
-        Step { order, identity, source, span, form, draws, files, writes, inputs, obstacle }
+        Step { order, place, identity, is_steered, source, span, form, draws, files, writes, inputs, obstacle }
+    }
+
+    pub fn prior(&self, name: &str) -> Option<Rc<Version>> {
+        self.inputs().priors.iter().find(|prior| &*prior.name == name).cloned()
     }
 
     pub fn text(&self) -> &str {
@@ -137,7 +173,8 @@ impl Step {
 
     /// Cuts the step off from what it read, which lets all that go.
     pub(super) fn forget(&self) {
-        if self.inputs.take().all().next().is_some() {
+        let inputs = self.inputs.take();
+        if inputs.all().chain(&inputs.priors).next().is_some() {
             self.obstacle.set(Some(Obstacle::Forgotten));
         }
     }
@@ -146,15 +183,25 @@ impl Step {
 /// A chain of steps can be as long as the session, so it is taken apart in a loop.
 impl Drop for Step {
     fn drop(&mut self) {
-        let Inputs { reads: mut queue, possible } = self.inputs.take();
-        queue.extend(possible);
+        let parts = |Inputs { reads, possible, priors }| reads.into_iter().chain(possible).chain(priors);
+        let mut queue: Vec<_> = parts(self.inputs.take()).collect();
         while let Some(version) = queue.pop() {
-            let Some(Version { step, origin, .. }) = Rc::into_inner(version) else { continue };
-            queue.extend(origin);
+            let Some(Version { step, origin, mut below, .. }) = Rc::into_inner(version) else { continue };
+            queue.extend(origin.into_iter().chain(below.0.take()));
             if let Some(step) = Rc::into_inner(step) {
-                let Inputs { reads, possible } = step.inputs.take();
-                queue.extend(reads.into_iter().chain(possible));
+                queue.extend(parts(step.inputs.take()));
             }
+        }
+    }
+}
+
+/// The version under one that a statement spared. Such a pile, too, is taken apart in a loop.
+struct Below(Option<Rc<Version>>);
+
+impl Drop for Below {
+    fn drop(&mut self) {
+        while let Some(mut version) = self.0.take().and_then(Rc::into_inner) {
+            self.0 = version.below.0.take();
         }
     }
 }
@@ -168,17 +215,53 @@ pub struct Version {
     pub step: Rc<Step>,
     /// The top-level names that functions inside the value could read.
     pub latent: Vec<Name>,
-    /// Set where `step` could have written the name but did not: the version whose value this one has.
+    pub holds_function: bool,
+    /// Set where `step` spared the name, which it could have written: the version whose value this one has.
     origin: Option<Rc<Version>>,
+    below: Below,
+    /// Equal for versions that the same statements wrote and then spared, on the same inputs.
+    pub lineage: u64,
     pub(super) snapshot: RefCell<Option<Value>>,
 }
 
 impl Version {
-    pub(super) fn new(name: Name, step: Rc<Step>, latent: Vec<Name>, origin: Option<Rc<Version>>) -> Version {
-        Version { name, step, latent, origin, snapshot: RefCell::new(None) }
+    /// A value that holds a function has `latent` names.
+    pub(super) fn new(name: Name, step: Rc<Step>, latent: Option<Vec<Name>>) -> Version {
+        let (holds_function, latent, lineage) = (latent.is_some(), latent.unwrap_or_default(), step.identity);
+        let (origin, below, snapshot) = (None, Below(None), RefCell::new(None));
+        Version { name, step, latent, holds_function, origin, below, lineage, snapshot }
     }
 
-    /// The version that was really written. Only a what-if cares about the difference.
+    /// This version, after `step` could have written its name but did not.
+    pub fn spared_by(self: &Rc<Self>, step: &Rc<Step>) -> Rc<Version> {
+        let mut hasher = DefaultHasher::new();
+        (self.lineage, step.identity).hash(&mut hasher);
+        let latent = self.holds_function.then(|| self.latent.clone());
+        let (origin, below) = (Some(self.real().clone()), Below(Some(self.clone())));
+        Rc::new(Version {
+            origin,
+            below,
+            lineage: hasher.finish(),
+            ..Version::new(self.name.clone(), step.clone(), latent)
+        })
+    }
+
+    /// The version that this one's statement spared, if it did.
+    pub fn below(&self) -> Option<&Rc<Version>> {
+        self.below.0.as_ref()
+    }
+
+    /// This version and those below it, down to the real one.
+    pub fn pile(self: &Rc<Self>) -> impl Iterator<Item = &Rc<Version>> {
+        std::iter::successors(Some(self), |version| version.below())
+    }
+
+    /// Whether what its statement spared has since been made anew.
+    pub fn is_unseated(&self) -> bool {
+        self.below().zip(self.step.prior(&self.name)).is_some_and(|(now, then)| now.lineage != then.lineage)
+    }
+
+    /// The version that was really written.
     pub fn real(self: &Rc<Self>) -> &Rc<Version> {
         self.origin.as_ref().unwrap_or(self)
     }

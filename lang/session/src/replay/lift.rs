@@ -10,7 +10,7 @@ use sumac_runtime::{Tree, Value};
 use sumac_syntax::ast::{Expr, ExprKind, Ident};
 use sumac_vm::{SourceId, Vm, World, native_with_vm};
 
-use super::{Finder, Plan, Replay, may_ask_history, slot};
+use super::{Finder, Plan, Replay, slot};
 use crate::context::{Context, Mode};
 use crate::escape::one_line;
 use crate::history::{History, Key, Mentions, Obstacle, Step, Version, ancestors};
@@ -121,7 +121,7 @@ impl Lifted {
             };
             plan.constants.extend(value.map(|value| (slot, value)));
         }
-        plan.nests |= may_ask_history(lifted.source.slice(result.span));
+        plan.nests |= mentions.asks_history;
         lifted.present = params.iter().map(|param| finder.value(vm, world, param)).collect::<Result<_>>()?;
         Ok(Lifted { plan, ..lifted })
     }

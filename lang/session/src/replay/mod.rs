@@ -16,7 +16,7 @@ use sumac_vm::{Vm, World};
 
 pub use self::lift::Lifted;
 use crate::context::{Context, Fate, Mode, Scope};
-use crate::history::{Form, Key, Step, Version, ancestors};
+use crate::history::{Form, Key, Mentions, Step, Version, ancestors};
 
 /// What a `lift` inside replayed code must see in place of the session's names and values.
 pub struct Replay {
@@ -62,8 +62,15 @@ struct Plan {
     outer: Option<Rc<Values>>,
 }
 
-fn may_ask_history(code: &str) -> bool {
-    code.contains("lift") || code.contains("grad")
+/// The value of a version, computed again if it has been overwritten.
+pub fn recall(
+    context: &Rc<Context>,
+    scope: &Rc<Scope>,
+    vm: &mut Vm,
+    world: &mut dyn World,
+    version: &Rc<Version>,
+) -> Result<Value> {
+    Finder { context, scope, outer: None }.value(vm, world, version)
 }
 
 /// Finds the values of versions without changing any name.
@@ -118,12 +125,13 @@ impl Finder<'_> {
             last_use.extend(inputs(step).iter().map(|input| (slot(&params, input), at)));
         }
         last_use.extend(results.iter().map(|result| (slot(&params, result), usize::MAX)));
+        let steps: Vec<_> = steps.into_iter().map(|step| Ok((step.clone(), step.parse()?))).collect::<Result<_>>()?;
         Ok(Plan {
             context: self.context.clone(),
             scope: self.scope.clone(),
             params,
-            nests: steps.iter().any(|step| may_ask_history(step.text())),
-            steps: steps.into_iter().map(|step| Ok((step.clone(), step.parse()?))).collect::<Result<_>>()?,
+            nests: steps.iter().any(|(_, stmt)| Mentions::of_statement(stmt).asks_history),
+            steps,
             constants: FxHashMap::default(),
             last_use,
             outer: self.outer.clone(),

@@ -66,15 +66,16 @@ fn element_type(value: &Value) -> &'static str {
 
 /// The elements of an array of numbers or text.
 enum Elements<'a> {
-    Numbers(Array),
+    /// With the significant digits that each gets at least.
+    Numbers(Array, usize),
     Texts(&'a [Text]),
 }
 
 impl<'a> Elements<'a> {
-    fn of(value: &'a Value) -> Option<Elements<'a>> {
+    fn of(value: &'a Value, digits: usize) -> Option<Elements<'a>> {
         match value {
-            Value::Tensor(tensor) => tensor.peek().ok().map(Elements::Numbers),
-            Value::Sparse(matrix) => matrix.dense().and_then(|copy| copy.peek()).ok().map(Elements::Numbers),
+            Value::Tensor(tensor) => tensor.peek().ok().map(|array| Elements::Numbers(array, digits)),
+            Value::Sparse(matrix) => matrix.dense().and_then(|copy| copy.peek()).ok().map(|array| Elements::Numbers(array, digits)),
             _ => value.as_texts().map(Elements::Texts),
         }
     }
@@ -84,8 +85,14 @@ impl<'a> Elements<'a> {
         let positions: Vec<_> = positions.collect();
         let present = positions.iter().flatten();
         let mut cells = match self {
-            Elements::Numbers(array) => {
-                number::column(&present.filter_map(|&at| array.get_flat(at)).collect::<Vec<Scalar>>())
+            Elements::Numbers(array, digits) => {
+                let (present, breadth): (Vec<usize>, _) = (present.copied().collect(), array.shape()[array.rank() - 1]);
+                let row = |k: usize| {
+                    let shown = edges(if array.rank() > 1 { breadth } else { 0 }, MOST_COLUMNS).into_iter().flatten();
+                    shown.filter_map(|j| array.get_flat(present[k] / breadth * breadth + j)).collect()
+                };
+                let numbers: Vec<Scalar> = present.iter().filter_map(|&at| array.get_flat(at)).collect();
+                number::column(&numbers, *digits, &row)
             }
             Elements::Texts(texts) => {
                 present.filter_map(|&at| texts.get(at)).map(|text| one_line(text, WIDEST_TEXT)).collect()
@@ -100,26 +107,26 @@ impl<'a> Elements<'a> {
 
 impl Grid {
     /// The grid of a table, or of an array of rank 1 or more.
-    pub fn of(value: &Value, window: Window) -> Option<Grid> {
+    pub fn of(value: &Value, window: Window, digits: usize) -> Option<Grid> {
         let rows = window.height.saturating_sub(8).clamp(4, 20);
         let sheets = match (value, value.shape()) {
             (Value::Table(table), _) if table.names().is_empty() => Vec::new(),
-            (Value::Table(table), _) => vec![table_sheet(table, rows, window.width)],
+            (Value::Table(table), _) => vec![table_sheet(table, rows, window.width, digits)],
             (Value::Sparse(matrix), _) if value.sparse_summary().is_some() => {
-                entry_sheet(matrix, rows.min(10)).into_iter().collect()
+                entry_sheet(matrix, rows.min(10), digits).into_iter().collect()
             }
             (_, None | Some([])) => return None,
             (_, Some(lengths)) if lengths.contains(&0) => Vec::new(),
-            (_, Some(&[length])) => vec![vector_sheet(&Elements::of(value)?, length, window.width)],
-            (_, Some(lengths)) => slices(&Elements::of(value)?, lengths, rows, window.width),
+            (_, Some(&[length])) => vec![vector_sheet(&Elements::of(value, digits)?, length, window.width)],
+            (_, Some(lengths)) => slices(&Elements::of(value, digits)?, lengths, rows, window.width),
         };
         Some(Grid { caption: caption(value), sheets })
     }
 }
 
 /// The first and last entries of a sparse matrix, if it has any.
-fn entry_sheet(matrix: &sumac_runtime::Sparse, most_rows: usize) -> Option<Sheet> {
-    let (pattern, values) = (matrix.pattern(), Elements::Numbers(matrix.values().peek().ok()?));
+fn entry_sheet(matrix: &sumac_runtime::Sparse, most_rows: usize, digits: usize) -> Option<Sheet> {
+    let (pattern, values) = (matrix.pattern(), Elements::Numbers(matrix.values().peek().ok()?, digits));
     let shown = edges(pattern.len(), most_rows);
     let place = |at: usize| {
         format!("[{}, {}]", pattern.starts().partition_point(|&start| start as usize <= at) - 1, pattern.columns()[at])
@@ -176,13 +183,13 @@ fn row_labels(rows: &[Option<usize>]) -> Vec<String> {
     rows.iter().map(|row| row.map_or("⋮".to_owned(), |row| row.to_string())).collect()
 }
 
-fn table_sheet(table: &Table, most_rows: usize, width: usize) -> Sheet {
+fn table_sheet(table: &Table, most_rows: usize, width: usize, digits: usize) -> Sheet {
     let rows = edges(table.rows(), most_rows);
     let column = |at: usize| {
         let value = &table.columns().values()[at];
         let heading = format!("{}\n{}", one_line(&table.names()[at], WIDEST_TEXT), element_type(value));
         if value.shape().is_some_and(|lengths| lengths.len() == 1) {
-            return Some(Elements::of(value)?.column(heading, rows.iter().copied(), "⋮"));
+            return Some(Elements::of(value, digits)?.column(heading, rows.iter().copied(), "⋮"));
         }
         let cell = |row: &Option<usize>| match row.map(|row| value.item_at(row)) {
             Some(Ok(item)) => super::brief(&item, WIDEST_TEXT),

@@ -12,6 +12,7 @@ use sumac_runtime::Value;
 
 pub(crate) use self::grid::{Column, Grid, Sheet};
 pub(crate) use self::inline::{brief, field_name};
+pub(crate) use self::number::FEWEST_DIGITS;
 use crate::Diagnostic;
 use crate::escape::{markup, printable};
 
@@ -38,9 +39,13 @@ pub struct Shown(Content);
 
 #[derive(Clone)]
 enum Content {
-    Value(Value),
+    /// With the significant digits that each number in a grid gets at least.
+    Value(Value, usize),
     Grid(Grid),
-    Drawing { text: String, svg: String },
+    Drawing {
+        text: String,
+        svg: String,
+    },
 }
 
 /// One stretch of a display.
@@ -51,7 +56,11 @@ enum Piece {
 
 impl Shown {
     pub(crate) fn value(value: Value) -> Shown {
-        Shown(Content::Value(value))
+        Shown::with_digits(value, FEWEST_DIGITS)
+    }
+
+    pub(crate) fn with_digits(value: Value, digits: usize) -> Shown {
+        Shown(Content::Value(value, digits))
     }
 
     pub(crate) fn grid(grid: Grid) -> Shown {
@@ -83,7 +92,7 @@ impl Shown {
     /// What `print` would write.
     pub fn printed(&self) -> String {
         match &self.0 {
-            Content::Value(value) => value.to_display().unwrap_or_else(|_| self.summary()),
+            Content::Value(value, _) => value.to_display().unwrap_or_else(|_| self.summary()),
             _ => self.summary(),
         }
     }
@@ -91,7 +100,7 @@ impl Shown {
     /// The value, if it is an array of numbers.
     pub fn to_array(&self) -> Result<Array, Diagnostic> {
         match &self.0 {
-            Content::Value(value) => Ok(value.to_array()?),
+            Content::Value(value, _) => Ok(value.to_array()?),
             _ => Err(error!("this is not an array").into()),
         }
     }
@@ -121,22 +130,22 @@ impl Shown {
     }
 
     pub fn plot(&self) -> Option<&Plot> {
-        if let Content::Value(value) = &self.0 { value.as_object() } else { None }
+        if let Content::Value(value, _) = &self.0 { value.as_object() } else { None }
     }
 
     fn pieces(&self, window: Window) -> Vec<Piece> {
         match &self.0 {
             Content::Drawing { text, .. } => vec![Piece::Line(text.clone())],
             Content::Grid(grid) => vec![Piece::Grid(grid.clone())],
-            Content::Value(Value::Text(text)) if !text.is_empty() => vec![Piece::Line(printable(text).into_owned())],
-            Content::Value(Value::Function(function)) if let Some(def) = function.def() => {
+            Content::Value(Value::Text(text), _) if !text.is_empty() => vec![Piece::Line(printable(text).into_owned())],
+            Content::Value(Value::Function(function), _) if let Some(def) = function.def() => {
                 let topic = if def.name == "help" { "" } else { def.name };
                 vec![Piece::Line(format!("{function:?}  # see `{}`", format!(":help {topic}").trim_end()))]
             }
-            Content::Value(value) if let Some(grid) = listing::listing(value, window) => vec![Piece::Grid(grid)],
-            Content::Value(value) => {
+            Content::Value(value, _) if let Some(grid) = listing::listing(value, window) => vec![Piece::Grid(grid)],
+            Content::Value(value, digits) => {
                 let mut pieces = Vec::new();
-                lay_out(value, "", window, &mut pieces);
+                lay_out(value, "", window, *digits, &mut pieces);
                 pieces
             }
         }
@@ -150,12 +159,12 @@ impl From<Array> for Shown {
 }
 
 /// Adds the display of `value`, which is reached by `path` from what is being shown.
-fn lay_out(value: &Value, path: &str, window: Window, pieces: &mut Vec<Piece>) {
+fn lay_out(value: &Value, path: &str, window: Window, digits: usize, pieces: &mut Vec<Piece>) {
     let label = if path.is_empty() { String::new() } else { format!("{path}: ") };
     let room = window.width.saturating_sub(label.len()).max(40);
     let line = inline::whole(value, room);
     if (path.is_empty() || line.is_none())
-        && let Some(mut grid) = Grid::of(value, window)
+        && let Some(mut grid) = Grid::of(value, window, digits)
     {
         grid.caption.insert_str(0, &label);
         return pieces.push(Piece::Grid(grid));
@@ -175,6 +184,6 @@ fn lay_out(value: &Value, path: &str, window: Window, pieces: &mut Vec<Piece>) {
             Some(record) => format!("{path}.{}", field_name(&record.names()[at])),
             None => format!("{path}[{at}]"),
         };
-        lay_out(&parts[at], &path, smaller, pieces);
+        lay_out(&parts[at], &path, smaller, digits, pieces);
     }
 }
