@@ -119,7 +119,7 @@ fn grammar() -> Command {
         .override_usage(
             "sumac [OPTIONS] [FILE [ARG]...]\n       sumac [OPTIONS] -e CODE [ARG]...\n       sumac kernel install [--prefix DIR]",
         )
-        .after_help("Exit status: 0 on success, 1 for an error in the program, 2 for a wrong call, 130 for Ctrl-C.")
+        .after_help("Exit status: 0 on success, 1 for an error in the program, 2 for a wrong call, 130 for Ctrl-C, 141 for a closed pipe.")
         .disable_help_subcommand(true)
         .args([
             Arg::new("words")

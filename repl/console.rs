@@ -88,7 +88,7 @@ impl Console {
                     self.remark(&diagnostic.render(self.colour_stderr));
                     Some(Status::ProgramError)
                 }
-                _ => Some(Status::Success),
+                _ => Some(Status::PipeClosed),
             },
             None => {
                 if let Err(diagnostic) = outcome {

@@ -23,11 +23,16 @@ enum Status {
     ProgramError = 1,
     WrongCall = 2,
     Interrupted = 130,
+    /// The process ends by SIGPIPE, which shells report as this.
+    PipeClosed = 141,
 }
 
 impl Status {
     /// Exits without freeing the session, which for a large one would only waste time.
     fn exit(self) -> ! {
+        if self == Status::PipeClosed {
+            let _ = signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGPIPE);
+        }
         std::process::exit(self as i32)
     }
 

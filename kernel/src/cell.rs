@@ -9,6 +9,7 @@ use crate::last_line::LastLine;
 use crate::message::Origin;
 use crate::outbox::{Outbox, Stream};
 use crate::progress::{Meter, Reading};
+use crate::quota::{Quota, bounded};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// Jupyter's server drops output past 1,000 messages a second. After a first burst, a cell is held to this pace.
@@ -22,6 +23,7 @@ pub struct Cell<'a> {
     origin: &'a Origin,
     result: Option<Value>,
     meter: Meter,
+    quota: Quota,
     /// The display that holds the progress bar. All the loops of a cell share one.
     bar: Option<String>,
     bar_is_visible: bool,
@@ -40,6 +42,7 @@ impl<'a> Cell<'a> {
             origin,
             result: None,
             meter,
+            quota: Quota::default(),
             bar: None,
             bar_is_visible: false,
             live: None,
@@ -50,7 +53,11 @@ impl<'a> Cell<'a> {
 
     pub fn report(&mut self, event: Event) {
         match event {
-            Event::Print(text) => self.print(Stream::Stdout, text),
+            Event::Print(text) => {
+                let (head, notice) = self.quota.admit(text);
+                self.print(Stream::Stdout, head);
+                self.print(Stream::Stderr, notice.unwrap_or_default());
+            }
             Event::Warning(warning) => self.print(Stream::Stderr, &format!("{}\n", warning.render(false).trim_end())),
             Event::Show(shown) => self.display(bundle(shown)),
             Event::Update(shown) => self.live = Some(self.redraw(self.live.clone(), bundle(shown))),
@@ -76,6 +83,8 @@ impl<'a> Cell<'a> {
     /// Takes away any progress bar, and gives the MIME bundle of the cell's value.
     pub fn finish(mut self) -> Option<Value> {
         self.end_progress();
+        let tail = std::mem::take(&mut self.quota).into_tail();
+        self.print(Stream::Stdout, &tail);
         self.result
     }
 
@@ -128,7 +137,7 @@ impl<'a> Cell<'a> {
 
 /// Every form of a value that a notebook might choose from.
 pub fn bundle(shown: &Shown) -> Value {
-    let mut data = json!({"text/plain": shown.summary()});
+    let mut data = json!({"text/plain": bounded(&shown.summary())});
     if let Some(svg) = shown.svg() {
         data["image/svg+xml"] = svg.into();
     } else if let Some(html) = shown.html() {

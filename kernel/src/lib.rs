@@ -13,6 +13,7 @@ mod last_line;
 mod message;
 mod outbox;
 mod progress;
+mod quota;
 mod rust_cells;
 mod shell;
 mod sockets;

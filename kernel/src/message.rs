@@ -1,7 +1,9 @@
 //! Jupyter's wire format: frames to signed messages and back.
 
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -53,12 +55,15 @@ impl Request {
 pub enum Rejection {
     Malformed,
     WrongSignature,
+    Replayed,
 }
 
 /// Signs what the kernel sends and checks what it receives.
 pub struct Codec {
     /// `None` for an empty key, which is how a connection file turns signing off.
     signer: Option<Hmac<Sha256>>,
+    /// The start of each signature that has been accepted, since anyone who saw a message could send it again.
+    accepted: Mutex<HashSet<[u8; 8]>>,
     session: String,
     issued: AtomicU64,
 }
@@ -68,7 +73,7 @@ impl Codec {
         let signer = (!key.is_empty()).then(|| Hmac::new_from_slice(key).expect("HMAC takes keys of any length"));
         let random = RandomState::new();
         let session = format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1));
-        Codec { signer, session, issued: AtomicU64::new(0) }
+        Codec { signer, accepted: Mutex::default(), session, issued: AtomicU64::new(0) }
     }
 
     /// An identifier that no other message or display has.
@@ -87,6 +92,10 @@ impl Codec {
             let signature = from_hex(signature).ok_or(Rejection::WrongSignature)?;
             // `verify_slice` compares in constant time.
             digest.verify_slice(&signature).map_err(|_| Rejection::WrongSignature)?;
+            let start = *signature.first_chunk().ok_or(Rejection::WrongSignature)?;
+            if !self.accepted.lock().unwrap_or_else(PoisonError::into_inner).insert(start) {
+                return Err(Rejection::Replayed);
+            }
         }
         let kind = parse_object(header)?["msg_type"].as_str().ok_or(Rejection::Malformed)?.to_owned();
         Ok(Request { origin: Origin { route: frames, header: header.clone() }, kind, content: parse_object(content)? })

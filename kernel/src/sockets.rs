@@ -44,11 +44,12 @@ pub async fn serve(connection: &Connection, outbox: &Outbox, links: Links) -> Re
     let parent_died = parent_death();
     let iopub = bind::<PubSocket>(&connection.iopub).await?;
     let heartbeat = bind::<RouterSocket>(&connection.heartbeat).await?;
-    // Sumac never asks for input, but clients expect to be able to connect.
-    let _stdin = bind::<RouterSocket>(&connection.stdin).await?;
+    let mut stdin = bind::<RouterSocket>(&connection.stdin).await?;
     let (control_sender, mut control) = bind::<RouterSocket>(&connection.control).await?.split();
     let (shell_sender, mut shell) = bind::<RouterSocket>(&connection.shell).await?.split();
     tokio::spawn(echo(heartbeat));
+    // Sumac never asks for input, but clients connect, and only reading notices that one has left.
+    tokio::spawn(async move { while stdin.recv().await.is_ok() {} });
     tokio::spawn(deliver(parcels, shell_sender, control_sender, iopub));
     outbox.status(&Origin::nobody(), "starting");
 
@@ -116,6 +117,7 @@ async fn receive(socket: &mut RouterRecvHalf, outbox: &Outbox) -> Request {
             Ok(request) => return request,
             Err(Rejection::Malformed) => crate::log("dropped a malformed message"),
             Err(Rejection::WrongSignature) => crate::log("dropped a message with a wrong signature"),
+            Err(Rejection::Replayed) => crate::log("dropped a message that has come before"),
         }
     }
 }
@@ -143,15 +145,20 @@ async fn echo(mut heartbeat: RouterSocket) {
     }
 }
 
-/// Ends when this process's parent does, or the Jupyter process that started it through a wrapper.
+/// Ends when this process's parent does, or the Jupyter process that started it through a wrapper. Jupyter asks for that
+/// by giving its number, and gives none to a kernel that is to be independent.
 fn parent_death() -> impl Future<Output = ()> {
     // SAFETY: signal 0 is never delivered; the call only asks whether the process exists.
     let exists = |id: libc::pid_t| unsafe { libc::kill(id, 0) } == 0;
     let parent = std::os::unix::process::parent_id();
-    let jupyter = std::env::var("JPY_PARENT_PID").ok().and_then(|id| id.parse().ok());
+    let jupyter: Option<libc::pid_t> = std::env::var("JPY_PARENT_PID").ok().and_then(|id| id.parse().ok());
+    let is_independent = jupyter.is_none_or(|id| id <= 0);
     // Seen from inside a container, Jupyter's number names no process.
     let jupyter = jupyter.filter(|&id| id > 1 && exists(id));
     async move {
+        if is_independent {
+            std::future::pending::<()>().await;
+        }
         while std::os::unix::process::parent_id() == parent && jupyter.is_none_or(exists) {
             tokio::time::sleep(PARENT_POLL).await;
         }

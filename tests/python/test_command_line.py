@@ -118,13 +118,13 @@ def test_output_is_not_held_back_and_ctrl_c_exits_with_130() -> None:
         assert process.wait(60) == 130
 
 
-def test_a_closed_pipe_ends_the_run_quietly() -> None:
+def test_a_closed_pipe_ends_the_run_by_its_signal() -> None:
     with start('while true { print("more") }') as process:
         assert process.stdout
         assert process.stderr
         assert process.stdout.readline() == b"more\n"
         process.stdout.close()
-        assert (process.wait(60), process.stderr.read()) == (0, b"")
+        assert (process.wait(60), process.stderr.read()) == (-signal.SIGPIPE, b"")
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

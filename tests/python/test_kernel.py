@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -241,18 +242,61 @@ def test_shutdown_works_on_the_shell_channel(fresh: Kernel) -> None:
     assert fresh.process.wait(TIMEOUT) == 0
 
 
-def test_the_kernel_ends_with_its_parent(tmp_path: Path) -> None:
+@pytest.mark.parametrize("independent", [False, True])
+def test_the_kernel_ends_with_its_parent_unless_it_is_independent(tmp_path: Path, independent: bool) -> None:
     path, ports = write_connection_file(str(tmp_path / "kernel.json"), ip="127.0.0.1", key=b"key")
-    launch = "import subprocess, sys; subprocess.Popen(sys.argv[1:]); sys.stdin.read()"
+    launch = "import sys; from jupyter_client.launcher import launch_kernel as launch; "
+    launch += f"print(launch(sys.argv[1:], independent={independent}).pid, flush=True); sys.stdin.read()"
     command = [sys.executable, "-c", launch, str(BINARY), "kernel", "run", path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+    env = {name: value for name, value in os.environ.items() if name != "JPY_PARENT_PID"}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env) as parent:
+        assert parent.stdout
+        kernel_id = int(parent.stdout.readline())
         with zmq.Context() as context, context.socket(zmq.REQ) as heartbeat:
             heartbeat.connect(f"tcp://127.0.0.1:{ports['hb_port']}")
             heartbeat.send(b"ping")
             assert heartbeat.poll(TIMEOUT * 1000)
         parent.kill()
         # The kernel holds this pipe too, so it closes only when the kernel has ended.
+        if independent:
+            with pytest.raises(subprocess.TimeoutExpired):
+                parent.communicate(timeout=1)
+            os.kill(kernel_id, signal.SIGTERM)
         assert parent.communicate(timeout=TIMEOUT)[0] == b""
+
+
+def test_a_message_that_is_sent_again_runs_once(kernel: Kernel) -> None:
+    kernel.execute("count = 0")
+    session = kernel.client.session
+    frames = session.serialize(session.msg("execute_request", {"code": "count += 1"}))
+    for signature in (frames[1], frames[1], frames[1].upper()):
+        kernel.client.shell_channel.socket.send_multipart([frames[0], signature, *frames[2:]])
+    assert kernel.value("count") == "1"
+
+
+def test_clients_that_leave_hold_no_descriptors(fresh: Kernel) -> None:
+    process = psutil.Process(fresh.process.pid)
+    before = process.num_fds()
+    with zmq.Context() as context:
+        for name in ["stdin", "shell", "control", "hb", "iopub"] * 10:
+            socket = context.socket(zmq.SUB if name == "iopub" else zmq.DEALER)
+            with socket, socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED) as handshakes:
+                socket.connect(f"tcp://127.0.0.1:{getattr(fresh.manager, f'{name}_port')}")
+                assert handshakes.poll(TIMEOUT * 1000)
+                socket.disable_monitor()
+    deadline = time.monotonic() + TIMEOUT
+    # The first client's own sockets may have connected since.
+    while process.num_fds() > before + 6:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_flood_of_text_keeps_its_start_and_end(kernel: Kernel) -> None:
+    answer = kernel.execute('line = "é" * 500000; for k in 0..100 { print(k, line) }; print("done")')
+    text = answer.stream()
+    assert text.startswith("0 é") and text.endswith("é\ndone\n") and len(text.encode()) < 9 << 20
+    assert answer.stream("stderr").count("8 MiB") == 1
+    assert kernel.execute("print(1)").stream() == "1\n"
 
 
 def test_install_writes_a_kernelspec_with_logos(tmp_path: Path) -> None:

@@ -76,3 +76,25 @@ def test_an_allocation_that_the_system_refuses_is_an_error():
 def test_deep_calls_do_not_count_against_memory():
     done = run_capped(DEPTH + "n = f(9990)\nlen([str(k) for k in 0..20000])", "--max-memory", "16M")
     assert (done.returncode, done.stdout.strip()) == (0, "20000"), done.stderr[:500]
+
+
+def run_under_ulimit(source, megabytes):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (megabytes << 20, megabytes << 20))
+
+    return subprocess.run([BINARY], input=source, capture_output=True, text=True, preexec_fn=limit, check=False)
+
+
+def test_most_of_a_cap_on_address_space_is_left_for_arrays():
+    done = run_under_ulimit("x = zeros(110_000_000); x[5] = 1; x[5]", 1300)
+    assert (done.returncode, done.stdout) == (0, "1.0\n"), done.stderr[:500]
+
+
+@pytest.mark.parametrize(
+    "work", ["inv(eye(60))", "svd(eye(60))", "(1j * eye(60)) @ (1j * eye(60))", "[str(k) * 9999 for k in 0..10^8]"]
+)
+def test_work_that_meets_a_cap_on_address_space_is_an_error(work):
+    """Each round takes more of the cap, until the work has no room."""
+    for held in range(0, 400, 80):
+        done = run_under_ulimit(f"x = zeros({held} << 17); x[:1] = 1; y = {work}", 450)
+        assert done.returncode == 0 or (done.returncode == 1 and "memory" in done.stderr), done.stderr[:500]

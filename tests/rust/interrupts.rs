@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sumac::Session;
 use sumac_session::Event;
+use sumac_session::array::memory;
 
 use super::sandbox::sandboxed;
 
@@ -73,6 +74,30 @@ fn a_long_load_shows_progress_and_stops() {
             assert!(outcome.is_err_and(|error| error.message().contains("interrupt")), "{name}");
             assert_eq!(reports.first(), Some(&(true, true)), "{name}");
             session.run("check", "assert(x.shape == (1200000,))", &mut |_| {}).unwrap();
+        }
+    });
+}
+
+/// The prompt must come back while the work still holds its arrays.
+#[test]
+fn an_interrupt_does_not_wait_for_a_factorisation() {
+    sandboxed(|| {
+        let mut session = sumac_session::Session::new();
+        session.run("setup", "A = rand(260, 260)", &mut |_| {}).unwrap();
+        let (flag, idle) = (session.interrupt_flag(), memory::live());
+        let error = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while memory::live() == idle {
+                    std::thread::yield_now();
+                }
+                flag.raise();
+            });
+            session.run("work", "U, s, V = svd(A)", &mut |_| {}).unwrap_err()
+        });
+        assert!(error.is_interrupt() && memory::live() > idle, "{error}");
+        session.run("check", "A[0, 0] = 2; assert(isclose(det(2 * eye(3)), 8))", &mut |_| {}).unwrap();
+        while memory::live() > idle {
+            std::thread::sleep(Duration::from_millis(10));
         }
     });
 }

@@ -21,6 +21,10 @@ pub struct Array {
     dtype: DType,
 }
 
+/// Equal only for arrays with the same elements, so that a fact about them can be remembered without keeping them.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Stamp(u64, usize, Shape, Strides, DType);
+
 impl Array {
     /// A row-major array with arbitrary contents.
     ///
@@ -36,7 +40,7 @@ impl Array {
         // SAFETY: all bytes are written here, and zero bytes are a zero of every dtype.
         unsafe {
             let array = Array::uninit(shape, dtype)?;
-            crate::copy::clear(array.buffer.data(), array.size() * dtype.size());
+            crate::copy::clear(array.buffer.data(), array.size() * dtype.size())?;
             Ok(array)
         }
     }
@@ -133,6 +137,11 @@ impl Array {
         self.buffer.data() as usize
     }
 
+    /// It changes with any write. Tiny arrays have none.
+    pub fn stamp(&self) -> Option<Stamp> {
+        Some(Stamp(self.buffer.stamp()?, self.offset, self.shape.clone(), self.strides.clone(), self.dtype))
+    }
+
     /// Whether no other array shares the buffer.
     #[inline]
     pub fn is_unique(&self) -> bool {
@@ -157,7 +166,7 @@ impl Array {
         // SAFETY: `pack` writes every element of the new buffer.
         unsafe {
             let array = Array::uninit(&self.shape, self.dtype)?;
-            copy::pack(self, array.buffer.data());
+            copy::pack(self, array.buffer.data())?;
             Ok(array)
         }
     }
@@ -195,7 +204,7 @@ impl Array {
         values.try_reserve_exact(size).map_err(|_| memory::exhausted((size * size_of::<T>()) as f64))?;
         // SAFETY: the vector has room for every element, and `pack` writes them all.
         unsafe {
-            copy::pack(self, values.as_mut_ptr().cast());
+            copy::pack(self, values.as_mut_ptr().cast())?;
             values.set_len(size);
         }
         Ok(Cow::Owned(values))
@@ -264,23 +273,60 @@ impl Array {
         Ok(())
     }
 
-    /// Adds `item` at the end of the first axis, in amortised time proportional to the item if the array is unshared.
+    /// Adds `item` at the end of the first axis: see [`Array::extend`].
     pub fn push(&mut self, item: &Array) -> Result<()> {
         if self.shape.get(1..) != Some(item.shape()) || self.dtype != item.dtype {
             let (found, whole) = (shape::format(item.shape()), shape::format(&self.shape));
             bail!("cannot append an item of {} {found} to an array of {} {whole}", item.dtype, self.dtype);
         }
-        let (used, more) = (self.size() * self.dtype.size(), item.size() * self.dtype.size());
-        let fits = self.offset * self.dtype.size() + used + more <= self.buffer.capacity();
-        if !(fits && self.is_unique() && self.is_contiguous()) {
+        self.add_items(item, 1)
+    }
+
+    /// Adds items at the end of the first axis, in amortised time proportional to them. That holds even if the buffer is
+    /// shared, as long as nothing else has been added there: the others do not see that far.
+    pub fn extend(&mut self, items: &Array) -> Result<()> {
+        match (self.shape.split_first(), items.shape.split_first()) {
+            (Some((_, own)), Some((&count, theirs))) if own == theirs && self.dtype == items.dtype => {
+                self.add_items(items, count)
+            }
+            _ => bail!("cannot join shapes {} and {}", shape::format(&self.shape), shape::format(&items.shape)),
+        }
+    }
+
+    fn end(&self) -> usize {
+        (self.offset + self.size()) * self.dtype.size()
+    }
+
+    /// Whether this is the latest result of adding items, and so likely to get more.
+    pub fn is_growing(&self) -> bool {
+        self.is_contiguous() && self.buffer.is_filled_to(self.end())
+    }
+
+    /// Makes an unshared, row-major array one that [`Array::is_growing`].
+    pub fn expect_growth(&mut self) {
+        if self.is_unique() && self.is_contiguous() {
+            // SAFETY: this array is the only one, and ends there.
+            unsafe { self.buffer.set_filled(self.end()) };
+        }
+    }
+
+    /// `items` has this dtype, and the elements of `count` items.
+    fn add_items(&mut self, items: &Array, count: usize) -> Result<()> {
+        let (used, more) = (self.size() * self.dtype.size(), items.size() * self.dtype.size());
+        self.expect_growth();
+        let is_own = self.is_unique() && self.end() + more <= self.buffer.capacity();
+        if !(self.is_contiguous() && (self.buffer.claim(self.end(), self.end() + more) || is_own)) {
             let buffer = Buffer::new(2 * used + more).or_else(|_| Buffer::new(used + more))?;
-            // SAFETY: the new buffer has room for the present elements.
-            unsafe { copy::pack(self, buffer.data()) };
+            // SAFETY: the new buffer has room for the present elements, and nothing sees it beyond the new ones.
+            unsafe {
+                copy::pack(self, buffer.data())?;
+                buffer.set_filled(used + more);
+            }
             (self.buffer, self.offset) = (buffer, 0);
         }
-        // SAFETY: the buffer is unshared, and has room for the item after the present elements.
-        unsafe { copy::pack(item, self.as_ptr().cast_mut().add(used)) };
-        self.shape[0] += 1;
+        // SAFETY: the buffer has room after the present elements, which no other array sees.
+        unsafe { copy::pack(items, self.as_ptr().cast_mut().add(used))? };
+        self.shape[0] += count;
         self.strides = contiguous_strides(&self.shape);
         Ok(())
     }

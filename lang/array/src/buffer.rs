@@ -2,7 +2,7 @@
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering, fence};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
 use std::sync::{Mutex, PoisonError};
 
 use crate::{Result, memory};
@@ -14,11 +14,23 @@ const HUGE_PAGE: usize = 2 << 20;
 const POOL_BLOCKS: usize = 48;
 const POOL_BYTES: usize = 1 << 30;
 
+/// Set in the count of references while the block's stamp holds. Whoever writes has first asked whether the block is
+/// unique, and this bit makes that take the slow way, which clears it.
+const STAMPED: usize = 1 << (usize::BITS - 1);
+
 /// Stands at the start of a block, before the data.
 #[repr(C, align(16))]
 struct Header {
     references: AtomicUsize,
     capacity: usize,
+}
+
+/// Follows the header, except in a tiny block.
+#[derive(Default)]
+struct Notes {
+    stamp: AtomicU64,
+    /// In a block that is being appended to, the bytes beyond which no array sees anything; otherwise zero.
+    filled: AtomicUsize,
 }
 
 /// A reference-counted block, in one allocation.
@@ -110,9 +122,12 @@ impl Buffer {
             memory::claim(capacity);
         }
         let header = address as *mut Header;
-        // SAFETY: the block is ours, not null, and starts with room for an aligned header.
+        // SAFETY: the block is ours, not null, and starts with room for an aligned header and any notes.
         unsafe {
             header.write(Header { references: AtomicUsize::new(1), capacity });
+            if capacity >= TINY {
+                header.add(1).cast::<Notes>().write(Notes::default());
+            }
             Ok(Buffer(NonNull::new_unchecked(header)))
         }
     }
@@ -133,9 +148,48 @@ impl Buffer {
         self.0.as_ptr().cast::<u8>().wrapping_add(margin(self.capacity()))
     }
 
+    /// Whether nothing else sees the block, so that it may be written. A yes ends its stamp.
     #[inline]
     pub fn is_unique(&self) -> bool {
-        self.header().references.load(Ordering::Acquire) == 1
+        let references = &self.header().references;
+        match references.load(Ordering::Acquire) {
+            1 => true,
+            count => count == STAMPED | 1 && references.fetch_and(!STAMPED, Ordering::AcqRel) & !STAMPED == 1,
+        }
+    }
+
+    /// A number that no other contents have had. A tiny block has no room for one.
+    pub fn stamp(&self) -> Option<u64> {
+        static LAST: Mutex<u64> = Mutex::new(0);
+        let (notes, mut last) = (self.notes()?, LAST.lock().unwrap_or_else(PoisonError::into_inner));
+        if self.header().references.fetch_or(STAMPED, Ordering::AcqRel) & STAMPED == 0 {
+            *last += 1;
+            notes.stamp.store(*last, Ordering::Relaxed);
+        }
+        Some(notes.stamp.load(Ordering::Relaxed))
+    }
+
+    fn notes(&self) -> Option<&Notes> {
+        // SAFETY: `new` wrote them after the header of every block that is not tiny.
+        (self.capacity() >= TINY).then(|| unsafe { self.0.add(1).cast().as_ref() })
+    }
+
+    /// Whether the block is being appended to, and has been filled up to just this byte.
+    pub fn is_filled_to(&self, end: usize) -> bool {
+        end > 0 && self.notes().is_some_and(|notes| notes.filled.load(Ordering::Acquire) == end)
+    }
+
+    /// # Safety
+    /// No array may see the block beyond this byte.
+    pub unsafe fn set_filled(&self, end: usize) {
+        self.notes().inspect(|notes| notes.filled.store(end, Ordering::Release));
+    }
+
+    /// Takes the bytes from `start` to `end` for the caller to write, if they are the first that nothing sees.
+    pub fn claim(&self, start: usize, end: usize) -> bool {
+        let take =
+            |notes: &Notes| notes.filled.compare_exchange(start, end, Ordering::AcqRel, Ordering::Relaxed).is_ok();
+        0 < start && end <= self.capacity() && self.notes().is_some_and(take)
     }
 }
 
@@ -150,7 +204,7 @@ impl Clone for Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        if !self.is_unique() && self.header().references.fetch_sub(1, Ordering::Release) != 1 {
+        if !self.is_unique() && self.header().references.fetch_sub(1, Ordering::Release) & !STAMPED != 1 {
             return;
         }
         fence(Ordering::Acquire);

@@ -5,23 +5,35 @@ use std::mem::MaybeUninit;
 use rayon::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
+use crate::interrupt::{self, Flag};
 use crate::shape::advance;
-use crate::{Array, Element, Shape, with_dtype};
+use crate::{Array, Element, Result, Shape, with_dtype};
 
 const PARALLEL: usize = 1 << 17;
+/// Filling this many bytes takes long enough to heed an interrupt.
+const LONG: usize = 64 << 20;
 /// The side of the squares in which a transposed source is read, so that its cache lines are used whole.
 const BLOCK: usize = 32;
 
 type Axes = SmallVec<[(usize, isize); 4]>;
 
+fn flag_for(bytes: usize) -> Option<Flag> {
+    (bytes >= LONG).then(interrupt::current)
+}
+
 /// # Safety
 /// `target` must have room for this many bytes, which nothing else uses.
 #[inline]
-pub(crate) unsafe fn clear(target: *mut u8, bytes: usize) {
+pub(crate) unsafe fn clear(target: *mut u8, bytes: usize) -> Result<()> {
     // SAFETY: passed on from the caller.
     let memory = unsafe { std::slice::from_raw_parts_mut(target.cast::<MaybeUninit<u8>>(), bytes) };
     let fill = |part: &mut [MaybeUninit<u8>]| part.fill(MaybeUninit::new(0));
-    if bytes < 16 * PARALLEL { fill(memory) } else { memory.par_chunks_mut(8 * PARALLEL).for_each(fill) }
+    if bytes < 16 * PARALLEL {
+        fill(memory);
+        return Ok(());
+    }
+    let flag = flag_for(bytes);
+    memory.par_chunks_mut(8 * PARALLEL).try_for_each(|part| flag.iter().try_for_each(Flag::check).map(|()| fill(part)))
 }
 
 /// (length, stride) per axis, without unit axes, and with neighbours merged where they form one run.
@@ -41,25 +53,29 @@ fn runs(array: &Array) -> Axes {
 
 /// # Safety
 /// `target` must have room for all of `source`'s elements, and must not overlap it.
-pub(crate) unsafe fn pack(source: &Array, target: *mut u8) {
-    if source.size() > 0 {
-        // SAFETY: passed on from the caller.
-        with_dtype!(source.dtype(), T => unsafe { pack_as::<T>(source, target.cast()) })
+pub(crate) unsafe fn pack(source: &Array, target: *mut u8) -> Result<()> {
+    if source.size() == 0 {
+        return Ok(());
     }
+    // SAFETY: passed on from the caller.
+    with_dtype!(source.dtype(), T => unsafe { pack_as::<T>(source, target.cast()) })
 }
 
-unsafe fn pack_as<T: Element>(source: &Array, target: *mut T) {
+unsafe fn pack_as<T: Element>(source: &Array, target: *mut T) -> Result<()> {
     let mut axes = runs(source);
     let (from, to) = (source.as_ptr() as usize, target as usize);
     if source.size() < PARALLEL {
         // SAFETY: the axes describe the source, and the caller vouches for the target.
-        return unsafe { pack_axes(from as *const T, &axes, target) };
+        unsafe { pack_axes(from as *const T, &axes, target) };
+        return Ok(());
     }
     axes.retain(|axis| axis.0 != 1);
     let (length, stride) = axes[0];
     let item = source.size() / length;
     let chunk = (PARALLEL / 4).div_ceil(item).next_multiple_of(if stride == 1 { BLOCK } else { 1 });
-    (0..length.div_ceil(chunk)).into_par_iter().for_each(|k| {
+    let flag = flag_for(source.size() * size_of::<T>());
+    (0..length.div_ceil(chunk)).into_par_iter().try_for_each(|k| {
+        flag.iter().try_for_each(Flag::check)?;
         let mut part = axes.clone();
         part[0].0 = chunk.min(length - k * chunk);
         if part.len() == 1 {
@@ -72,8 +88,9 @@ unsafe fn pack_as<T: Element>(source: &Array, target: *mut T) {
                 &part,
                 (to as *mut T).add(k * chunk * item),
             )
-        }
-    });
+        };
+        Ok(())
+    })
 }
 
 unsafe fn pack_axes<T: Element>(source: *const T, axes: &[(usize, isize)], mut target: *mut T) {

@@ -1,6 +1,7 @@
 //! Sumac's dtypes, pooled buffers and strided arrays, and the services that every layer above them shares.
 
 mod array;
+mod aside;
 mod buffer;
 mod copy;
 mod dtype;
@@ -14,7 +15,8 @@ pub mod site;
 pub mod threads;
 mod view;
 
-pub use array::Array;
+pub use array::{Array, Stamp};
+pub use aside::aside;
 pub use dtype::{C128, DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use scalar::Scalar;

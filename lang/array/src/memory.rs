@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use std::time::{Duration, Instant};
 
-use crate::process::{give_back, machine_limit, resident, resident_stack};
+pub use crate::process::address_cap;
+use crate::process::{give_back, last_cache, machine_limit, resident, resident_stack};
 use crate::{Error, ErrorKind, Result};
 
 /// Zero until it is set or first needed: reading the machine's limit would slow start-up.
@@ -67,7 +68,51 @@ pub fn check(bytes: usize) -> Result<()> {
     if (wanted > ALWAYS_AVAILABLE || LIMIT.load(Relaxed) != 0) && wanted > limit() {
         return Err(exhausted(bytes as f64));
     }
-    if bytes >= WATCHED { watch() } else { Ok(()) }
+    if bytes >= WATCHED { check_cap(bytes).and_then(|()| watch()) } else { Ok(()) }
+}
+
+/// Under a cap on address space, fails unless the system would give this much now and still have some for small
+/// allocations. One that it refuses later would end the process.
+fn check_cap(bytes: usize) -> Result<()> {
+    let Some(cap) = address_cap() else { return Ok(()) };
+    let is_available = || {
+        let mut trial = Vec::<u8>::new();
+        let outcome = trial.try_reserve_exact(bytes.saturating_add((cap / 16).min(ALLOWANCE)));
+        std::hint::black_box(trial);
+        outcome.is_ok()
+    };
+    if !is_available() {
+        crate::buffer::empty_pool();
+        if !is_available() {
+            let needed = if bytes == 0 { String::new() } else { format!(" for {} more", format_bytes(bytes as f64)) };
+            let message = format!(
+                "not enough memory: `ulimit` allows {}, which leaves no room{needed}",
+                format_bytes(cap as f64)
+            );
+            return Err(shortage(message).with_hint("use smaller arrays, free some with `:del`, or raise the `ulimit`"));
+        }
+    }
+    Ok(())
+}
+
+/// What faer's matrix product reserves on each thread that runs one.
+pub(crate) fn product_scratch() -> usize {
+    2 * last_cache()
+}
+
+/// To be called before faer's products. Under a cap, it has each thread take its scratch by running `product`, now
+/// that there is known to be room.
+pub fn reserve_product_scratch(product: fn()) -> Result<()> {
+    thread_local!(static IS_RESERVED: Cell<bool> = const { Cell::new(false) });
+    if address_cap().is_some() && !IS_RESERVED.get() {
+        check_cap(product_scratch() * crate::threads::count())?;
+        rayon::broadcast(|_| {
+            product();
+            IS_RESERVED.set(true);
+        });
+        IS_RESERVED.set(true);
+    }
+    Ok(())
 }
 
 /// Fails if the process has outgrown the limit, as it can by many texts, tuples or tiny arrays. It measures only now
@@ -81,6 +126,7 @@ pub fn watch() -> Result<()> {
         return Ok(());
     }
     DUE.set(Some(now + WATCH_EVERY));
+    check_cap(0)?;
     let used = || resident().saturating_sub(BASELINE.load(Relaxed) + STACK.load(Relaxed));
     let is_over = |used: usize| used > ALLOWANCE && used - ALLOWANCE > limit();
     if !is_over(used()) {

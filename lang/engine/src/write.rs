@@ -179,10 +179,20 @@ pub fn concat(parts: &[Array], axis: usize) -> Result<Array> {
         whole[axis] = whole[axis].saturating_add(part.shape()[axis]);
     }
     note(|| format!("concat {} {dtype}", shape::format(&whole)));
+    // A loop that adds a little at a time, as `append` does under a transform, gets room to grow from its second pass on.
+    let added = if let ([first, more], 0) = (parts, axis) {
+        Some(more).filter(|more| 8 * more.size() <= first.size())
+    } else {
+        None
+    };
+    if let Some(more) = added.filter(|_| first.is_growing()) {
+        let mut result = first.clone();
+        return result.extend(more).map(|()| result);
+    }
     let (routine, size) = (routine(Combine::Set, dtype, dtype)?, dtype.size());
     // SAFETY: the parts fill the new array, each its own stretch of the axis.
     unsafe {
-        let result = Array::uninit(&whole, dtype)?;
+        let mut result = Array::uninit(&whole, dtype)?;
         let mut target = Shared::new(result.as_ptr());
         for part in parts.iter().filter(|part| part.size() > 0) {
             let axes = strided::zip(part.shape(), [result.strides(), part.strides()]);
@@ -193,6 +203,9 @@ pub fn concat(parts: &[Array], axis: usize) -> Result<Array> {
                 Write { routine, size, target, values: Shared::new(part.as_ptr()) }.strided(axes);
             }
             target = Shared::new(target.at(part.shape()[axis] as isize * result.strides()[axis], size));
+        }
+        if added.is_some() {
+            result.expect_growth();
         }
         Ok(result)
     }

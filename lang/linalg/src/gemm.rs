@@ -64,6 +64,12 @@ impl Gemm {
     }
 }
 
+/// Runs a product just large enough that faer reserves this thread's scratch.
+pub fn warm_up() {
+    let a = faer::Mat::<f64>::zeros(32, 32);
+    faer::linalg::matmul::matmul(a.clone(), Accum::Replace, &a, &a, 1.0, Par::Seq);
+}
+
 /// The product that `product` describes, of `f64` matrices given by pointers to their elements `(0, 0)`.
 ///
 /// # Safety

@@ -161,7 +161,9 @@ pub(crate) fn rfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> 
     let x = fitted(x, n, axis)?;
     let length = x.shape()[axis];
     if suits_halving(&x, length) {
-        return along_last(&x.cast(DType::F64)?, axis, |x| Ok(fourier_lanes::from_real(&x.array()?)?.into()));
+        return along_last(&x.cast(DType::F64)?, axis, |x| {
+            Ok(fourier_lanes::run(x.array()?, fourier_lanes::from_real)?.into())
+        });
     }
     fft(&x, None, axis)?.slice(axis, 0, length / 2 + 1)
 }
@@ -177,7 +179,7 @@ pub(crate) fn irfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor>
     let n = points(n.unwrap_or(2 * own.saturating_sub(1)))?;
     let half = fitted(&x.cast(DType::C128)?, Some(n / 2 + 1), axis)?;
     let signal = if suits_halving(&half, n) {
-        along_last(&half, axis, |half| Ok(fourier_lanes::to_real(&half.array()?)?.into()))?
+        along_last(&half, axis, |half| Ok(fourier_lanes::run(half.array()?, fourier_lanes::to_real)?.into()))?
     } else {
         let mirror = half.slice(axis, 1, n.div_ceil(2))?.flip(axis)?.conj()?;
         ifft(&Tensor::concat(&[half, mirror], axis)?, None, axis)?.real()?
@@ -198,7 +200,8 @@ impl Opaque for Fourier {
     }
 
     fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
-        Ok(vec![fourier_lanes::complex(&inputs[0], self.0)?])
+        let direction = self.0;
+        Ok(vec![fourier_lanes::run(inputs[0].clone(), move |x| fourier_lanes::complex(x, direction))?])
     }
 
     /// The transform's matrix is symmetric.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use rustfft::{Fft, FftDirection, FftPlanner};
-use sumac_array::{Array, C128, DType, Result, interrupt, memory};
+use sumac_array::{Array, C128, DType, Result, aside, interrupt, memory};
 
 use crate::shaping::resized;
 
@@ -18,6 +18,14 @@ fn is_smooth(mut length: usize) -> bool {
         }
     }
     length == 1
+}
+
+/// Runs a transform of `x`. One lane of millions of points takes too long for an interrupt to wait.
+pub(crate) fn run(x: Array, transform: impl FnOnce(&Array) -> Result<Array> + Send + 'static) -> Result<Array> {
+    let length = x.shape()[x.rank() - 1];
+    // Half of a real signal's spectrum has one point more.
+    let is_long = length > 1 << 21 || (length > 1 << 18 && !is_smooth(length) && !is_smooth(length - 1));
+    if is_long { aside(move || transform(&x)) } else { transform(&x) }
 }
 
 fn plan(length: usize, direction: FftDirection) -> Result<Arc<dyn Fft<f64>>> {

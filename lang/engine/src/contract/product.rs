@@ -153,6 +153,7 @@ unsafe fn by_library(gemm: &Gemm, a: &Array, b: &Array, shape: &[usize]) -> Opti
     Some(result.and_then(|result| {
         let starts = [a, b, &result].map(|array| strided::Shared::new(array.as_ptr()));
         let (items, flag) = (strided::volume(&gemm.batch), sumac_array::interrupt::current());
+        sumac_array::memory::reserve_product_scratch(sumac_linalg::warm_up)?;
         sumac_array::threads::for_each(items, &|item| {
             let offsets = strided::offsets_at(&gemm.batch, item);
             (0..k.length).step_by(depth).try_for_each(|done| {

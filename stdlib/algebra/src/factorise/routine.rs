@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 use smallvec::SmallVec;
-use sumac_array::{Array, C128, DType, Element, Error, Result, Shape, error, interrupt, memory, shape, threads};
+use sumac_array::{Array, C128, DType, Element, Error, Result, Shape, aside, error, interrupt, memory, shape, threads};
 use sumac_graph::{Batching, Dialect, Opaque, Operand, Pullback, Tensor, Type};
 use sumac_linalg::{Failure, Field};
 use sumac_runtime::Host;
@@ -39,6 +39,13 @@ pub(super) struct Sizes {
     pub k: usize,
     /// Of the inputs, before widening.
     pub dtype: DType,
+}
+
+impl Sizes {
+    /// About how many multiply-adds the cheapest factorisation takes.
+    fn work(self) -> usize {
+        self.m.saturating_mul(self.n).saturating_mul(self.m.min(self.n) + self.k)
+    }
 }
 
 /// Row-major room for the results of one problem, to be taken in order.
@@ -76,7 +83,7 @@ impl From<Error> for Fault {
 /// Success may come with a warning.
 pub(super) type Verdict = Result<Option<Error>, Fault>;
 
-pub(super) trait Routine: Sync + 'static {
+pub(super) trait Routine: Send + Sync + 'static {
     /// About how many copies of the input it keeps at once, outside arrays.
     const WORKSPACE: usize;
 
@@ -112,7 +119,7 @@ pub(super) trait Routine: Sync + 'static {
 /// A warning goes to `host`, if there is one.
 pub(super) fn apply<R: Routine>(routine: R, inputs: &[Tensor], host: Option<&mut dyn Host>) -> Result<Vec<Tensor>> {
     let warning = Rc::new(Cell::new(None));
-    let results = Tensor::call(Stacked { routine, warning: warning.clone() }, inputs)?;
+    let results = Tensor::call(Stacked { routine: Arc::new(routine), warning: warning.clone() }, inputs)?;
     if let Some((host, warning)) = host.zip(warning.take()) {
         host.warn(warning);
     }
@@ -157,7 +164,7 @@ pub(crate) fn explain(function: &str, failure: Failure) -> Error {
 }
 
 struct Stacked<R> {
-    routine: R,
+    routine: Arc<R>,
     warning: Rc<Cell<Option<Error>>>,
 }
 
@@ -197,12 +204,16 @@ fn locate(error: Error, stack: &[usize], mut position: usize) -> Error {
 
 /// About how many multiply-adds make a job worth handing to another thread.
 const JOB_WORK: usize = 1 << 16;
+/// Up to this, faer multiplies with no scratch.
+const SMALL_WORK: usize = 16 * 16 * 16;
+/// This much takes tens of milliseconds, so it runs where an interrupt need not wait for it.
+const LONG_WORK: usize = 1 << 30;
 /// Matrices of this much work use the threads themselves.
 const LARGE_WORK: usize = 1 << 24;
 
 impl<R: Routine> Stacked<R> {
-    fn run_as<T: Entry>(&self, inputs: &[Array]) -> Result<Vec<Array>> {
-        let routine = &self.routine;
+    /// The results, and the first matrix's warning if any has one.
+    fn run_as<T: Entry>(routine: &R, inputs: &[Array]) -> Result<(Vec<Array>, Option<Error>)> {
         let (stack, sizes) = measure(inputs[0].shape(), inputs.get(1).map(Array::shape), inputs[0].dtype());
         let (Sizes { m, n, k, .. }, count) = (sizes, shape::checked_size(stack)?);
         let types = routine.results(sizes);
@@ -210,12 +221,18 @@ impl<R: Routine> Stacked<R> {
         let mut results: Vec<Array> =
             types.iter().map(|ty| Array::zeros(&in_stack(stack, ty), wide(ty.dtype))).collect::<Result<_>>()?;
         if inputs.iter().chain(&results).all(|array| array.size() == 0) {
-            return types.iter().map(|ty| Array::zeros(&in_stack(stack, ty), ty.dtype)).collect();
+            return Ok((
+                types.iter().map(|ty| Array::zeros(&in_stack(stack, ty), ty.dtype)).collect::<Result<_>>()?,
+                None,
+            ));
         }
         let largest = results.iter().map(|result| result.size() / count.max(1)).fold(m * n.max(k), usize::max);
-        memory::check(largest.saturating_mul(R::WORKSPACE * size_of::<T>()))?;
+        if sizes.work() > SMALL_WORK {
+            memory::reserve_product_scratch(sumac_linalg::warm_up)?;
+        }
         let dense = |input| convert(input, T::DTYPE)?.contiguous();
         let inputs: SmallVec<[Array; 2]> = inputs.iter().map(dense).collect::<Result<_>>()?;
+        memory::check(largest.saturating_mul(R::WORKSPACE * size_of::<T>()))?;
         let values = |at: usize| inputs.get(at).and_then(Array::as_slice::<T>).unwrap_or_default();
         let (a, b) = (values(0), values(1));
 
@@ -242,7 +259,7 @@ impl<R: Routine> Stacked<R> {
         };
 
         let mut room = Room { parts: results.iter_mut().map(bytes_mut).collect::<Result<_>>()?, count };
-        let work = (m * n).saturating_mul(m.min(n) + k).saturating_add(256);
+        let work = sizes.work().saturating_add(256);
         let per_job = (JOB_WORK / work).max(1);
         if count <= per_job {
             solve(0..count, room)?;
@@ -257,9 +274,8 @@ impl<R: Routine> Stacked<R> {
                 None => Ok(()),
             })?;
         }
-        self.warning
-            .set(warning.into_inner().ok().flatten().map(|(position, warning)| locate(warning, stack, position)));
-        results.iter().zip(&types).map(|(result, ty)| convert(result, ty.dtype)).collect()
+        let warning = warning.into_inner().ok().flatten().map(|(position, warning)| locate(warning, stack, position));
+        Ok((results.iter().zip(&types).map(|(result, ty)| convert(result, ty.dtype)).collect::<Result<_>>()?, warning))
     }
 }
 
@@ -291,7 +307,19 @@ impl<R: Routine> Opaque for Stacked<R> {
     }
 
     fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
-        if inputs[0].dtype().is_complex() { self.run_as::<C128>(inputs) } else { self.run_as::<f64>(inputs) }
+        let (_, sizes) = measure(inputs[0].shape(), inputs.get(1).map(Array::shape), inputs[0].dtype());
+        let run = if sizes.dtype.is_complex() { Self::run_as::<C128> } else { Self::run_as::<f64> };
+        // The routines that keep more copies also iterate more, and a full basis can be far larger than its matrix.
+        let written = self.routine.results(sizes).iter().map(|ty| shape::checked_size(&ty.shape).unwrap_or(0)).max();
+        let work = sizes.work().max(written.unwrap_or(0).saturating_mul(sizes.m.min(sizes.n).max(32)));
+        let (results, warning) = if work.saturating_mul(R::WORKSPACE.pow(2).max(1)) < LONG_WORK {
+            run(&self.routine, inputs)?
+        } else {
+            let (routine, inputs) = (self.routine.clone(), inputs.to_vec());
+            aside(move || run(&routine, &inputs))?
+        };
+        self.warning.set(warning);
+        Ok(results)
     }
 
     fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {

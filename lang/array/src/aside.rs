@@ -1,0 +1,74 @@
+//! Long work that cannot poll for interruption, such as one factorisation, on threads that can be left to it.
+
+use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use crate::interrupt::{self, Flag};
+use crate::{Result, error, threads};
+
+const POLL: Duration = Duration::from_millis(10);
+/// For work that recurses, as divide and conquer does.
+const STACK: usize = 8 << 20;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// A thread that leads a pool of its own, so that work which was left holds up no other.
+struct Crew {
+    jobs: Sender<Job>,
+    flag: Flag,
+    /// Lowers the priority of its threads.
+    demote: Box<dyn FnOnce() + Send>,
+}
+
+thread_local!(static CREW: RefCell<Option<Crew>> = const { RefCell::new(None) });
+
+impl Crew {
+    fn start() -> Option<Crew> {
+        let (count, (started, has_started)) = (threads::count(), mpsc::channel());
+        let lead = move || {
+            let Ok(_pool) = threads::pool_led_from_here(count).build() else { return };
+            let ((jobs, queue), flag) = (mpsc::channel::<Job>(), Flag::default());
+            interrupt::install(flag.clone());
+            #[cfg(target_os = "linux")]
+            let demote = {
+                // SAFETY: the call takes nothing and cannot fail.
+                let (team, leader) = (threads::placement::own_team(), unsafe { libc::gettid() });
+                move || team.demote(leader)
+            };
+            #[cfg(not(target_os = "linux"))]
+            let demote = || {};
+            let _ = started.send(Crew { jobs, flag, demote: Box::new(demote) });
+            for job in queue {
+                threads::spread();
+                job();
+            }
+        };
+        std::thread::Builder::new().name("aside".to_owned()).stack_size(STACK).spawn(lead).ok()?;
+        has_started.recv().ok()
+    }
+}
+
+/// Runs `work`, but returns as soon as there is an interrupt. The work then goes on, on idle cores,
+/// until it polls or ends, and its result is dropped. The hand-over takes some 50 µs.
+pub fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let Some(crew) = CREW.take().or_else(Crew::start) else { return work() };
+    let (finished, outcome) = mpsc::channel();
+    let _ = crew.jobs.send(Box::new(move || _ = finished.send(panic::catch_unwind(AssertUnwindSafe(work)))));
+    loop {
+        match outcome.recv_timeout(POLL) {
+            Ok(result) => {
+                CREW.set(Some(crew));
+                return result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+            }
+            Err(RecvTimeoutError::Disconnected) => return Err(error!("internal error: a worker thread has gone")),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        if let Err(interrupted) = interrupt::check() {
+            crew.flag.raise();
+            (crew.demote)();
+            return Err(interrupted);
+        }
+    }
+}
