@@ -3,8 +3,9 @@
 use faer::Mat;
 
 use crate::Failure;
-use crate::dense::{Left, check_finite, one_norm, product, row_major, scaled, store};
-use crate::number::{Number, exponent, power_of_two, times_power_of_two};
+use crate::balance::{Balanced, shifted};
+use crate::dense::{Left, check_finite, one_norm, product, scaled, store};
+use crate::number::{Number, exponent, power_of_two};
 use crate::solve::Factors;
 
 const DEGREE: usize = 13;
@@ -56,8 +57,9 @@ pub(crate) fn exponential<T: Number>(n: usize, a: &[T], result: &mut [T]) -> Res
     if n == 0 {
         return Ok(());
     }
-    let given = scaled(row_major(n, n, a), 1.0);
-    let squarings = halvings(&given);
+    let balanced = Balanced::new(n, a);
+    let given = &balanced.matrix;
+    let squarings = halvings(given);
     let a = scaled(given.as_ref(), power_of_two(-squarings));
     let second = times(&a, &a);
     let fourth = times(&second, &second);
@@ -76,20 +78,19 @@ pub(crate) fn exponential<T: Number>(n: usize, a: &[T], result: &mut [T]) -> Res
     let (even, odd) = (series(0), times(&a, &series(1)));
     let mut power = Mat::from_fn(n, n, |i, j| even[(i, j)] + odd[(i, j)]);
     store(result, Mat::from_fn(n, n, |i, j| even[(i, j)] - odd[(i, j)]).as_ref(), 1.0);
+    // This factors the transpose, where pivoting stays within the blocks and so keeps the zeros exact.
     Factors::new(n, result).ok_or(Failure::NoConvergence)?.solve(power.as_mut());
 
-    // A triangular matrix's diagonal is known exactly at every stage, which stops errors from doubling with it.
-    let empty = |lower: bool| (0..n).all(|i| (0..i).all(|j| given[if lower { (i, j) } else { (j, i) }] == T::ZERO));
-    let triangular = empty(true) || empty(false);
+    // An entry that is a block of its own is known exactly at every stage, which stops errors from doubling with it.
     for remaining in (0..=squarings).rev() {
-        for i in (0..n).filter(|_| triangular) {
-            let [re, im] = [given[(i, i)].re(), given[(i, i)].im()].map(|part| times_power_of_two(part, -remaining));
-            power[(i, i)] = T::from_parts(im.cos(), im.sin()).times(re.exp());
+        for i in (0..n).filter(|&i| balanced.is_alone[i]) {
+            let x = shifted(given[(i, i)], -remaining);
+            power[(i, i)] = T::from_parts(x.im().cos(), x.im().sin()).times(x.re().exp());
         }
         if remaining > 0 {
             power = times(&power, &power);
         }
     }
-    store(result, power.as_ref(), 1.0);
+    balanced.undo(&power, result);
     Ok(())
 }

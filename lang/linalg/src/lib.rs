@@ -4,6 +4,7 @@
 //! that their input is finite, scale it where the algorithm needs that, and report singularity. They exist for `f64`
 //! and complex numbers only; like NumPy, callers widen `f32`, which is more accurate and keeps the build short.
 
+mod balance;
 mod cholesky;
 mod condition;
 mod dense;
@@ -28,7 +29,7 @@ mod tests;
 mod tridiagonal;
 
 pub use field::{Determinant, Failure, Field, Symmetry, Triangle};
-pub use gemm::{Gemm, gemm_c128, gemm_f32, gemm_f64};
+pub use gemm::{Gemm, gemm_c128, gemm_f32, gemm_f64, warm_up};
 pub use matrix_functions::{logarithm, square_root, sylvester};
 use parallel::{threads_for, threads_if};
 pub use schur::{complex_schur, real_schur};

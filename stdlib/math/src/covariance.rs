@@ -31,7 +31,7 @@ fn unwrapped(matrix: Tensor) -> Result<Tensor> {
     if matrix.size() == 1 { matrix.reshape(&[]) } else { Ok(matrix) }
 }
 
-/// The first two arguments as a matrix with a row for each variable.
+/// The first two arguments as a matrix with a row for each variable, shifted to start at zero.
 fn variables(a: &Args) -> Result<Tensor> {
     let rowvar = a.optional("rowvar", Args::flag)?;
     let rows = |at: usize| {
@@ -65,7 +65,9 @@ fn variables(a: &Args) -> Result<Tensor> {
         );
     }
     let widened = |part: &Tensor| part.cast(part.dtype().promote(DType::F64));
-    Tensor::concat(&parts.iter().map(widened).collect::<Result<Vec<_>>>()?, 0)
+    let x = Tensor::concat(&parts.iter().map(widened).collect::<Result<Vec<_>>>()?, 0)?;
+    // A mean rounds, and would give a constant variable deviations. Less its first value, it is exactly zero.
+    if x.size() == 0 { Ok(x) } else { x.sub(x.slice(1, 0, 1)?.stop_gradient()) }
 }
 
 fn observation_weights(a: &Args, name: &str, count: usize) -> Result<Option<Tensor>> {

@@ -8,6 +8,7 @@ use crate::scalar::arithmetic::FLOOR;
 use crate::scalar::{map1, map2};
 use crate::shaping::diagonal;
 use crate::text::Alphabet;
+use crate::whole::{slack, snapped, steps_before};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native("array(object, *, dtype=none)", "An array from nested tuples, or a matrix from a table's columns.", |host, a| {
@@ -58,7 +59,7 @@ pub(crate) const DEFS: &[Def] = &[
         |_, a| {
             let (points, step) = linspace(&a.tensor(0)?, &a.tensor(1)?, a.size("num")?, a.flag("endpoint")?)?;
             let floors = a.optional("dtype", Args::dtype)?.is_some_and(DType::is_integer);
-            let points = placed(if floors { map1(&FLOOR, &points)? } else { points }, a)?;
+            let points = placed(if floors { floored(&points, a)? } else { points }, a)?;
             Ok(if a.flag("retstep")? { Value::tuple([points, step]) } else { points.into() })
         },
     )
@@ -71,7 +72,12 @@ pub(crate) const DEFS: &[Def] = &[
             let start = a.tensor(0)?;
             let start = if base.rank() == 0 { start } else { start.broadcast_to(&shape::broadcast(start.shape(), base.shape())?)? };
             let (powers, _) = linspace(&start, &a.tensor(1)?, a.size("num")?, a.flag("endpoint")?)?;
-            Ok(placed(base.pow(powers)?, a)?.into())
+            let mut points = base.pow(&powers)?;
+            if a.optional("dtype", Args::dtype)?.is_some_and(DType::is_integer) {
+                // A power magnifies its exponent's rounding by the logarithm of the result, which is under 45.
+                points = snapped(&points, &points.abs()?.mul(45.0 * slack([&points]))?)?;
+            }
+            Ok(placed(points, a)?.into())
         },
     )
     .examples(&[("logspace(0.0, 2.0, 3)", "[1.0, 10.0, 100.0]")]),
@@ -180,14 +186,17 @@ fn arange(a: &Args) -> Result<Tensor> {
     let known = |number: &Tensor, dtype| number.stop_gradient().item()?.cast(dtype);
     let numbers = if [&start, &stop, &step].iter().any(|number| number.dtype().is_float()) {
         let [first, last, stride] = [&start, &stop, &step].map(|number| known(number, DType::F64).map(Scalar::to_f64));
-        let (span, stride) = (last? - first?, stride?);
+        let (first, last, stride) = (first?, last?, stride?);
         if stride == 0.0 {
             bail!("a range's step cannot be zero");
         }
-        if !(span / stride).is_finite() || !stride.is_finite() {
+        if !((last - first) / stride).is_finite() || !stride.is_finite() {
             bail!("`arange` needs finite bounds and a finite step");
         }
-        Tensor::iota((span / stride).ceil() as usize)?.cast(DType::F64)?.mul(step)?.add(start)?
+        Tensor::iota(steps_before(first, last, stride, slack([&start, &stop, &step])))?
+            .cast(DType::F64)?
+            .mul(step)?
+            .add(start)?
     } else {
         let [first, last, stride] =
             [&start, &stop, &step].map(|number| Value::from(known(number, DType::I64)?).to_int());
@@ -212,6 +221,23 @@ pub(crate) fn linspace(start: &Tensor, stop: &Tensor, count: usize, endpoint: bo
         0 => Ok((points, Tensor::scalar(Scalar::F64(f64::NAN)))),
         _ => Ok((counts.eq(intervals as i64)?.select(&stop, points)?, step)),
     }
+}
+
+/// The points of `linspace`, rounded down as if they were exact.
+fn floored(points: &Tensor, a: &Args) -> Result<Tensor> {
+    let (start, stop, count) = (a.tensor(0)?, a.tensor(1)?, points.shape()[0]);
+    if ![&start, &stop].iter().all(|end| end.dtype().is_integer()) {
+        let size = start.inexact()?.abs()?.maximum(stop.inexact()?.abs()?)?;
+        return map1(&FLOOR, &snapped(points, &size.mul(2.0 * slack([points]))?)?);
+    }
+    let intervals = count.saturating_sub(usize::from(a.flag("endpoint")?)).max(1) as i64;
+    let counts = crate::shaping::along(&Tensor::iota(count)?, 0, points.rank())?;
+    // Each end is split into a multiple of `intervals` and a rest, so that no product is larger than an end.
+    let dtype = if [&start, &stop].iter().any(|end| end.dtype() == DType::U64) { DType::U64 } else { DType::I64 };
+    let (start, stop) = (start.cast(dtype)?, stop.cast(dtype)?);
+    let (after, before) = (counts.cast(dtype)?, Tensor::from(intervals).sub(&counts)?.cast(dtype)?);
+    let mixed = |part: &dyn Fn(&Tensor) -> Result<Tensor>| part(&start)?.mul(&before)?.add(part(&stop)?.mul(&after)?);
+    mixed(&|end| end.floor_div(intervals))?.add(mixed(&|end| end.modulo(intervals))?.floor_div(intervals)?)
 }
 
 /// Applies the `axis` and `dtype` of `linspace` and `logspace`.

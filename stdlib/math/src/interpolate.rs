@@ -78,8 +78,13 @@ impl Polyline {
             (x, _) if x > knots[last] => right,
             (_, end) if end > last => values[last],
             (x, end) => {
-                let (low, high, weight) =
-                    (values[end - 1], values[end], (x - knots[end - 1]) / (knots[end] - knots[end - 1]));
+                let (low, high, from, to) = (values[end - 1], values[end], knots[end - 1], knots[end]);
+                let weight = match to - from {
+                    width if width.is_finite() => (x - from) / width,
+                    _ if x == from || low == high => 0.0,
+                    _ if x == to || (from.is_infinite() && to.is_finite()) => 1.0,
+                    _ => (x * 0.5 - from * 0.5) / (to * 0.5 - from * 0.5),
+                };
                 match high - low {
                     rise if !rise.is_finite() => share(1.0 - weight, low) + share(weight, high),
                     _ if weight == 1.0 => high,
@@ -95,8 +100,13 @@ impl Polyline {
         let after = after.minimum(last as i64)?;
         let (start, end) = ([after.sub(1)?.maximum(0)?], [after]);
         let (from, low, high) = (knots.gather(&start)?, values.gather(&start)?, values.gather(&end)?);
-        let width = knots.gather(&end)?.sub(&from)?;
-        let weight = width.eq(0)?.select(1, x.sub(from)?.div(&width)?)?;
+        let to = knots.gather(&end)?;
+        let width = to.sub(&from)?;
+        let weight = width.eq(0)?.select(1, x.sub(&from)?.div(&width)?)?;
+        // Beside an infinite knot the line is flat, and halves keep a huge width finite.
+        let (is_at_end, half) = (x.eq(&to)?.or(isfinite(&from)?.not()?.and(isfinite(&to)?)?)?, from.mul(0.5)?);
+        let wide = is_at_end.select(1, x.mul(0.5)?.sub(&half)?.div(to.mul(0.5)?.sub(&half)?)?)?;
+        let weight = isfinite(&width)?.select(weight, x.eq(&from)?.or(low.eq(&high)?)?.select(0, wide)?)?;
         let (rest, rise) = (Tensor::from(1).sub(&weight)?, high.sub(&low)?);
         let usual = weight.eq(1)?.select(high.sub(rise.mul(&rest)?)?, low.add(rise.mul(&weight)?)?)?;
         let inside = isfinite(&rise)?.select(usual, rest.mul_or_zero(low)?.add(weight.mul_or_zero(high)?)?)?;

@@ -29,6 +29,7 @@ mod sorting;
 mod take;
 mod text;
 mod transforms;
+mod whole;
 
 use sumac_runtime::Family;
 

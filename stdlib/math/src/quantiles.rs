@@ -12,6 +12,7 @@ use crate::scalar::map1;
 use crate::shaping::{along, resized};
 use crate::sorting::{argsort, sort};
 use crate::take::take_along_axis;
+use crate::whole::{slack, snapped};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native("median(a, *, axis=none, keepdims=false)", "The middle value. NaN propagates.", |_, a| reduced(a, median))
@@ -97,18 +98,23 @@ fn nanmedian(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 }
 
 /// Where in a sorted lane of `n` elements quantile `q` lies, by Hyndman and Fan's definitions.
-fn position(method: &str, q: &Tensor, n: f64) -> Result<Tensor> {
+fn position(method: &str, q: &Tensor, n: f64, slack: f64) -> Result<Tensor> {
     let continuous = |alpha: f64, beta: f64| q.mul(n)?.add(q.mul(1.0 - alpha - beta)?.add(alpha)?)?.sub(1);
     let between = |x: Tensor| map1(&FLOOR, &x)?.add(map1(&CEIL, &x)?)?.mul(0.5);
+    // Ranks change at whole numbers or at halves, which rounding must not carry the product across.
+    let rank = |count: f64| {
+        let twice = q.mul(2.0 * count)?;
+        snapped(&twice, &twice.mul(slack)?)?.mul(0.5)
+    };
     match method {
-        "linear" => q.mul(n - 1.0),
-        "lower" => map1(&FLOOR, &q.mul(n - 1.0)?),
-        "higher" => map1(&CEIL, &q.mul(n - 1.0)?),
-        "nearest" => map1(&RINT, &q.mul(n - 1.0)?),
-        "midpoint" => between(q.mul(n - 1.0)?),
-        "inverted_cdf" => map1(&CEIL, &q.mul(n)?)?.sub(1),
-        "averaged_inverted_cdf" => between(q.mul(n)?)?.sub(0.5),
-        "closest_observation" => map1(&RINT, &q.mul(n)?)?.sub(1),
+        "linear" => rank(n - 1.0),
+        "lower" => map1(&FLOOR, &rank(n - 1.0)?),
+        "higher" => map1(&CEIL, &rank(n - 1.0)?),
+        "nearest" => map1(&RINT, &rank(n - 1.0)?),
+        "midpoint" => between(rank(n - 1.0)?),
+        "inverted_cdf" => map1(&CEIL, &rank(n)?)?.sub(1),
+        "averaged_inverted_cdf" => between(rank(n)?)?.sub(0.5),
+        "closest_observation" => map1(&RINT, &rank(n)?)?.sub(1),
         "interpolated_inverted_cdf" => continuous(0.0, 1.0),
         "hazen" => continuous(0.5, 0.5),
         "weibull" => continuous(0.0, 0.0),
@@ -163,9 +169,9 @@ fn weighted_quantile(sorted: &Tensor, shares: &Tensor, q: &Tensor) -> Result<Ten
 }
 
 /// The quantiles `q` of each sorted lane. An interpolated result has `dtype`.
-fn plain_quantile(sorted: &Tensor, q: &Tensor, method: &str, dtype: DType) -> Result<Tensor> {
+fn plain_quantile(sorted: &Tensor, q: &Tensor, method: &str, dtype: DType, slack: f64) -> Result<Tensor> {
     let last = sorted.shape()[0] as i64 - 1;
-    let place = position(method, q, last as f64 + 1.0)?;
+    let place = position(method, q, last as f64 + 1.0, slack)?;
     let place = place.lt(0)?.select(0, place.gt(last)?.select(last, &place)?)?;
     let below = place.cast_with(DType::I64, CastMode::Wrapping)?.maximum(0)?;
     let low = sorted.gather(std::slice::from_ref(&below))?;
@@ -186,9 +192,17 @@ fn quantile(a: &Args, whole: f64) -> Result<Value> {
     }
     let (sorted, q) = (sorted_lanes(&x, &axes, a.name())?, given.cast(DType::F64)?.div(whole)?);
     let result = if a.is_none("weights") {
-        plain_quantile(&sorted, &q, method, common_dtype(a.name(), [&sorted.inexact()?, &given.inexact()?])?)?
+        plain_quantile(
+            &sorted,
+            &q,
+            method,
+            common_dtype(a.name(), [&sorted.inexact()?, &given.inexact()?])?,
+            slack([&given]),
+        )?
     } else if method == "inverted_cdf" && count(&x, &axes) > 0 {
-        weighted_quantile(&sorted, &weight_shares(&x, &axes, a)?, &q)?
+        // The shares are running sums, whose rounding grows with their length.
+        let reach = slack([&given]) + slack([]) * (count(&x, &axes) as f64).sqrt();
+        weighted_quantile(&sorted, &weight_shares(&x, &axes, a)?, &q.mul(1.0 - reach)?)?
     } else {
         bail!("`weights` need at least one element, and `method=\"inverted_cdf\"`");
     };

@@ -1,7 +1,10 @@
 //! Finding elements in sorted vectors.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
 use rayon::prelude::*;
-use sumac_array::{Array, DType, Result, Scalar, bail, interrupt, shape, with_dtype};
+use sumac_array::{Array, DType, Result, Scalar, Stamp, bail, interrupt, shape, with_dtype};
 use sumac_graph::{CastMode, Dialect, Opaque, Tensor, Type, common_dtype};
 use sumac_runtime::{Def, show_scalar};
 
@@ -54,17 +57,29 @@ struct Search {
 }
 
 impl Search {
-    fn find<T: Ranked + Into<Scalar>>(&self, sorted: &Array, wanted: &Array) -> Result<Array> {
-        const CHUNK: usize = 1 << 13;
-        let mut places = Array::zeros(wanted.shape(), DType::I64)?;
-        let (sorted, wanted) = (sorted.values::<T>()?, wanted.values::<T>()?);
-        // Checking every element would make a few searches of a long vector take linear time, so those check a sample.
-        let stride = 1 + sorted.len() / (1024 + 64 * wanted.len());
-        let mut pairs = sorted.iter().step_by(stride).zip(sorted.iter().step_by(stride).skip(1));
-        if let Some((&before, &after)) = pairs.find(|(a, b)| a.key(false) > b.key(false)) {
+    /// Checks all of a vector, unless it has passed since it was last written: a search must not take linear time.
+    fn check_order<T: Ranked + Into<Scalar>>(&self, sorted: &[T], stamp: Option<Stamp>) -> Result<()> {
+        const MOST_REMEMBERED: usize = 64;
+        thread_local!(static PASSED: RefCell<VecDeque<Stamp>> = RefCell::default());
+        if stamp.as_ref().is_some_and(|stamp| PASSED.with_borrow(|passed| passed.contains(stamp))) {
+            return Ok(());
+        }
+        if let Some(&[before, after]) = sorted.array_windows().find(|[a, b]| a.key(false) > b.key(false)) {
             bail!("{} must be in increasing order, but {} comes before {}", self.what, show_scalar(before.into()), show_scalar(after.into());
                 "`sort` it, or reorder by its `argsort`");
         }
+        PASSED.with_borrow_mut(|passed| {
+            stamp.into_iter().for_each(|stamp| passed.push_front(stamp));
+            passed.truncate(MOST_REMEMBERED);
+        });
+        Ok(())
+    }
+
+    fn find<T: Ranked + Into<Scalar>>(&self, sorted: &Array, wanted: &Array) -> Result<Array> {
+        const CHUNK: usize = 1 << 13;
+        let mut places = Array::zeros(wanted.shape(), DType::I64)?;
+        let (stamp, sorted, wanted) = (sorted.stamp(), sorted.values::<T>()?, wanted.values::<T>()?);
+        self.check_order(&sorted, stamp)?;
         // Keys made once are quicker to compare, which pays when the searches are many.
         let many = sorted.len() <= wanted.len().min(1 << 20);
         let keys: Vec<T::Key> = if many { sorted.iter().map(|value| value.key(false)).collect() } else { Vec::new() };

@@ -19,7 +19,7 @@ pub(crate) const DEFS: &[Def] = &[Def::native(
 struct Exponential;
 
 impl Routine for Exponential {
-    const WORKSPACE: usize = 10;
+    const WORKSPACE: usize = 11;
 
     fn name(&self) -> &'static str {
         "expm"
