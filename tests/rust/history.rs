@@ -5,10 +5,10 @@ use sumac_session::{RustCells, Session};
 
 use super::sandbox::{output, report, sandboxed};
 
-struct Dice(u64);
+pub struct Dice(pub u64);
 
 impl Dice {
-    fn below(&mut self, n: usize) -> usize {
+    pub fn below(&mut self, n: usize) -> usize {
         self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (self.0 >> 33) as usize % n
     }
@@ -39,7 +39,7 @@ fn bits(session: &mut Session, name: &str) -> Vec<u64> {
     array.scalars().map(|value| value.to_f64().to_bits()).collect()
 }
 
-fn after(script: &str) -> Session {
+pub fn after(script: &str) -> Session {
     let mut session = Session::new();
     output(&mut session, script);
     session
@@ -129,6 +129,18 @@ fn history_forces_no_copy_and_keeps_no_dead_array() {
 }
 
 #[test]
+fn a_replay_writes_in_place_whatever_its_names_are() {
+    const BYTES: usize = 8 << 20;
+    sandboxed(|| {
+        let writes = "gradual[0] += uplift\n".repeat(10);
+        let mut session = after(&format!("uplift = 1.0; gradual = uplift * arange(1048576.0)\n{writes}y = gradual[0]"));
+        let allocated = memory::total();
+        assert_eq!(output(&mut session, "lift(y, uplift)(2.0)"), "20.0\n");
+        assert!(memory::total() - allocated < 4 * BYTES);
+    });
+}
+
+#[test]
 fn appending_to_a_field_copies_only_as_it_grows() {
     sandboxed(|| {
         let mut session = after(
@@ -137,6 +149,26 @@ fn appending_to_a_field_copies_only_as_it_grows() {
         let allocated = memory::total();
         output(&mut session, "for k in 0..50 { r.log.xs = append(r.log.xs, k) }; r = fill(r)");
         assert!(memory::total() - allocated < 10 * 800_000);
+    });
+}
+
+#[test]
+fn loops_that_grow_or_write_copy_little() {
+    let programs = [
+        "p, q = x, x; for k in 0..200 { p, q = append(p, k), append(q, k) }",
+        "r = {a: x}; key = \"a\"; for k in 0..200 { r[key] = append(r[key], k) }",
+        "push(xs, v) = append(xs, v); for k in 0..200 { x = push(x, k) }",
+        "for k in 0..200 { x = concat([x, [1.0]]) }",
+        "fn put(k, v) { v[k] = 1; v }; for k in 0..200 { x = put(k, x) }",
+        "fn put(r, k) { r.n += 1; r.x[k] = 1; r }; r = {x: x, n: 0}; for k in 0..200 { r = put(r, k) }",
+        "grad(t => { xs = x; for k in 0..200 { xs = append(xs, t * k) }; sum(xs) })(1.0)",
+    ];
+    sandboxed(|| {
+        for program in programs {
+            let (mut session, allocated) = (after("x = arange(100000.0)"), memory::total());
+            output(&mut session, program);
+            assert!(memory::total() - allocated < 10 * 800_000, "{program}");
+        }
     });
 }
 
@@ -190,6 +222,9 @@ fn a_cell_names_what_it_makes_stale() {
         assert_eq!(output(&mut session, "p = 3"), "");
         assert_eq!(output(&mut session, ":refresh"), "Refreshed y, z.\n");
         assert_eq!(output(&mut session, "p = 4; y = p + 1; z = y * q"), "");
+        output(&mut session, "s = 1; c = false; seed(s); u = rand(); v = 0; if c { v = 1 }; w = v");
+        assert_eq!(output(&mut session, "s = 2"), "Now stale: u (see :refresh)\n");
+        assert_eq!(output(&mut session, "c = true"), "Now stale: v, w (see :refresh)\n");
     });
 }
 

@@ -1,7 +1,8 @@
 //! Tuples and records, and how nests of any depth are freed without recursion.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::{Deref, DerefMut};
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
@@ -56,7 +57,12 @@ fn free_nested(values: Vec<Value>) {
 pub struct Record {
     names: Vec<Name>,
     values: Tuple,
+    /// The position of each name, once one has been looked up among many.
+    index: OnceCell<Rc<FxHashMap<Name, usize>>>,
 }
+
+/// Among up to this many fields, a search is as quick as an index.
+const FEW_FIELDS: usize = 24;
 
 impl Record {
     pub fn new() -> Record {
@@ -66,7 +72,7 @@ impl Record {
     /// `names` must differ from each other, and be as many as `values`.
     pub fn from_parts(names: Vec<Name>, values: Vec<Value>) -> Record {
         assert_eq!(names.len(), values.len(), "each field needs one value");
-        Record { names, values: Tuple(values) }
+        Record { names, values: Tuple(values), index: OnceCell::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -90,7 +96,10 @@ impl Record {
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
-        self.names.iter().position(|field| **field == *name)
+        if self.len() <= FEW_FIELDS {
+            return self.names.iter().position(|field| **field == *name);
+        }
+        self.index.get_or_init(|| Rc::new(self.names.iter().cloned().zip(0..).collect())).get(name).copied()
     }
 
     pub fn get(&self, name: &str) -> Option<&Value> {
@@ -101,12 +110,19 @@ impl Record {
         self.position(name).map(|at| &mut self.values[at])
     }
 
-    /// Replaces the field, or adds it last. To build a large record, collect it instead.
+    pub fn remove_last(&mut self) {
+        self.names.pop();
+        self.values.pop();
+        self.index.take();
+    }
+
+    /// Replaces the field, or adds it last.
     pub fn set(&mut self, name: impl Into<Name>, value: impl Into<Value>) {
         let name = name.into();
         match self.get_mut(&name) {
             Some(field) => *field = value.into(),
             None => {
+                self.index.get_mut().map(|index| Rc::make_mut(index).insert(name.clone(), self.names.len()));
                 self.names.push(name);
                 self.values.push(value.into());
             }
@@ -118,17 +134,7 @@ impl Record {
 impl<N: Into<Name>> FromIterator<(N, Value)> for Record {
     fn from_iter<I: IntoIterator<Item = (N, Value)>>(fields: I) -> Record {
         let mut record = Record::new();
-        let mut positions = FxHashMap::default();
-        for (name, value) in fields {
-            let name: Name = name.into();
-            let at = *positions.entry(name.clone()).or_insert(record.len());
-            if at == record.len() {
-                record.names.push(name);
-                record.values.push(value);
-            } else {
-                record.values[at] = value;
-            }
-        }
+        fields.into_iter().for_each(|(name, value)| record.set(name, value));
         record
     }
 }

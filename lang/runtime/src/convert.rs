@@ -131,7 +131,7 @@ impl Value {
     pub fn item_at(&self, at: usize) -> Result<Value> {
         let item = match self {
             Value::Tuple(items) => items.get(at).cloned(),
-            Value::Text(text) => text.chars().nth(at).map(|letter| letter.to_string().into()),
+            Value::Text(text) => text.letter(at).map(|letter| letter.to_string().into()),
             Value::Tensor(tensor) if tensor.shape().first().is_some_and(|&length| at < length) => {
                 match tensor.ready().and_then(|array| array.get(&[at])) {
                     Some(scalar) => Some(scalar.into()),

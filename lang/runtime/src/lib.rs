@@ -9,6 +9,7 @@ mod format;
 mod function;
 mod host;
 mod library;
+mod long_text;
 mod module;
 mod signature;
 mod sparse;

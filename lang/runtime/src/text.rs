@@ -1,25 +1,88 @@
 //! Text, and arrays of text.
 
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::rc::Rc;
+
+use crate::long_text::LongText;
 
 /// The name of a variable, field, column or parameter.
 pub type Name = Rc<str>;
 
 /// Shared, immutable text. The pointer is thin, so that a value stays at 16 bytes.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Text(Rc<String>);
+#[derive(Clone)]
+pub struct Text(Rc<Storage>);
+
+#[derive(Clone)]
+enum Storage {
+    Short(String),
+    Long(LongText),
+}
+
+/// The bytes from which copying or scanning a text costs more than a [`LongText`] does.
+const LONG: usize = 512;
 
 impl Text {
+    #[inline]
     pub fn as_str(&self) -> &str {
-        &self.0
+        match &*self.0 {
+            Storage::Short(text) => text,
+            Storage::Long(text) => text.as_str(),
+        }
     }
 
-    /// Appends, in place if nobody shares this text.
+    /// Appends, in amortised time proportional to `more`.
     pub fn push_str(&mut self, more: &str) {
-        Rc::make_mut(&mut self.0).push_str(more);
+        let storage = Rc::make_mut(&mut self.0);
+        match storage {
+            Storage::Short(text) if text.len() + more.len() < LONG => text.push_str(more),
+            Storage::Short(text) => *storage = Storage::Long(LongText::new(std::mem::take(text) + more)),
+            Storage::Long(text) => *text = text.joined(more),
+        }
+    }
+
+    /// How many code points it has.
+    pub fn letters(&self) -> usize {
+        if let Storage::Long(text) = &*self.0 { text.letters() } else { self.chars().count() }
+    }
+
+    pub fn letter(&self, at: usize) -> Option<char> {
+        if let Storage::Long(text) = &*self.0 { text.letter(at) } else { self.chars().nth(at) }
+    }
+}
+
+impl Default for Text {
+    fn default() -> Text {
+        String::new().into()
+    }
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Text) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Text {}
+
+impl PartialOrd for Text {
+    fn partial_cmp(&self, other: &Text) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Text {
+    fn cmp(&self, other: &Text) -> Ordering {
+        self.as_str().cmp(other)
+    }
+}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
     }
 }
 
@@ -27,7 +90,7 @@ impl Deref for Text {
     type Target = str;
 
     fn deref(&self) -> &str {
-        &self.0
+        self.as_str()
     }
 }
 
@@ -45,7 +108,7 @@ impl AsRef<str> for Text {
 
 impl From<String> for Text {
     fn from(text: String) -> Text {
-        Text(Rc::new(text))
+        Text(Rc::new(if text.len() < LONG { Storage::Short(text) } else { Storage::Long(LongText::new(text)) }))
     }
 }
 

@@ -234,7 +234,7 @@ impl Value {
     /// What `len` gives.
     pub fn count(&self) -> Result<usize> {
         Ok(match (self, self.shape()) {
-            (Value::Text(text), _) => text.chars().count(),
+            (Value::Text(text), _) => text.letters(),
             (Value::Tuple(items), _) => items.len(),
             (Value::Record(record), _) => record.len(),
             (Value::Table(table), _) => table.rows(),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 use sumac_array::Site;
-use sumac_runtime::{Code, Name, Signature, Value};
+use sumac_runtime::{Code, Name, Signature, Text, Value};
 use sumac_syntax::ast::{BinaryOp, CompareOp, Expr, Ident, Reducer, Span};
 
 use crate::Globals;
@@ -286,8 +286,20 @@ pub struct CallSite {
     pub callee: Option<Name>,
     /// Whether it has only plain positional arguments.
     pub plain: bool,
-    /// For `r.xs = f(r.xs, …)`, and `xs = f(xs, …)` at the top level: the variable and the fields that hold the first argument, and get the result.
-    pub home: Option<(Reg, Vec<Name>)>,
+    /// For `r.xs = f(r.xs, …)`, and `xs = f(xs, …)` at the top level.
+    pub home: Option<Home>,
+}
+
+/// The place that gets a call's result, and may hold one of its arguments.
+pub struct Home {
+    pub variable: Reg,
+    pub path: Vec<HomeStep>,
+}
+
+pub enum HomeStep {
+    Field(Text),
+    /// A subscript that is a variable, which the write after the call reads too.
+    Item(Reg),
 }
 
 pub enum Selector {

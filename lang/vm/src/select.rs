@@ -33,6 +33,15 @@ impl Key<'_> {
         })
     }
 
+    /// A copy to keep, if it is a name or plain subscripts.
+    pub fn owned(&self) -> Option<Key<'static>> {
+        if let Key::Indices(indices) = self {
+            Some(Key::Indices(indices.clone()))
+        } else {
+            Some(Key::Name(self.name()?.into()))
+        }
+    }
+
     pub fn name(&self) -> Option<&str> {
         match self {
             Key::Field(name) => Some(name),
@@ -107,7 +116,7 @@ fn subscripted(base: &Value, indices: &[Index]) -> Result<Value> {
         (Value::Tensor(tensor), _) => Ok(tensor.get(indices)?.into()),
         (Value::Sparse(matrix), _) => crate::sparse::get(matrix, indices),
         (Value::Object(object), _) if let Some(items) = object.unpacked() => subscripted(&items?, indices),
-        (Value::Tuple(_) | Value::Table(_) | Value::TextArray(_), &[Index::At(at)]) => {
+        (Value::Tuple(_) | Value::Table(_) | Value::TextArray(_) | Value::Text(_), &[Index::At(at)]) => {
             base.item_at(position(at, base.count()?)?)
         }
         (Value::TextArray(texts), _) => pick_texts(base, &selected(texts.shape(), indices)?),
@@ -133,10 +142,7 @@ fn sequence_part(base: &Value, index: &Index) -> Result<Value> {
     let picks = chosen.values::<i64>()?;
     match base {
         _ if chosen.rank() == 0 => base.item_at(picks[0] as usize),
-        Value::Text(text) => {
-            let letters: Vec<char> = text.chars().collect();
-            Ok(picks.iter().map(|&at| letters[at as usize]).collect::<String>().into())
-        }
+        Value::Text(text) => Ok(picks.iter().filter_map(|&at| text.letter(at as usize)).collect::<String>().into()),
         Value::Table(table) => {
             let rows = [if matches!(index, Index::Slice { .. }) {
                 index.clone()

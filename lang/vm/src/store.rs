@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use sumac_array::{Result, Shape, bail, shape};
+use sumac_array::{Array, Result, Shape, Strides, bail, shape};
 use sumac_graph::{Combine, Index, Tensor};
-use sumac_runtime::{Name, Value};
+use sumac_runtime::Value;
 use sumac_syntax::ast::BinaryOp;
 
 use crate::select::{self, Key};
@@ -54,12 +54,33 @@ pub fn assign(target: &mut Value, path: &[Key], change: Change) -> Result<()> {
     replace(target, key, value)
 }
 
-/// The value that `fields` lead to, if they lead through records alone.
-pub fn field_mut<'v>(value: &'v mut Value, fields: &[Name]) -> Option<&'v mut Value> {
-    fields.iter().try_fold(value, |value, name| match value {
-        Value::Record(record) => Rc::make_mut(record).get_mut(name),
+/// The value that `path` leads to, if it leads through records and tuples alone.
+pub fn part_mut<'v>(value: &'v mut Value, path: &[Key]) -> Option<&'v mut Value> {
+    path.iter().try_fold(value, |value, key| match (value, key) {
+        (Value::Record(record), _) => Rc::make_mut(record).get_mut(key.name()?),
+        (Value::Tuple(items), Key::Indices(indices)) if let [Index::At(at)] = indices[..] => {
+            let at = select::position(at, items.len()).ok()?;
+            Rc::make_mut(items).get_mut(at)
+        }
         _ => None,
     })
+}
+
+/// Whether both are one and the same container, rather than merely equal.
+pub fn is_same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Tensor(a), Value::Tensor(b)) => {
+            let layout = |array: &Array| {
+                (array.as_ptr(), array.dtype(), Shape::from_slice(array.shape()), Strides::from_slice(array.strides()))
+            };
+            a.same(b) || a.ready().zip(b.ready()).is_some_and(|(a, b)| layout(a) == layout(b))
+        }
+        (Value::Tuple(a), Value::Tuple(b)) => Rc::ptr_eq(a, b),
+        (Value::Record(a), Value::Record(b)) => Rc::ptr_eq(a, b),
+        (Value::Table(a), Value::Table(b)) => Rc::ptr_eq(a, b),
+        (Value::TextArray(a), Value::TextArray(b)) => Rc::ptr_eq(a, b),
+        _ => false,
+    }
 }
 
 fn descend(target: &mut Value, key: &Key, rest: &[Key], change: Change) -> Result<()> {

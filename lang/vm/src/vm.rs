@@ -11,7 +11,7 @@ use sumac_runtime::{Args, Closure, Code, Function, Host, Library, Module, Name, 
 use sumac_syntax::ast::{Expr, Stmt};
 
 use crate::bytecode::Proto;
-use crate::exec::{Machine, Paths, Progress};
+use crate::exec::{Loan, Machine, Paths, Progress};
 use crate::{Globals, Location, SourceId, World};
 
 /// What Rust gives a thread unless asked for more.
@@ -55,6 +55,8 @@ pub struct Vm {
     pub(crate) hoisting: Option<bool>,
     /// Where to go on, while the dispatch loop of a `try` that succeeded is being left.
     pub(crate) after_try: Option<usize>,
+    /// One for each running call that was lent a value, innermost last; empty once it has been recalled.
+    pub(crate) loans: Vec<Option<Loan>>,
     pub(crate) paths: Option<Paths>,
     pub(crate) progress: Option<Progress>,
     pub(crate) warned: FxHashSet<(Site, String)>,
@@ -81,6 +83,7 @@ impl Vm {
             steps: 0,
             hoisting: None,
             after_try: None,
+            loans: Vec::new(),
             paths: None,
             progress: None,
             warned: FxHashSet::default(),
@@ -129,6 +132,7 @@ impl Vm {
     /// Forgets the frames that a caught panic left behind, and gives their top-level names back.
     /// Call it only while nothing is running.
     pub fn recover(&mut self) {
+        self.loans.drain(..).flatten().for_each(|loan| _ = loan.repay(&mut self.stack));
         self.running.drain(..).for_each(|globals| globals.reclaim(&mut self.stack));
         self.stack.clear();
         self.axes.clear();

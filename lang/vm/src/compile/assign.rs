@@ -5,8 +5,8 @@ use sumac_syntax::ast::*;
 
 use super::Compiler;
 use super::expr::{binary_instr, column_flag};
-use super::walk::field_path;
-use crate::bytecode::{Detail, Instr, Op, Reg, Selector, Sub, flag};
+use super::walk::Node;
+use crate::bytecode::{Detail, Home, HomeStep, Instr, Op, Reg, Selector, Sub, flag};
 
 impl Compiler<'_> {
     pub fn assignment(&mut self, targets: &[Target], value: &Expr) -> Result<()> {
@@ -54,28 +54,28 @@ impl Compiler<'_> {
         (!self.is_global(variable) && self.code.tries.is_empty()).then_some(variable)
     }
 
-    /// To be called when `value` has just been compiled. If it is `f(place, …)`, tells the call that its result goes
-    /// where its first argument came from, so that `append` finds that unshared.
+    /// To be called when `value` has just been compiled. If it is `f(place, …)`, tells the call where its result goes,
+    /// so that the argument which came from there can be written in place.
     fn note_home(&mut self, place: &Place, value: &Expr) {
-        let ExprKind::Postfix(_, suffixes) = &value.kind else { return };
-        let first = match &suffixes[..] {
-            [Suffix { kind: SuffixKind::Call(args), .. }] => match args.first() {
-                Some(Arg { name: None, spread: false, value }) => field_path(value, usize::MAX),
+        let name = &place.name.name;
+        let is_passed = matches!(value.kind, ExprKind::Postfix(..)) && Node::Expr(value).mentions(&|read| read == name);
+        let (Some(&Instr { op: Op::Call, d, .. }), true) = (self.code.proto.code.last(), is_passed) else { return };
+        let mut step = |step: &Step| match step {
+            Step::Field(field) => Some(HomeStep::Field((*field.name).into())),
+            Step::Index(subscripts, _) => match &subscripts[..] {
+                [Subscript::Expr(Expr { kind: ExprKind::Text(key), .. })] => Some(HomeStep::Field((**key).into())),
+                [Subscript::Expr(Expr { kind: ExprKind::Name(key), .. })] if key != name => {
+                    Some(HomeStep::Item(self.variable(key)))
+                }
                 _ => None,
             },
-            [.., Suffix { kind: SuffixKind::Method(..), .. }] => field_path(value, suffixes.len() - 1),
-            _ => None,
         };
-        let field = |step: &Step| if let Step::Field(field) = step { Some(field.name.clone()) } else { None };
-        let Some(fields) = place.path.iter().map(field).collect::<Option<Vec<_>>>() else { return };
-        let name = &place.name.name;
-        if first == Some((name, fields.clone())) && !self.code.volatile.contains(name) {
-            let (variable, proto) = (self.variable(name), &mut self.code.proto);
-            if let Some(&Instr { op: Op::Call, d, .. }) = proto.code.last()
-                && let Detail::Call(site) = &mut proto.groups[d as usize].detail
-            {
-                site.home = Some((variable, fields));
-            }
+        let Some(path) = place.path.iter().map(&mut step).collect() else { return };
+        let variable = self.variable(name);
+        if let (Detail::Call(site), false) =
+            (&mut self.code.proto.groups[d as usize].detail, self.code.volatile.contains(name))
+        {
+            site.home = Some(Home { variable, path });
         }
     }
 

@@ -124,18 +124,6 @@ pub fn target_names<'a>(target: &'a Target, visit: &mut dyn FnMut(&'a Ident)) {
     }
 }
 
-/// The name and the fields of `r.a.b`, if the expression is that up to its first `most` suffixes.
-pub fn field_path(expr: &Expr, most: usize) -> Option<(&Name, Vec<Name>)> {
-    let (head, suffixes) = match &expr.kind {
-        ExprKind::Postfix(head, suffixes) => (&**head, &suffixes[..]),
-        _ => (expr, &[][..]),
-    };
-    let ExprKind::Name(name) = &head.kind else { return None };
-    let field =
-        |suffix: &Suffix| if let SuffixKind::Field(field) = &suffix.kind { Some(field.name.clone()) } else { None };
-    Some((name, suffixes.iter().take(most).map(field).collect::<Option<_>>()?))
-}
-
 /// Whether the expression visibly makes an axis of length 1: `x[:, none]`, `keepdims=true`, `reshape`.
 pub fn makes_column(expr: &Expr) -> bool {
     let reshapes = |name: &str| matches!(name, "reshape" | "expand_dims");

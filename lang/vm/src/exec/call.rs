@@ -67,7 +67,11 @@ impl Machine<'_> {
             if let (true, Value::DType(dtype)) = (instr.has(flag::DROPPED), &callee) {
                 self.warn_once(unused(dtype.name(), &Value::None));
             }
-            return self.call_value(&callee, &mut args, &site.names);
+            let call = |this: &mut Self, args: &mut [Value]| this.call_value(&callee, args, &site.names);
+            return match &site.home {
+                Some(home) => self.lend(frame, home, &mut args, call),
+                None => call(self, &mut args),
+            };
         };
         if matches!(function.def.effect, Effect::Input | Effect::Output) && !sumac_graph::is_batching() {
             self.finish_frame(frame)?;
@@ -81,10 +85,10 @@ impl Machine<'_> {
         let result = match function.def.body {
             Body::Native(body)
                 if function.def.in_place
-                    && let Some((reg, fields)) = &site.home =>
+                    && let Some(home) = &site.home =>
             {
                 let mut bound = bind_finished(&function.signature, &mut args, &site.names)?;
-                self.call_in_place(frame, *reg, fields, body, &mut bound)?
+                self.call_in_place(frame, home, body, &mut bound)?
             }
             _ => self.call_library(function, &mut args, &site.names)?,
         };

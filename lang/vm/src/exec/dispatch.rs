@@ -301,7 +301,7 @@ impl Machine<'_> {
         let Value::Function(function) = regs.get(instr.b) else { return Ok(false) };
         let function = function.clone();
         let (group, Function::Closure(closure)) = (frame.proto.group(instr), &*function) else { return Ok(false) };
-        let is_plain = group.is_plain_call();
+        let is_plain = group.is_plain_call() && !super::loans::may_lend(regs, group);
         let takes = |proto: &&Proto| is_plain && proto.signature.params.len() == group.operands.len();
         let Some(proto) = proto_of(closure).filter(takes) else { return Ok(false) };
         let inner = self.push_frame(proto);

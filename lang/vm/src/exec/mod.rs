@@ -13,6 +13,7 @@ mod elements;
 mod host;
 mod indices;
 mod library;
+mod loans;
 mod loops;
 mod paths;
 mod quick;
@@ -30,6 +31,7 @@ use sumac_syntax::ast::Stmt;
 
 pub(crate) use self::branch::Paths;
 pub(crate) use self::call::proto_of;
+pub(crate) use self::loans::Loan;
 pub(crate) use self::loops::Progress;
 use crate::bytecode::{Group, Instr, Proto, Reg, last};
 use crate::compile::Compiler;

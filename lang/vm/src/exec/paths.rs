@@ -41,9 +41,11 @@ impl Machine<'_> {
             self.hold(frame, instr.a);
         }
         let mut target = self.vm.stack[frame.at(instr.a)].take();
-        let mut apply = |old, new| self.binary(instr, old, new);
-        let update = instr.has(flag::UPDATE).then(|| (instr.binary(), &mut apply as _));
-        let result = store::assign(&mut target, &keys, Change { value, update });
+        let result = self.write_on_loan(&mut target, &keys, |this, target| {
+            let mut apply = |old, new| this.binary(instr, old, new);
+            let update = instr.has(flag::UPDATE).then(|| (instr.binary(), &mut apply as _));
+            store::assign(target, &keys, Change { value, update })
+        });
         match result {
             Ok(()) if instr.has(flag::GLOBAL) => {
                 self.store(frame, instr.a, target);

@@ -175,7 +175,11 @@ impl Machine<'_> {
 
     pub(super) fn fetch(&mut self, frame: Frame, pc: usize) -> Result<Value> {
         let (proto, instr) = (frame.proto, &frame.proto.code[pc]);
-        match proto.globals.read(instr.d) {
+        let found = proto.globals.read(instr.d);
+        if let Found::Held(position) = found {
+            self.recall(position)?;
+        }
+        match found {
             Found::Value(value) => return Ok(value),
             Found::Held(position)
                 if let Some(value) = self.vm.stack.get(position)
