@@ -39,7 +39,7 @@ impl Tensor {
             Combine::Set => mask.select(value, &*self)?,
             _ => mask.select(self.add(mask.select(value, 0)?)?, &*self)?,
         };
-        *self = result.computed()?;
+        *self = result.computed()?.typed();
         Ok(())
     }
 

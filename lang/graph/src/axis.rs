@@ -6,7 +6,7 @@ use sumac_array::{Array, DType, ErrorKind, Result, Shape, Step, View, bail, inte
 
 use crate::level::{Level, Transform, batch_levels, check_depth, innermost_builder};
 use crate::tensor::Repr;
-use crate::{Tensor, TensorFn, batch};
+use crate::{Kind, Tensor, TensorFn, Typing, batch};
 
 /// Runs one body for given axes, and returns its results for one item.
 pub(crate) type Body<'a> = &'a mut dyn FnMut(&[Axis]) -> Result<Vec<Tensor>>;
@@ -131,7 +131,7 @@ pub(crate) fn tabulate_from(ranges: &[Range<i64>], mut looping: Vec<bool>, body:
         // Each pass of the loops leaves a tensor, of about this many bytes at least.
         memory::check(counts.iter().product::<usize>().saturating_mul(256))?;
         let mut at: Shape = looped.iter().map(|_| 0).collect();
-        let mut columns: Vec<Vec<Tensor>> = Vec::new();
+        let mut columns: Vec<Vec<(Tensor, Kind)>> = Vec::new();
         loop {
             let mut positions = vec![None; ranges.len()];
             looped.iter().zip(&at).for_each(|(&k, &position)| positions[k] = Some(position));
@@ -149,10 +149,11 @@ pub(crate) fn tabulate_from(ranges: &[Range<i64>], mut looping: Vec<bool>, body:
             }
             columns.resize_with(results.len(), Vec::new);
             for (column, result) in columns.iter_mut().zip(results) {
+                let kind = result.kind();
                 let mut open_axes = axes.iter().rev().filter(|axis| axis.level != 0);
                 let whole =
                     open_axes.try_fold(result, |item, axis| batch::unwrap_whole(&item, axis.level, axis.length))?;
-                column.push(if looped.is_empty() { whole } else { whole.computed()? });
+                column.push((if looped.is_empty() { whole } else { whole.computed()? }, kind));
             }
             interrupt::check()?;
             if !shape::advance(&mut at, &counts) {
@@ -163,19 +164,29 @@ pub(crate) fn tabulate_from(ranges: &[Range<i64>], mut looping: Vec<bool>, body:
 }
 
 /// Stacks the results of the loops' passes, and puts looped and vectorised axes back in their order.
-fn assemble(passes: &[Tensor], looping: &[bool], counts: &[usize]) -> Result<Tensor> {
+/// With each comes the kind of one item, so that a literal gives way to the other items however the body ran.
+fn assemble(passes: &[(Tensor, Kind)], looping: &[bool], counts: &[usize]) -> Result<Tensor> {
+    let kinds = passes.iter().map(|pass| pass.1);
+    let dtype = if counts.is_empty() { passes[0].1.dtype } else { Typing::Same.resolve("stack", kinds.clone())? };
+    let weak = dtype.is_inexact() && Kind::of_result(dtype, false, kinds).weak;
+    let passes: Vec<Tensor> = passes.iter().map(|pass| pass.0.cast(dtype)).collect::<Result<_>>()?;
     if counts.is_empty() {
         shape::check_rank(passes[0].rank())?;
         let is_constant = |array: &&Array| array.size() > 1 && array.strides().iter().all(|&stride| stride == 0);
         if let Some(array) = passes[0].ready().filter(is_constant) {
             sumac_engine::note(|| format!("fill {} {}", shape::format(array.shape()), array.dtype()));
         }
-        return Ok(passes[0].clone().typed());
+        return Ok(passes[0].clone().with_weak(weak));
     }
-    let stacked = Tensor::stack(passes, 0)?.reshape(&[counts, passes[0].shape()].concat())?;
+    let stacked = Tensor::stack(&passes, 0)?.reshape(&[counts, passes[0].shape()].concat())?;
     let (mut looped, mut vectorised) = (0..counts.len(), counts.len()..looping.len());
     let leading = looping.iter().filter_map(|&is_loop| if is_loop { looped.next() } else { vectorised.next() });
-    stacked.permute(&leading.chain(looping.len()..stacked.rank()).collect::<Shape>())
+    Ok(stacked.permute(&leading.chain(looping.len()..stacked.rank()).collect::<Shape>())?.with_weak(weak))
+}
+
+/// What an index expression makes of `items`: floats are as weak as those are, and integers are typed.
+pub(crate) fn like_items(whole: Tensor, items: &[Tensor]) -> Tensor {
+    if whole.dtype().is_inexact() { whole.made_of(items) } else { whole.typed() }
 }
 
 /// Maps `f` over the first axis of the inputs marked in `mapped`; the others are passed whole.
@@ -187,14 +198,17 @@ pub fn vmap(inputs: &[Tensor], mapped: &[bool], f: TensorFn) -> Result<Vec<Tenso
         Some(None) => bail!("`vmap` cannot map over a scalar"; "give `none` for it in `in_axes`"),
         None => {}
     }
-    tabulate(std::slice::from_ref(&(0..length as i64)), &mut |axes| {
+    let stacks = tabulate(std::slice::from_ref(&(0..length as i64)), &mut |axes| {
         let item = |(input, &mapped): (&Tensor, &bool)| match (mapped, axes[0].fixed()) {
             (false, _) => Ok(input.clone()),
             (true, Some(position)) => input.pick(0, position as usize),
-            (true, None) => axes[0].item_of(input),
+            (true, None) => Ok(axes[0].item_of(input)?.made_of([input])),
         };
         f(&inputs.iter().zip(mapped).map(item).collect::<Result<Vec<_>>>()?)
-    })
+    })?;
+    // An item of an array of integers gives way to floats, but the array does not, nor what is made of it.
+    let are_all_weak = |stack: &Tensor| stack.clone().made_of(inputs).is_weak();
+    Ok(stacks.into_iter().map(|stack| if are_all_weak(&stack) { stack } else { stack.typed() }).collect())
 }
 
 /// A tensor of `shape` that differs for every item of the running batch levels, as a random draw must.

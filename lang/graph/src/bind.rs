@@ -53,9 +53,13 @@ fn bind_traced(prim: &Prim, args: &[&Tensor]) -> Result<Tensor> {
 }
 
 /// Applies `Update` or `Scatter`, in place if nothing shares the target. On failure the target keeps its value.
+/// The target becomes typed.
 pub(crate) fn write(prim: &Prim, target: &mut Tensor, rest: &[&Tensor]) -> Result<()> {
     if !target.live().same(target) {
         *target = target.live().clone();
+    }
+    if target.is_weak() {
+        Rc::make_mut(&mut target.0).weak = false;
     }
     match handler([&*target].into_iter().chain(rest.iter().copied())) {
         Handler::Engine => prim.run_write(target, rest),

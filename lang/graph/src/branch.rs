@@ -123,7 +123,7 @@ impl Fork {
         let inputs = [vec![self.condition.clone()], yes_captured, no_captured].concat();
         let mut merged = yes.to_vec();
         for (&k, result) in differing.iter().zip(Tensor::call(Cond { yes: yes_program, no: no_program }, &inputs)?) {
-            merged[k] = result.with_weak(yes[k].is_weak() && no[k].is_weak());
+            merged[k] = result.made_of([&yes[k], &no[k]]);
         }
         Ok(merged)
     }

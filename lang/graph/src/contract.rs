@@ -15,7 +15,7 @@ impl Tensor {
 
     /// As [`Tensor::contract`]; with `wrapping`, signed integers wrap rather than fail.
     pub fn contract_with(operands: &[(&Tensor, &[u32])], output: &[u32], wrapping: bool) -> Result<Tensor> {
-        let dtype = Typing::Arithmetic.resolve("@", operands.iter().map(|(x, _)| (x.dtype(), x.is_weak())))?;
+        let dtype = Typing::Arithmetic.resolve("@", operands.iter().map(|(x, _)| x.kind()))?;
         let lengths = label_lengths(operands)?;
         let length = |label: &u32| lengths.iter().find(|known| known.0 == *label).map(|known| known.1);
         let repeats = (0..output.len()).any(|k| output[..k].contains(&output[k]));
@@ -44,7 +44,7 @@ impl Tensor {
             inputs.push(kept);
         }
         let contraction = Contraction { inputs, output: Labels::from_slice(output), wrapping };
-        contraction.bind(&tensors.iter().collect::<Vec<_>>())
+        Ok(contraction.bind(&tensors.iter().collect::<Vec<_>>())?.made_of(operands.iter().map(|operand| operand.0)))
     }
 
     /// NumPy's `matmul`.
@@ -62,7 +62,7 @@ impl Tensor {
             && a.dtype() == b.dtype()
             && a.dtype().is_inexact()
         {
-            return Ok(sumac_engine::matmul(a, b)?.into());
+            return Ok(Tensor::from(sumac_engine::matmul(a, b)?).made_of([self, other]));
         }
         let stack = |shape: &[usize]| Shape::from_slice(&shape[..shape.len().saturating_sub(2)]);
         let Ok(batch) = shape::broadcast(&stack(left), &stack(right)) else {

@@ -6,6 +6,7 @@ use sumac_engine::CastMode;
 
 use crate::bind::bind;
 use crate::branch::{checked_in_branch, guarded, is_guarded};
+use crate::promote::note_widening;
 use crate::tensor::Repr;
 use crate::{Prim, ScalarOp, Tensor, Typing, common_dtype, ops};
 
@@ -40,9 +41,9 @@ fn check_shapes(args: &[&Tensor]) -> Result<()> {
 }
 
 impl Tensor {
-    /// Applies a scalar function, with promotion and broadcasting. The result is weak if every argument is.
+    /// Applies a scalar function, with promotion and broadcasting.
     pub fn map(op: &'static ScalarOp, args: &[&Tensor]) -> Result<Tensor> {
-        let dtype = op.typing.resolve(op.name, args.iter().map(|arg| (arg.dtype(), arg.is_weak())))?;
+        let dtype = op.typing.resolve(op.name, args.iter().map(|arg| arg.kind()))?;
         op.output(dtype)?;
         check_shapes(args)?;
         let result = if args.iter().all(|arg| arg.dtype() == dtype) {
@@ -50,10 +51,11 @@ impl Tensor {
         } else if op.typing == Typing::Compare && args.iter().all(|arg| arg.dtype().is_integer()) {
             compare_integers(op, args[0], args[1])?
         } else {
+            note_widening(args, dtype);
             let cast: SmallVec<[Tensor; 3]> = args.iter().map(|arg| arg.cast(dtype)).collect::<Result<_>>()?;
             apply(op, &cast.iter().collect::<SmallVec<[&Tensor; 3]>>())?
         };
-        Ok(result.with_weak(args.iter().all(|arg| arg.is_weak())))
+        Ok(result.made_of(args.iter().copied()))
     }
 
     binary!(
@@ -93,7 +95,7 @@ impl Tensor {
     pub fn complex(&self, imaginary: impl Into<Tensor>) -> Result<Tensor> {
         let widen = |part: &Tensor| match part.dtype().is_complex() {
             true => Ok(part.clone()),
-            false => part.cast(DType::F64).map(|wide| wide.with_weak(part.is_weak())),
+            false => part.cast(DType::F64).map(|wide| wide.made_of([part])),
         };
         Tensor::map(&ops::COMPLEX, &[&widen(self)?, &widen(&imaginary.into())?])
     }
@@ -103,8 +105,10 @@ impl Tensor {
         let (yes, no) = (yes.into(), no.into());
         let dtype = common_dtype("where", [&yes, &no])?;
         check_shapes(&[self, &yes, &no])?;
-        let result = bind(&Prim::Select, &[&self.cast(DType::Bool)?, &yes.cast(dtype)?, &no.cast(dtype)?])?;
-        Ok(result.with_weak(yes.is_weak() && no.is_weak()))
+        note_widening(&[&yes, &no], dtype);
+        let mask = self.cast(DType::Bool)?;
+        let result = bind(&Prim::Select, &[&mask, &yes.cast(dtype)?, &no.cast(dtype)?])?;
+        Ok(if mask.rank() == 0 { result.made_of([&yes, &no]) } else { result.made_of([&mask, &yes, &no]) })
     }
 
     /// Converts to a typed tensor, truncating fractions. NaN or a number that an integer type cannot hold is an error.
@@ -123,7 +127,7 @@ impl Tensor {
 
     /// Bools and integers as `f64`; anything else as it is.
     pub fn inexact(&self) -> Result<Tensor> {
-        Ok(self.cast(self.dtype().inexact())?.with_weak(self.is_weak()))
+        Ok(self.cast(self.dtype().inexact())?.made_of([self]))
     }
 
     /// Converts a value that is about to be stored in an array of `dtype`, which must lose nothing but precision.

@@ -225,7 +225,7 @@ impl Selection {
         let added = gathered.rank() - self.view.shape.len();
         let order: Shape =
             (added..added + self.place).chain(0..added).chain(added + self.place..gathered.rank()).collect();
-        gathered.permute(&order)
+        Ok(gathered.permute(&order)?.made_of([tensor]))
     }
 }
 

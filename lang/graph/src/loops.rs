@@ -30,7 +30,7 @@ fn stage_body(state: &mut [Tensor], counted: bool, body: TensorFn) -> Result<Clo
                 bail!("cannot export a loop whose state changes its structure");
             }
             let conform = |(new, old): (&Tensor, &Tensor)| {
-                Ok(new.cast(common_dtype("a loop", [new, old])?)?.with_weak(new.is_weak()))
+                Ok(new.cast(common_dtype("a loop", [new, old])?)?.made_of([new]))
             };
             results.iter().zip(state.iter()).map(conform).collect()
         };
@@ -41,7 +41,8 @@ fn stage_body(state: &mut [Tensor], counted: bool, body: TensorFn) -> Result<Clo
                 if value.rank() != 0 && *value.shape() != *ty.shape {
                     bail!("cannot export a loop that changes a value from {} to {ty}", value.ty());
                 }
-                *value = value.cast(ty.dtype)?.broadcast_to(&ty.shape)?.with_weak(value.is_weak() && weak);
+                let widened = value.cast(ty.dtype)?.broadcast_to(&ty.shape)?.made_of([&*value]);
+                *value = if weak { widened } else { widened.typed() };
                 settled = false;
             }
         }

@@ -158,14 +158,15 @@ impl Number {
             tape,
             NumberEntry::Read { array: id, at },
             values.as_slice::<f64>()?[at.position as usize],
-            false,
+            array.is_weak(),
         )
     }
 
     /// `array[index] = self`, for an array that is on the tape already.
     #[inline]
     pub fn write(&self, array: &mut Tensor, index: &[i64]) -> Option<()> {
-        let Repr::Taped { tape, id, primal } = &mut Rc::get_mut(&mut array.0)?.repr else { return None };
+        let inner = Rc::get_mut(&mut array.0).filter(|inner| !inner.weak)?;
+        let Repr::Taped { tape, id, primal } = &mut inner.repr else { return None };
         let at = Element::locate(primal.ready()?, index)?;
         shared(Some(tape), self.tape.as_ref()).filter(|tape| tape.is_open())?;
         let values = primal.array_mut().ok()?.values_mut::<f64>().ok()?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sumac_array::{DType, Error, Result, Shape};
 
-use crate::axis::{Body, lengths, needs_loop, open, tabulate_from};
+use crate::axis::{Body, lengths, like_items, needs_loop, open, tabulate_from};
 use crate::level::batch_levels;
 use crate::{Axis, Labels, Reducer, Tensor, batch};
 
@@ -20,7 +20,7 @@ pub fn sum_of_products(ranges: &[Range<i64>], body: Body) -> Result<Tensor> {
     });
     drop(levels);
     match attempt {
-        Ok(factors) => return contract(&axes, &factors),
+        Ok(factors) => return Ok(like_items(contract(&axes, &factors)?, &factors)),
         Err(error) => looping[needs_loop(&error, &axes).ok_or(error)?] = true,
     }
     let terms = tabulate_from(ranges, looping, &mut |axes| Ok(vec![multiply(&body(axes)?)?]))?;
@@ -33,7 +33,7 @@ pub fn mean_of_products(ranges: &[Range<i64>], body: Body) -> Result<Tensor> {
         factors if factors.iter().any(|factor| factor.dtype().is_inexact()) => Ok(factors),
         factors => Ok(vec![multiply(&factors)?.inexact()?]),
     })?;
-    sum.typed().div(lengths(ranges)?.iter().product::<usize>() as f64)
+    sum.div(lengths(ranges)?.iter().product::<usize>() as f64)
 }
 
 /// Whether contracting gives what multiplying in order would. It does unless a product of integers can wrap or fail
@@ -87,7 +87,7 @@ fn contract(axes: &[Axis], factors: &[Tensor]) -> Result<Tensor> {
     }
     let rank = crate::elementwise::broadcast_shape(&factors.iter().collect::<Vec<_>>())?.len() as u32;
     let dtype =
-        crate::Typing::Arithmetic.resolve("*", factors.iter().map(|factor| (factor.dtype(), factor.is_weak())))?;
+        crate::Typing::Arithmetic.resolve("*", factors.iter().map(Tensor::kind))?;
     let dtype = if dtype.is_signed() { DType::I64 } else { dtype };
     let mut operands: Vec<(Tensor, Labels)> = Vec::new();
     for factor in factors {

@@ -1,8 +1,66 @@
-//! Dtype classes and promotion.
+//! Dtype classes, promotion, and which results are weak. Types alone decide all three.
 
-use sumac_array::{DType, Result, bail};
+use sumac_array::{DType, Result, bail, error};
 
-use crate::Tensor;
+use crate::{Tensor, warnings};
+
+/// From this many elements on, it deserves a warning when one `f64` number widens an `f32` array.
+const LARGE: usize = 1000;
+
+/// All that promotion knows of an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind {
+    pub dtype: DType,
+    pub weak: bool,
+    /// Whether its rank is 0.
+    pub scalar: bool,
+}
+
+impl Kind {
+    #[inline]
+    pub fn scalar(dtype: DType, weak: bool) -> Kind {
+        Kind { dtype, weak, scalar: true }
+    }
+
+    /// Whether it takes the type of a float that it meets.
+    #[inline]
+    fn yields(self) -> bool {
+        self.weak || self.dtype.is_bool() || (self.scalar && self.dtype.is_integer())
+    }
+
+    /// Whether it takes the type of an integer too.
+    #[inline]
+    fn is_literal(self) -> bool {
+        self.weak && self.scalar
+    }
+
+    /// The kind of a result with this dtype that is made of `operands` alone.
+    #[inline]
+    pub fn of_result(dtype: DType, scalar: bool, mut operands: impl Iterator<Item = Kind> + Clone) -> Kind {
+        let weak = match dtype {
+            DType::Bool => false,
+            _ if dtype.is_inexact() => operands.all(Kind::yields),
+            _ if scalar => operands.all(Kind::is_literal),
+            // An array of integers is weak only if it comes from a mask, as `1 - mask` does.
+            _ => operands.clone().all(Kind::yields) && !operands.all(|operand| operand.scalar),
+        };
+        Kind { dtype, weak, scalar }
+    }
+}
+
+impl Tensor {
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        Kind { dtype: self.dtype(), weak: self.is_weak(), scalar: self.rank() == 0 }
+    }
+
+    /// This tensor, weak or typed as a result is that is made of `operands` alone.
+    #[inline]
+    pub fn made_of<'a>(self, operands: impl IntoIterator<Item = &'a Tensor, IntoIter: Clone>) -> Tensor {
+        let weak = Kind::of_result(self.dtype(), self.rank() == 0, operands.into_iter().map(Tensor::kind)).weak;
+        self.with_weak(weak)
+    }
+}
 
 /// The dtypes that a function accepts, after promotion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,15 +143,21 @@ impl Typing {
         }
     }
 
-    /// The dtype for operands given as (dtype, weak).
-    pub fn resolve(self, function: &str, operands: impl Iterator<Item = (DType, bool)> + Clone) -> Result<DType> {
-        let common = promote(operands.clone());
-        let has = |test: fn(DType) -> bool| operands.clone().any(|(dtype, _)| test(dtype));
+    /// The dtype that the operands are converted to.
+    pub fn resolve(self, function: &str, operands: impl Iterator<Item = Kind> + Clone) -> Result<DType> {
+        let has = |test: fn(DType) -> bool| operands.clone().any(|operand| test(operand.dtype));
+        let gives_way: fn(Kind) -> bool = match self {
+            _ if !has(DType::is_inexact) => Kind::is_literal,
+            // A comparison widens no result, so it need not round a typed integer to `f32`.
+            Typing::Compare => |operand| operand.weak,
+            _ => Kind::yields,
+        };
+        let common = promote(operands.clone().map(|operand| (operand.dtype, gives_way(operand))));
         if self == Typing::Bitwise && has(DType::is_bool) && has(DType::is_integer) {
             bail!("`{function}` cannot mix bool and integer values";
                 "comparisons bind tighter than `&` and `|`, so write `(n & 1) == 0`; or convert with `i64(…)`");
         }
-        if has(|dtype| dtype == DType::U64) && !has(DType::is_inexact) && operands.clone().all(|(_, weak)| weak) {
+        if has(|dtype| dtype == DType::U64) && !has(DType::is_inexact) && operands.clone().all(Kind::is_literal) {
             match self {
                 Typing::Inexact | Typing::Compare => return Ok(self.lift(common)),
                 _ => {
@@ -109,7 +173,7 @@ impl Typing {
     }
 }
 
-/// NumPy 2's promotion: a weak scalar only raises the kind (bool, integer, float, complex) of the typed operands.
+/// NumPy 2's promotion of (dtype, gives way): what gives way only raises the others from bool to integer, float or complex.
 fn promote(operands: impl Iterator<Item = (DType, bool)> + Clone) -> DType {
     let join = |weak: bool| {
         operands.clone().filter(|operand| operand.1 == weak).map(|operand| operand.0).reduce(DType::promote)
@@ -127,5 +191,18 @@ pub fn common_dtype<'a>(
     function: &str,
     tensors: impl IntoIterator<Item = &'a Tensor, IntoIter: Clone>,
 ) -> Result<DType> {
-    Typing::Same.resolve(function, tensors.into_iter().map(|tensor| (tensor.dtype(), tensor.is_weak())))
+    Typing::Same.resolve(function, tensors.into_iter().map(Tensor::kind))
+}
+
+/// Warns if `operands` are being converted to `f64` only because of single numbers, and one is a large `f32` array.
+#[inline]
+pub(crate) fn note_widening(operands: &[&Tensor], dtype: DType) {
+    let elements = |operand: &Tensor| operand.layers().last().map_or(0, Tensor::size);
+    let is_large = |operand: &&Tensor| operand.dtype() == DType::F32 && elements(operand) >= LARGE;
+    let is_narrow = |operand: &&Tensor| operand.dtype() == DType::F32 || operand.kind().yields();
+    let is_number = |operand: &&Tensor| operand.rank() == 0 && !operand.is_batched();
+    if dtype == DType::F64 && operands.iter().any(is_large) && operands.iter().all(|x| is_narrow(x) || is_number(x)) {
+        warnings::raise(error!("one f64 number widens this f32 array to f64, which takes twice the memory and time";
+            "convert the number with `f32(…)`; if f64 is meant, convert the array with `f64(…)`"));
+    }
 }

@@ -30,7 +30,8 @@ impl Tensor {
         if let Some(twice) = axes.windows(2).find(|pair| pair[0] == pair[1]) {
             bail!("`{name}` was given axis {} twice", twice[0]);
         }
-        if matches!(reducer, Reducer::ArgMax | Reducer::ArgMin) && axes.len() != 1 {
+        let finds_position = matches!(reducer, Reducer::ArgMax | Reducer::ArgMin);
+        if finds_position && axes.len() != 1 {
             bail!("`{name}` works along one axis");
         }
         if !reducer.has_identity() && axes.iter().any(|&axis| self.shape()[axis] == 0) {
@@ -38,10 +39,11 @@ impl Tensor {
         }
         let operand = self.reducible(reducer)?;
         if axes.is_empty() {
-            return Ok(operand);
+            return Ok(operand.made_of([self]));
         }
         let result = bind(&Prim::Reduce(reducer, axes), &[&operand]);
-        if operand.dtype().is_signed() { checked_in_branch(result) } else { result }
+        let result = if operand.dtype().is_signed() { checked_in_branch(result) } else { result }?;
+        Ok(if finds_position { result } else { result.made_of([self]) })
     }
 
     /// As [`Tensor::reduce`], but leaves the axes in place with length 1.
@@ -74,7 +76,7 @@ impl Tensor {
     /// The running reduction along `axis`, from its end if `reverse`.
     pub fn scan(&self, reducer: Reducer, axis: usize, reverse: bool) -> Result<Tensor> {
         self.check_axis(axis)?;
-        bind(&Prim::Scan { reducer, axis, reverse }, &[&self.reducible(reducer)?])
+        Ok(bind(&Prim::Scan { reducer, axis, reverse }, &[&self.reducible(reducer)?])?.made_of([self]))
     }
 }
 

@@ -3,7 +3,7 @@
 use sumac_array::{DType, Result, Scalar, bail};
 use sumac_engine::Func;
 
-use crate::{Class, Dialect, Tensor, Typing};
+use crate::{Class, Dialect, Kind, Tensor, Typing};
 
 /// Writes a function with other operations.
 type Expansion = fn(&[&Tensor]) -> Result<Tensor>;
@@ -130,8 +130,9 @@ impl ScalarOp {
 
     /// Applies the op to scalars given as (value, weak), as [`Tensor::map`] would but with no allocation.
     pub fn apply(&'static self, args: &[(Scalar, bool)]) -> Result<(Scalar, bool)> {
-        let dtype = self.typing.resolve(self.name, args.iter().map(|&(value, weak)| (value.dtype(), weak)))?;
-        self.output(dtype)?;
+        let kinds = args.iter().map(|&(value, weak)| Kind::scalar(value.dtype(), weak));
+        let dtype = self.typing.resolve(self.name, kinds.clone())?;
+        let weak = Kind::of_result(self.output(dtype)?, true, kinds).weak;
         let mut operands = [Scalar::Bool(false); 3];
         let exact = match *args {
             [(a, _), (b, _)] if self.typing == Typing::Compare => a.to_integer().zip(b.to_integer()),
@@ -144,6 +145,6 @@ impl ScalarOp {
                 *operand = value.cast(dtype)?;
             }
         }
-        Ok((self.func.apply(&operands[..args.len().min(3)])?, args.iter().all(|arg| arg.1)))
+        Ok((self.func.apply(&operands[..args.len().min(3)])?, weak))
     }
 }

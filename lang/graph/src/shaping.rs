@@ -18,9 +18,9 @@ impl Tensor {
     pub(crate) fn view_unchecked(&self, view: View) -> Result<Tensor> {
         let stays = |step: &Step| step.axis == step.source && step.by == 1;
         if *view.shape == *self.shape() && view.steps.len() == self.rank() && view.steps.iter().all(stays) {
-            return Ok(self.clone().typed());
+            return Ok(self.clone());
         }
-        bind(&Prim::View(view), &[self])
+        Ok(bind(&Prim::View(view), &[self])?.made_of([self]))
     }
 
     pub fn reshape(&self, shape: &[usize]) -> Result<Tensor> {
@@ -34,9 +34,9 @@ impl Tensor {
 
     pub(crate) fn reshape_unchecked(&self, shape: &[usize]) -> Result<Tensor> {
         if shape == self.shape() {
-            return Ok(self.clone().typed());
+            return Ok(self.clone());
         }
-        bind(&Prim::Reshape(Shape::from_slice(shape)), &[self])
+        Ok(bind(&Prim::Reshape(Shape::from_slice(shape)), &[self])?.made_of([self]))
     }
 
     pub fn ravel(&self) -> Result<Tensor> {
@@ -130,14 +130,14 @@ impl Tensor {
         joined[axis] = parts.iter().fold(0, |length, part| part.shape()[axis].saturating_add(length));
         shape::checked_size(&joined)?;
         let dtype = common_dtype("concat", parts)?;
-        let parts: Vec<Tensor> = parts.iter().map(|part| part.cast(dtype)).collect::<Result<_>>()?;
-        match parts.as_slice() {
-            [only] => Ok(only.clone()),
-            _ => bind(&Prim::Concat(axis), &parts.iter().collect::<Vec<_>>()),
+        let cast: Vec<Tensor> = parts.iter().map(|part| part.cast(dtype)).collect::<Result<_>>()?;
+        match cast.as_slice() {
+            [_] => Ok(first.clone()),
+            _ => Ok(bind(&Prim::Concat(axis), &cast.iter().collect::<Vec<_>>())?.made_of(parts)),
         }
     }
 
-    /// Joins along a new axis, in the common dtype.
+    /// Joins along a new axis, in the common dtype. Scalars give a typed array, as they do in brackets.
     pub fn stack(items: &[Tensor], axis: usize) -> Result<Tensor> {
         if let Some(odd) = items.iter().find(|item| item.shape() != items[0].shape()) {
             let (a, b) = (shape::format(items[0].shape()), shape::format(odd.shape()));
@@ -145,7 +145,8 @@ impl Tensor {
         }
         let dtype = common_dtype("stack", items)?;
         let parts: Vec<Tensor> = items.iter().map(|item| item.cast(dtype)?.expand_dims(axis)).collect::<Result<_>>()?;
-        Tensor::concat(&parts, axis)
+        let stacked = Tensor::concat(&parts, axis)?;
+        Ok(if stacked.rank() == 1 { stacked } else { stacked.made_of(items) })
     }
 
     /// Picks along the first `indices.len()` axes. The indices are `i64`, in range, and broadcast together; the
@@ -153,6 +154,6 @@ impl Tensor {
     pub fn gather(&self, indices: &[Tensor]) -> Result<Tensor> {
         let operands: Vec<&Tensor> = [self].into_iter().chain(indices).collect();
         crate::prim::gathered_shape(self.shape(), &operands[1..])?;
-        if indices.is_empty() { Ok(self.clone().typed()) } else { bind(&Prim::Gather, &operands) }
+        if indices.is_empty() { Ok(self.clone()) } else { Ok(bind(&Prim::Gather, &operands)?.made_of([self])) }
     }
 }

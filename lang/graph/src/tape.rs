@@ -83,7 +83,7 @@ impl Tape {
         {
             // A loop inside this tape's body has a tape of its own, which must stay outermost.
             let inner = Repr::Taped { tape: tape.clone(), id: *id, primal: self.watch(primal)? };
-            return Ok(Tensor::new(inner).with_weak(tensor.is_weak()));
+            return Ok(Tensor::new(inner).with_weak(value.is_weak()));
         }
         let (id, primal) = self.recording.split(&value);
         if primal.level() > self.recording.level {
@@ -91,7 +91,7 @@ impl Tape {
                 "cannot differentiate with respect to this value here: it belongs to an inner `grad`, `vmap` or index"
             );
         }
-        Ok(self.recording.push(Entry::Watched(id), primal.clone())?.with_weak(tensor.is_weak()))
+        Ok(self.recording.push(Entry::Watched(id), primal.clone())?.with_weak(value.is_weak()))
     }
 
     /// Stops recording. What was recorded can still be pulled.

@@ -16,7 +16,7 @@ pub struct Tensor(pub(crate) Rc<Inner>);
 
 #[derive(Clone)]
 pub(crate) struct Inner {
-    /// A weak scalar takes the dtype of what it is combined with.
+    /// A weak value takes the dtype of what it is combined with: see [`crate::Kind`].
     pub weak: bool,
     pub repr: Repr,
 }
@@ -156,10 +156,9 @@ impl Tensor {
         self.0.weak
     }
 
-    /// Only scalars can be weak: anything else stays typed.
     #[inline]
     pub fn with_weak(mut self, weak: bool) -> Tensor {
-        if self.0.weak != weak && self.rank() == 0 {
+        if self.0.weak != weak {
             Rc::make_mut(&mut self.0).weak = weak;
         }
         self
@@ -276,13 +275,15 @@ impl Tensor {
         only.ok_or_else(|| error!("expected one number, found an array of shape {}", shape::format(self.shape())))
     }
 
-    /// The array, for writing in place. Other holders of this tensor keep the old value.
+    /// The array, for writing in place. Other holders of this tensor keep the old value. A write makes it typed.
     #[inline]
     pub fn array_mut(&mut self) -> Result<&mut Array> {
         if !matches!(self.repr(), Repr::Value(_)) {
             *self = self.array()?.into();
         }
-        match &mut Rc::make_mut(&mut self.0).repr {
+        let inner = Rc::make_mut(&mut self.0);
+        inner.weak = false;
+        match &mut inner.repr {
             Repr::Value(value) => value.array_mut(),
             _ => bail!("internal error: a computed tensor holds no array"),
         }

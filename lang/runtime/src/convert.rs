@@ -1,7 +1,7 @@
 //! Reading a value as the Rust type that a caller needs, and stacking values into an array.
 
 use sumac_array::{Array, DType, Element, Error, Result, Scalar, Shape, bail, error, memory, shape, with_dtype};
-use sumac_graph::{Index, Tensor};
+use sumac_graph::{Index, Kind, Tensor, Typing};
 
 use crate::{Text, TextArray, Value};
 
@@ -134,7 +134,7 @@ impl Value {
             Value::Text(text) => text.letter(at).map(|letter| letter.to_string().into()),
             Value::Tensor(tensor) if tensor.shape().first().is_some_and(|&length| at < length) => {
                 match tensor.ready().and_then(|array| array.get(&[at])) {
-                    Some(scalar) => Some(scalar.into()),
+                    Some(scalar) => Some(Value::from_scalar(scalar, tensor.is_weak() && tensor.dtype().is_inexact())),
                     None => Some(tensor.pick(0, at)?.into()),
                 }
             }
@@ -216,10 +216,15 @@ fn stack_nested(items: &[Value], depth: usize) -> Result<Value> {
     Ok(Tensor::stack(&tensors, 0)?.into())
 }
 
-/// NumPy's, except that weak integers join `u64` instead of turning it into floats.
+/// NumPy's, except that weak integers join `u64` instead of turning it into floats, and that floats promote as they do
+/// in arithmetic.
 fn common_dtype(items: &[Value]) -> Result<DType> {
     let has = |wanted: fn(DType) -> bool| items.iter().filter_map(Value::dtype).any(wanted);
-    if has(|dtype| dtype == DType::U64) && !has(DType::is_inexact) {
+    if has(DType::is_inexact) {
+        let kind = |item: &Value| Some(Kind { dtype: item.dtype()?, weak: item.is_weak(), scalar: item.shape()?.is_empty() });
+        return Typing::Same.resolve("[…]", items.iter().filter_map(kind));
+    }
+    if has(|dtype| dtype == DType::U64) {
         if items.iter().any(|item| !item.is_weak() && item.dtype().is_some_and(DType::is_signed)) {
             bail!("an array cannot mix u64 with a signed integer type"; "convert the items to one type");
         }

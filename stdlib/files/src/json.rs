@@ -115,7 +115,8 @@ fn scalar(json: &Json) -> Option<Scalar> {
 fn value_of(json: &Json, warnings: &mut Vec<Error>) -> Result<Value> {
     interrupt::check()?;
     if let Some(scalar) = scalar(json) {
-        return Ok(Array::scalar(scalar).into());
+        // JSON has no dtypes, so a setting such as an epsilon is as weak as a literal.
+        return Ok(Value::from_scalar(scalar, scalar.dtype().is_float()));
     }
     Ok(match json {
         Json::String(text) => Value::Text(text.as_str().into()),

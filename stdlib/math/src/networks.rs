@@ -15,8 +15,9 @@ pub(crate) const DEFS: &[Def] = &[
         along_axes(a, log_softmax)
     })
     .examples(&[("round(log_softmax([1.0, 2.0]), 4)", "[-1.3133, -0.3133]")]),
-    Def::native("one_hot(labels, n, *, dtype=f64)", "A new last axis of length `n`, with 1 at each label and 0 elsewhere.", |_, a| {
-        Ok(one_hot(&a.tensor(0)?, a.size(1)?)?.cast(a.dtype(2)?)?.into())
+    Def::native("one_hot(labels, n, *, dtype=f64)", "A new last axis of length `n`, with 1 at each label and 0 elsewhere. With no `dtype` it is weak.", |_, a| {
+        let mask = one_hot(&a.tensor(0)?, a.size(1)?)?;
+        Ok(if a.was_passed(2) { mask.cast(a.dtype(2)?)? } else { mask.inexact()? }.into())
     })
     .examples(&[("one_hot([2, 0], 3)", "[[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]")]),
     Def::native(
@@ -43,7 +44,7 @@ fn along_axes(a: &Args, apply: fn(&Tensor, &[usize]) -> Result<Tensor>) -> Resul
 
 /// `exp(x)`, scaled to add up to 1 along `axes`.
 pub(crate) fn softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
-    let x = x.inexact()?.typed();
+    let x = x.inexact()?;
     if x.size() == 0 {
         return Ok(x);
     }
@@ -53,7 +54,7 @@ pub(crate) fn softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 
 /// The logarithm of [`softmax`].
 pub(crate) fn log_softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
-    let x = x.inexact()?.typed();
+    let x = x.inexact()?;
     let shifted = x.sub(finite_peak(&x, axes)?)?;
     shifted.sub(shifted_logsumexp(&shifted, axes)?.reshape(&kept_shape(x.shape(), axes))?)
 }

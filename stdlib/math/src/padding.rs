@@ -64,7 +64,7 @@ fn per_side(a: &Args, name: &str, rank: usize) -> Result<Tensor> {
 }
 
 fn pad_as_asked(a: &Args) -> Result<Tensor> {
-    let (mut x, mode) = (a.tensor(0)?.typed(), MODES[a.choice("mode", &MODES)?]);
+    let (mut x, mode) = (a.tensor(0)?, MODES[a.choice("mode", &MODES)?]);
     for (option, own_mode) in [("constant_values", "constant"), ("end_values", "linear_ramp")] {
         if a.was_passed(option) && mode != own_mode {
             bail!("`{option}` goes with `mode=\"{own_mode}\"`, not with \"{mode}\"");

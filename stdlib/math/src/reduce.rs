@@ -108,7 +108,7 @@ pub(crate) fn count(x: &Tensor, axes: &[usize]) -> usize {
 /// Applies a reduction as the arguments `axis` and `keepdims` ask.
 fn over_axes(x: &Tensor, a: &Args, reduce: impl FnOnce(&Tensor, &[usize]) -> Result<Tensor>) -> Result<Tensor> {
     let axes = a.axes("axis", x.rank())?;
-    let result = reduce(x, &axes)?.typed();
+    let result = reduce(x, &axes)?;
     if a.flag("keepdims")? { result.reshape(&kept_shape(x.shape(), &axes)) } else { Ok(result) }
 }
 
@@ -243,7 +243,7 @@ pub(crate) fn shifted_logsumexp(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 
 /// `log(sum(exp(x)))` along `axes`, which the result lacks.
 pub(crate) fn logsumexp(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
-    let x = x.inexact()?.typed();
+    let x = x.inexact()?;
     let peak = finite_peak(&x, axes)?;
     let excess = shifted_logsumexp(&x.sub(&peak)?, axes)?;
     excess.add(peak.reshape(excess.shape())?)

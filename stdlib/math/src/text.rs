@@ -63,7 +63,7 @@ impl Alphabet {
 #[inline]
 pub(crate) fn rearranged(a: &Args, rearrange: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Value> {
     if let Value::Tensor(tensor) = a.value(0) {
-        return Ok(rearrange(tensor)?.typed().into());
+        return Ok(rearrange(tensor)?.into());
     }
     let (alphabet, [codes]) = Alphabet::arguments(a, [0])?;
     alphabet.decode(rearrange(&codes)?.typed())

@@ -32,7 +32,7 @@ fn write(value: &Value, room: &mut usize, depth: usize) -> Option<String> {
             shaped(texts.items().iter().map(|text| quote(text)), texts.shape(), "", room)?
         }
         Value::None | Value::DType(_) | Value::Bool(_) => value.to_repr().ok()?,
-        _ if value.is_weak() => number(value.to_scalar().ok()?),
+        _ if value.is_weak() && value.shape() == Some(&[]) => number(value.to_scalar().ok()?),
         _ if value.is_numeric() => array(&value.to_array().ok()?, room)?,
         _ => return None,
     };

@@ -59,10 +59,10 @@ fn copy(value: &Value, room: &mut usize, depth: usize) -> Option<Value> {
         Value::Table(table) => {
             Table::new(Record::from_parts(table.names().to_vec(), copy_all(table.columns().values())?)).ok()?.into()
         }
-        Value::Tensor(tensor) if !tensor.is_weak() => {
+        Value::Tensor(tensor) => {
             let array = tensor.ready()?;
             *room = room.checked_sub(array.size().checked_mul(array.dtype().size())?)?;
-            array.copy().ok()?.into()
+            tensor.copied().ok()?.into()
         }
         Value::Sparse(matrix) => {
             *room = room.checked_sub(matrix.bytes())?;

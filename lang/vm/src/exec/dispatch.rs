@@ -34,7 +34,7 @@ fn divide(x: i64, y: i64) -> Option<(i64, i64)> {
 #[inline(always)]
 fn other_binary(op: BinaryOp, left: &Value, right: &Value) -> Option<Value> {
     Some(match (op, left, right) {
-        (BinaryOp::Pow, &Value::Float(v, x), &Value::Int(w, 2)) => Value::Float(v & w, x * x),
+        (BinaryOp::Pow, &Value::Float(weak, x), &Value::Int(_, 2)) => Value::Float(weak, x * x),
         (BinaryOp::Pow, &Value::Int(v, x), &Value::Int(w, 2)) => Value::Int(v & w, x.checked_mul(x)?),
         (BinaryOp::BitAnd, &Value::Int(v, x), &Value::Int(w, y)) => Value::Int(v & w, x & y),
         (BinaryOp::BitOr, &Value::Int(v, x), &Value::Int(w, y)) => Value::Int(v & w, x | y),
@@ -93,8 +93,8 @@ impl Machine<'_> {
                                 done!(value)
                             }
                         }
-                        (&Value::Float(v, x), &Value::Int(w, y)) => done!(Value::Float(v & w, x $op y as f64)),
-                        (&Value::Int(v, x), &Value::Float(w, y)) => done!(Value::Float(v & w, x as f64 $op y)),
+                        (&Value::Float(v, x), &Value::Int(_, y)) => done!(Value::Float(v, x $op y as f64)),
+                        (&Value::Int(_, x), &Value::Float(w, y)) => done!(Value::Float(w, x as f64 $op y)),
                         (&Value::F32(x), &Value::F32(y)) => done!(Value::F32(x $op y)),
                         (&Value::F32(x), &Value::Float(true, y)) => done!(Value::F32(x $op y as f32)),
                         (&Value::Float(true, x), &Value::F32(y)) => done!(Value::F32(x as f32 $op y)),
@@ -146,7 +146,7 @@ impl Machine<'_> {
                 Op::Add => arithmetic!(+, |weak, x: i64, y| Some(Value::Int(weak, x.checked_add(y)?))),
                 Op::Sub => arithmetic!(-, |weak, x: i64, y| Some(Value::Int(weak, x.checked_sub(y)?))),
                 Op::Mul => arithmetic!(*, |weak, x: i64, y| Some(Value::Int(weak, x.checked_mul(y)?))),
-                Op::Div => arithmetic!(/, |weak, x, y| Some(Value::Float(weak, x as f64 / y as f64))),
+                Op::Div => arithmetic!(/, |_, x, y| Some(Value::weak_float(x as f64 / y as f64))),
                 Op::FloorDiv => divided!(0),
                 Op::Mod => divided!(1),
                 Op::Binary if !instr.has(flag::NEGATED) => {

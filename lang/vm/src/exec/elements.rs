@@ -35,7 +35,7 @@ pub fn get_element(regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<()
         _ => return None,
     };
     let array = tensor.ready()?;
-    let (at, data) = (locate(array, regs, indices)?, array.as_ptr());
+    let (at, data, weak) = (locate(array, regs, indices)?, array.as_ptr(), tensor.is_weak());
     macro_rules! load {
         ($rust:ty, $make:expr) => {{
             // SAFETY: `locate` gave a position inside the array, whose dtype is this type.
@@ -44,7 +44,7 @@ pub fn get_element(regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<()
         }};
     }
     match array.dtype() {
-        DType::F64 => load!(f64, |element| Value::Float(false, element)),
+        DType::F64 => load!(f64, |element| Value::Float(weak, element)),
         DType::I64 => load!(i64, |element| Value::Int(false, element)),
         DType::Bool => load!(bool, Value::Bool),
         DType::F32 => load!(f32, Value::F32),

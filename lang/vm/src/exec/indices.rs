@@ -76,7 +76,7 @@ impl Machine<'_> {
             };
         };
         if reducer == Reducer::Sum {
-            return sum_of_products(&ranges, &mut run).map(|sum| sum.typed().into()).or_else(or_sparse);
+            return sum_of_products(&ranges, &mut run).map(Value::from).or_else(or_sparse);
         }
         if over.factors {
             return mean_of_products(&ranges, &mut run).map(Value::from).or_else(or_sparse);
@@ -93,6 +93,11 @@ impl Machine<'_> {
             self.loop_over(body, ranges)?.into_iter().map(Value::into_tensor).collect::<Result<Vec<_>>>()?;
         // Without a term, a part cannot know the shape and dtype of one.
         parts.retain(|part| part.shape().first() != Some(&0));
+        if parts.iter().any(|part| part.dtype().is_inexact()) {
+            // The terms of such a part are single integers, which widen no float.
+            let are_integers = |part: &&mut Tensor| part.rank() == 1 && part.dtype().is_integer();
+            parts.iter_mut().filter(are_integers).for_each(|part| *part = part.clone().weak());
+        }
         if parts.is_empty() { Tensor::zeros(&[0], DType::F64) } else { Tensor::concat(&parts, 0) }
     }
 

@@ -37,7 +37,7 @@ pub fn set(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
         (Some(indices), ..) => return set_element_of(place, regs, instr, indices),
         (_, _, value) if !instr.has(flag::UPDATE) && !value.owns_memory() => value.clone(),
         (_, &Value::Float(v, old), &Value::Float(w, value)) => Value::Float(v & w, updated(instr, old, value)?),
-        (_, &Value::Float(v, old), &Value::Int(w, value)) => Value::Float(v & w, updated(instr, old, value as f64)?),
+        (_, &Value::Float(v, old), &Value::Int(_, value)) => Value::Float(v, updated(instr, old, value as f64)?),
         (_, &Value::Int(v, old), &Value::Int(w, value)) if instr.binary() == BinaryOp::Add => {
             Value::Int(v & w, old.checked_add(value)?)
         }
@@ -70,7 +70,7 @@ pub fn next_item(regs: Registers, instr: &Instr) -> Option<bool> {
     let &Value::Int(_, at) = regs.get(instr.b) else { return None };
     let item = match regs.get(instr.c) {
         Value::Tuple(items) => items.get(at as usize).cloned(),
-        Value::Tensor(vector) if vector.rank() == 1 => vector.ready()?.get(&[at as usize]).map(Value::from),
+        Value::Tensor(vector) if vector.rank() == 1 && !vector.is_weak() => vector.ready()?.get(&[at as usize]).map(Value::from),
         _ => return None,
     };
     let Some(item) = item else { return Some(false) };

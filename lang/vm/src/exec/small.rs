@@ -16,7 +16,7 @@ const MOST_ELEMENTS: usize = 128;
 #[inline(always)]
 fn small(value: &Value) -> Option<&Array> {
     let Value::Tensor(tensor) = value else { return None };
-    tensor.ready().filter(|array| array.rank() > 0 && array.size() <= MOST_ELEMENTS)
+    tensor.ready().filter(|array| array.rank() > 0 && array.size() <= MOST_ELEMENTS && !tensor.is_weak())
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ pub fn perform(regs: Registers, proto: &Proto, instr: &Instr, may_write: bool) -
             let (Value::Tensor(tensor), &Value::Int(_, at)) = (regs.get(instr.b), regs.get(instr.c)) else {
                 return None;
             };
-            let array = tensor.ready().filter(|array| array.rank() > 1)?;
+            let array = tensor.ready().filter(|array| array.rank() > 1 && !tensor.is_weak())?;
             let at = usize::try_from(at).ok().filter(|&at| at < array.shape()[0])?;
             array.view(&View::pick(array.shape(), 0, at)).ok()?.into()
         }

@@ -57,6 +57,7 @@ impl Machine<'_> {
             site::set(place);
         }
         let flow = self.check_limits().and_then(|()| self.perform(frame, pc));
+        sumac_graph::take_warnings().into_iter().for_each(|warning| self.warn_once(warning));
         flow.map_err(|error| report::place(error, frame.proto.locate(frame.proto.spans[pc])))
     }
 

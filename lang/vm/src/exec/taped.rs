@@ -15,7 +15,7 @@ fn number(value: &Value) -> Option<Number> {
     match *value {
         Value::Tensor(ref tensor) => Number::of(tensor),
         Value::Float(weak, value) => Some(Number::constant(value, weak)),
-        Value::Int(weak, value) => Some(Number::constant(value as f64, weak)),
+        Value::Int(_, value) => Some(Number::constant(value as f64, true)),
         _ => None,
     }
 }

@@ -14,6 +14,7 @@ use super::translate::Translator;
 pub struct Element {
     address: ir::Value,
     dtype: DType,
+    weak: bool,
 }
 
 impl Translator<'_> {
@@ -28,7 +29,7 @@ impl Translator<'_> {
 
     /// It leaves if an index is out of range. Negative ones count from the end.
     pub fn locate(&mut self, input: usize, indices: &[Number]) -> Option<Element> {
-        let Sort::Array { dtype, rank } = self.inputs[input].sort else { return None };
+        let Sort::Array { dtype, rank, weak } = self.inputs[input].sort else { return None };
         let is_index = |index: &Number| matches!(index.kind.dtype, DType::I64 | DType::I32 | DType::U32);
         (rank == indices.len() && indices.iter().all(is_index)).then_some(())?;
         let mut address = self.input_word(input, 0, types::I64);
@@ -38,7 +39,7 @@ impl Translator<'_> {
             let distance = self.builder.ins().imul(position, stride);
             address = self.builder.ins().iadd(address, distance);
         }
-        Some(Element { address, dtype })
+        Some(Element { address, dtype, weak: weak && dtype.is_float() })
     }
 
     fn position(&mut self, index: ir::Value, length: ir::Value) -> ir::Value {
@@ -58,8 +59,8 @@ impl Translator<'_> {
         position
     }
 
-    pub fn load(&mut self, Element { address, dtype }: Element) -> Number {
-        let (kind, flags, emit) = (Kind::new(dtype, false), MemFlagsData::trusted(), self.builder.ins());
+    pub fn load(&mut self, Element { address, dtype, weak }: Element) -> Number {
+        let (kind, flags, emit) = (Kind::new(dtype, weak), MemFlagsData::trusted(), self.builder.ins());
         let value = match dtype {
             DType::Bool => emit.uload8(types::I64, flags, address, 0),
             DType::I32 => emit.sload32(flags, address, 0),
@@ -78,7 +79,7 @@ impl Translator<'_> {
         mut number: Number,
     ) -> Option<()> {
         let is_own = matches!(self.inputs[input].source, Source::Register(_));
-        let element @ Element { address, dtype } = self.locate(input, indices).filter(|_| is_own)?;
+        let element @ Element { address, dtype, .. } = self.locate(input, indices).filter(|_| is_own)?;
         if let Some(op) = update {
             let old = self.load(element);
             number = self.apply(op, &[old, number]).filter(|new| new.kind.dtype == dtype)?;

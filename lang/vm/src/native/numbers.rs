@@ -157,14 +157,15 @@ impl Translator<'_> {
 
     /// As [`ScalarOp::apply`].
     pub fn apply(&mut self, op: &'static ScalarOp, args: &[Number]) -> Option<Number> {
-        let dtype = op.typing.resolve(op.name, args.iter().map(|arg| (arg.kind.dtype, arg.kind.weak))).ok()?;
+        let kinds = args.iter().map(|arg| sumac_graph::Kind::scalar(arg.kind.dtype, arg.kind.weak));
+        let dtype = op.typing.resolve(op.name, kinds.clone()).ok()?;
         let output = op.output(dtype).ok().filter(|output| !output.is_complex() && args.len() == op.func.arity())?;
         // A `u64` and a signed integer compare exactly, which they would not as floats.
         if op.typing == Typing::Compare && dtype.is_float() && args.iter().all(|arg| !arg.kind.dtype.is_float()) {
             return None;
         }
         let operands = args.iter().map(|&arg| self.convert(arg, dtype)).collect::<Option<Vec<_>>>()?;
-        let kind = Kind::new(output, args.iter().all(|arg| arg.kind.weak));
+        let kind = Kind::new(output, sumac_graph::Kind::of_result(output, true, kinds).weak);
         let literal = args.get(1).and_then(|right| right.literal);
         let (op_or_square, x, y) = match operands[..] {
             [x, _] if op.is(&ops::POW) && literal == Some(2) => (&ops::MUL, x, x),

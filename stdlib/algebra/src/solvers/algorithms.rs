@@ -35,7 +35,7 @@ impl Algorithm {
     pub fn run(self, host: &mut dyn Host, args: Vec<Value>) -> Result<Value> {
         let function =
             FUNCTIONS.with(|all| all[self as usize].get_or_init(|| (&SOURCES[self as usize]).into()).clone());
-        host.call(&function, args)
+        sumac_graph::without_warnings(|| host.call(&function, args))
     }
 }
 
