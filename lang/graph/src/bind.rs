@@ -58,8 +58,8 @@ pub(crate) fn write(prim: &Prim, target: &mut Tensor, rest: &[&Tensor]) -> Resul
     if !target.live().same(target) {
         *target = target.live().clone();
     }
-    if target.is_weak() {
-        Rc::make_mut(&mut target.0).weak = false;
+    if target.is_weak() || target.square().is_some() {
+        *target = Tensor::new(target.repr().clone());
     }
     match handler([&*target].into_iter().chain(rest.iter().copied())) {
         Handler::Engine => prim.run_write(target, rest),

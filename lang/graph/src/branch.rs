@@ -6,7 +6,7 @@ use std::rc::Rc;
 use sumac_array::{Array, Error, ErrorKind, Result, Scalar, bail, error, shape};
 
 use crate::stage::Builder;
-use crate::{Linearized, Opaque, Program, Pullback, Tensor, Type, common_dtype, vmap};
+use crate::{Cotangent, Linearized, Opaque, Program, Pullback, Tensor, Type, common_dtype, vmap};
 
 /// Recursion that depends on the data would never end if both branches always ran, so past this depth loops take over.
 const MAX_GUARDS: usize = 48;
@@ -165,12 +165,13 @@ impl Opaque for Cond {
         bail!("internal error: a staged `if` was run")
     }
 
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
-        let cotangents: Vec<Tensor> = (0..at.outputs.len()).map(|k| at.cotangent(k)).collect::<Result<_>>()?;
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
+        let cotangents: Vec<Cotangent> = (0..at.outputs.len()).map(|k| at.masked(k)).collect::<Result<_>>()?;
+        let masked: Vec<bool> = (0..at.inputs.len()).filter(|&k| at.wanted[k]).map(|k| at.needs_mask[k]).collect();
         let pulled = cond(&at.inputs[0], &mut |taken| {
-            pull_wanted(at.inputs, at.wanted, &cotangents, &|inputs| self.eval(taken, inputs))
+            pack(&pull_wanted(at.inputs, at.wanted, &cotangents, &|inputs| self.eval(taken, inputs))?, &masked)
         })?;
-        Ok(spread_wanted(at.wanted, pulled))
+        Ok(spread_wanted(at.wanted, unpack(&pulled, &masked)))
     }
 
     fn batch(&self, inputs: &[Tensor], batched: &[bool], _length: usize) -> Option<Result<Vec<Tensor>>> {
@@ -185,20 +186,32 @@ impl Opaque for Cond {
 pub(crate) fn pull_wanted(
     inputs: &[Tensor],
     wanted: &[bool],
-    cotangents: &[Tensor],
+    cotangents: &[Cotangent],
     f: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
-) -> Result<Vec<Tensor>> {
+) -> Result<Vec<Cotangent>> {
     let chosen: Vec<Tensor> =
         inputs.iter().zip(wanted).filter(|(_, wanted)| **wanted).map(|(input, _)| input.clone()).collect();
     let mut with_the_rest = |watched: &[Tensor]| {
         let all = spread_wanted(wanted, watched.to_vec()).into_iter().zip(inputs);
         f(&all.map(|(watched, input)| watched.unwrap_or_else(|| input.clone())).collect::<Vec<_>>())
     };
-    Linearized::new(&chosen, &mut with_the_rest)?.pull(cotangents)
+    Linearized::new(&chosen, &mut with_the_rest)?.pull_in_rule(cotangents)
+}
+
+/// Cotangents as the results of a branch or the state of a loop: the values, then the masks of those marked in `masked`.
+pub(crate) fn pack(cotangents: &[Cotangent], masked: &[bool]) -> Result<Vec<Tensor>> {
+    let masks = cotangents.iter().zip(masked).filter(|(_, masked)| **masked).map(|(cotangent, _)| cotangent.mask());
+    cotangents.iter().map(|cotangent| Ok(cotangent.value.clone())).chain(masks).collect()
+}
+
+pub(crate) fn unpack(packed: &[Tensor], masked: &[bool]) -> Vec<Cotangent> {
+    let (values, masks) = packed.split_at(masked.len());
+    let used = spread_wanted(masked, masks.to_vec());
+    values.iter().cloned().zip(used).map(|(value, used)| Cotangent { value, used }).collect()
 }
 
 /// Puts `values` at the places marked in `wanted`.
-pub(crate) fn spread_wanted(wanted: &[bool], values: Vec<Tensor>) -> Vec<Option<Tensor>> {
+pub(crate) fn spread_wanted<T>(wanted: &[bool], values: Vec<T>) -> Vec<Option<T>> {
     let mut values = values.into_iter();
     wanted.iter().map(|&wanted| if wanted { values.next() } else { None }).collect()
 }

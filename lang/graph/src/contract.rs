@@ -149,22 +149,6 @@ impl Contraction {
         }
     }
 
-    /// As [`Contraction::bind`], for a cotangent as first operand: where that is zero, so is the product, even with a
-    /// NaN. A library call cannot promise that, so its result is taken only if it has no NaN.
-    pub(crate) fn bind_cotangent(self, operands: &[&Tensor]) -> Result<Tensor> {
-        if operands.iter().any(|operand| operand.is_staged()) {
-            return self.bind(operands);
-        }
-        if !self.is_better_fused(operands) {
-            let result = bind(&Prim::Contract(self.clone()), operands)?;
-            let values = result.layers().last().unwrap_or(&result);
-            if !values.ne(values)?.reduce_all(Reducer::Any)?.item()?.is_true() {
-                return Ok(result);
-            }
-        }
-        self.fused(operands, &ops::MUL_OR_ZERO)
-    }
-
     fn fused(&self, operands: &[&Tensor], multiply: &'static ScalarOp) -> Result<Tensor> {
         let (labels, lengths) = self.space_of(operands);
         shape::checked_size(&lengths)?;

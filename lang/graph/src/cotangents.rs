@@ -1,106 +1,231 @@
-//! The running sums of the walk back over a tape.
+//! Cotangents, which know what was not used, and their running sums in the walk back over a tape.
 
-use sumac_array::{Result, Scalar};
+use sumac_array::{DType, Result, Scalar, Shape};
+use sumac_engine::{Combine, Reducer};
 
-use crate::Tensor;
+use crate::pullback::Place;
 use crate::tape::Input;
+use crate::{Tensor, Type};
+
+/// The derivative of a result by one value.
+///
+/// An element that the result never used, or used only in a branch not taken, contributes exactly 0 whatever its slope.
+/// Any other zero is a number like the rest: times an infinite slope it gives NaN.
+#[derive(Clone)]
+pub struct Cotangent {
+    /// Zero wherever it is not used.
+    pub value: Tensor,
+    /// A mask that broadcasts to the value's shape; `None` if all of it is used.
+    pub used: Option<Tensor>,
+}
+
+impl From<Tensor> for Cotangent {
+    fn from(value: Tensor) -> Cotangent {
+        Cotangent { value, used: None }
+    }
+}
+
+impl Cotangent {
+    pub fn unused(ty: &Type) -> Result<Cotangent> {
+        Ok(Cotangent { value: Tensor::zeros(&ty.shape, ty.dtype)?, used: Some(Tensor::scalar(Scalar::Bool(false))) })
+    }
+
+    /// A seed from a program, whose zeros leave results out; unless it may be differentiated in turn.
+    pub fn seed(value: &Tensor) -> Result<Cotangent> {
+        let may_vary = value.dtype().is_inexact() && (value.is_taped() || value.is_staged());
+        if may_vary || value.known_scalar().is_some_and(Scalar::is_true) {
+            return Ok(value.clone().into());
+        }
+        Ok(Cotangent { value: value.clone(), used: Some(value.ne(0)?) })
+    }
+
+    /// `value` where it is `used`, whatever it holds elsewhere.
+    pub fn masked(value: Tensor, used: Option<Tensor>) -> Result<Cotangent> {
+        let value = used.as_ref().map_or(Ok(value.clone()), |used| used.select(&value, Scalar::zero(value.dtype())))?;
+        Ok(Cotangent { value, used })
+    }
+
+    /// The mask, in the value's shape.
+    pub fn mask(&self) -> Result<Tensor> {
+        match &self.used {
+            Some(used) => used.broadcast_to(self.value.shape()),
+            None => Tensor::ones(self.value.shape(), DType::Bool),
+        }
+    }
+
+    /// The mask with the value's rank, though its axes may still have length 1.
+    pub(crate) fn aligned_mask(&self) -> Result<Option<Tensor>> {
+        let aligned = |used: &Tensor| {
+            let units = (used.rank()..self.value.rank()).map(|_| 1);
+            used.reshape_unchecked(&units.chain(used.shape().iter().copied()).collect::<Shape>())
+        };
+        self.used.as_ref().map(aligned).transpose()
+    }
+
+    pub(crate) fn times(&self, slope: impl Into<Tensor>) -> Result<Cotangent> {
+        Cotangent::masked(self.value.mul(slope)?, self.used.clone())
+    }
+
+    /// What reaches the branch that is `taken` in these places.
+    pub(crate) fn only_where(&self, taken: &Tensor) -> Result<Cotangent> {
+        let used = self.used.as_ref().map_or(Ok(taken.clone()), |used| used.and(taken))?;
+        Ok(Cotangent { used: Some(used), ..Cotangent::masked(self.value.clone(), Some(taken.clone()))? })
+    }
+
+    /// Moves the value's elements and the mask's alike. Where `rearrange` merges some, it must use the reducer given.
+    pub fn rearranged(&self, rearrange: impl Fn(&Tensor, Reducer) -> Result<Tensor>) -> Result<Cotangent> {
+        let used = match &self.used {
+            Some(used) if used.rank() > 0 => Some(rearrange(&self.mask()?, Reducer::Any)?),
+            same_for_all => same_for_all.clone(),
+        };
+        Ok(Cotangent { value: rearrange(&self.value, Reducer::Sum)?, used })
+    }
+
+    /// Undoes a broadcast from `shape`.
+    fn sum_to(self, shape: &[usize]) -> Result<Cotangent> {
+        if self.value.shape() == shape {
+            return Ok(self);
+        }
+        let extra = self.value.rank() - shape.len();
+        let merged = |used: Tensor| {
+            let is_merged = |&k: &usize| used.shape()[k] != 1 && (k < extra || shape[k - extra] == 1);
+            let kept = used.reduce_keeping(Reducer::Any, &(0..used.rank()).filter(is_merged).collect::<Shape>())?;
+            kept.reshape_unchecked(&kept.shape()[extra..])
+        };
+        Ok(Cotangent { value: self.value.sum_to(shape)?, used: self.aligned_mask()?.map(merged).transpose()? })
+    }
+
+    pub(crate) fn add(&self, other: &Cotangent) -> Result<Cotangent> {
+        let used = self.used.as_ref().zip(other.used.as_ref()).map(|(a, b)| a.or(b)).transpose()?;
+        Ok(Cotangent { value: self.value.add(&other.value)?, used })
+    }
+
+    /// Writes into the mask, in place from the second time on.
+    pub(crate) fn mark(&mut self, place: Place, marks: &Tensor, combine: Combine) -> Result<()> {
+        if self.used.as_ref().is_none_or(|used| used.shape() != self.value.shape()) {
+            self.used = Some(self.mask()?);
+        }
+        self.used.iter_mut().try_for_each(|used| place.write(used, marks, combine))
+    }
+}
 
 /// The cotangent of one value so far.
 #[derive(Clone, Default)]
 pub(crate) enum Sum {
     #[default]
     Zero,
-    /// A plain `f64` scalar.
+    /// A plain `f64` scalar that is used.
     Number(f64),
-    Tensor(Tensor),
+    Tensor(Cotangent),
 }
 
 impl Sum {
-    pub fn into_tensor(self) -> Option<Tensor> {
+    pub fn into_cotangent(self) -> Option<Cotangent> {
         match self {
             Sum::Zero => None,
-            Sum::Number(value) => Some(Tensor::scalar(value.into())),
-            Sum::Tensor(tensor) => Some(tensor),
+            Sum::Number(value) => Some(Tensor::scalar(value.into()).into()),
+            Sum::Tensor(cotangent) => Some(cotangent),
         }
     }
 
-    /// The elements, for writing, of an `f64` array that no transform traces.
+    /// The elements, for writing, of an `f64` array that no transform traces and that has no mask.
     #[inline]
     pub fn plain_values(&mut self) -> Option<&mut [f64]> {
         match self {
-            Sum::Tensor(tensor) if tensor.lazy().is_some() => tensor.array_mut().ok()?.values_mut().ok(),
+            Sum::Tensor(Cotangent { value, used: None }) if value.lazy().is_some() => {
+                value.array_mut().ok()?.values_mut().ok()
+            }
             _ => None,
         }
     }
 }
 
 /// One sum for each id.
-pub(crate) struct Cotangents(Vec<Sum>);
+pub(crate) struct Cotangents {
+    sums: Vec<Sum>,
+    /// For each id, whether any slope lies between it and the inputs. If none does, a mask would change nothing.
+    needs_mask: Vec<bool>,
+}
 
 impl Cotangents {
-    pub fn new(count: usize) -> Cotangents {
-        Cotangents(vec![Sum::Zero; count])
+    pub fn new(needs_mask: Vec<bool>) -> Cotangents {
+        Cotangents { sums: vec![Sum::Zero; needs_mask.len()], needs_mask }
     }
 
-    pub fn take(&mut self, id: usize) -> Option<Tensor> {
-        self.take_sum(id).into_tensor()
+    pub fn needs_mask(&self, input: &Input) -> bool {
+        input.id.is_some_and(|id| self.needs_mask[id as usize])
+    }
+
+    pub fn get(&self, id: u32) -> Option<Cotangent> {
+        self.sums[id as usize].clone().into_cotangent()
+    }
+
+    pub fn take(&mut self, id: usize) -> Option<Cotangent> {
+        self.take_sum(id).into_cotangent()
     }
 
     #[inline]
     pub fn take_sum(&mut self, id: usize) -> Sum {
-        std::mem::take(&mut self.0[id])
+        std::mem::take(&mut self.sums[id])
     }
 
     #[inline]
     pub fn plain_values(&mut self, id: u32) -> Option<&mut [f64]> {
-        self.0[id as usize].plain_values()
+        self.sums[id as usize].plain_values()
     }
 
-    pub fn add(&mut self, id: u32, cotangent: Tensor) -> Result<()> {
-        match cotangent.known_scalar() {
-            Some(Scalar::F64(value)) => self.add_sum(id, Sum::Number(value)),
+    pub fn add(&mut self, id: u32, mut cotangent: Cotangent) -> Result<()> {
+        cotangent.used.take_if(|used| !self.needs_mask[id as usize] || used.known_scalar().is_some_and(Scalar::is_true));
+        match (cotangent.value.known_scalar(), &cotangent.used) {
+            (Some(Scalar::F64(value)), None) => self.add_sum(id, Sum::Number(value)),
             _ => self.add_sum(id, Sum::Tensor(cotangent)),
         }
     }
 
     #[inline]
     pub fn add_sum(&mut self, id: u32, term: Sum) -> Result<()> {
-        match (&mut self.0[id as usize], term) {
+        match (&mut self.sums[id as usize], term) {
             (slot @ Sum::Zero, term) => *slot = term,
             (Sum::Number(sum), Sum::Number(term)) => *sum += term,
             (slot, term) => {
-                if let Some(term) = term.into_tensor()
-                    && let Some(sum) = std::mem::take(slot).into_tensor()
+                if let Some(term) = term.into_cotangent()
+                    && let Some(sum) = std::mem::take(slot).into_cotangent()
                 {
-                    *slot = Sum::Tensor(sum.add(term)?);
+                    *slot = Sum::Tensor(sum.add(&term)?);
                 }
             }
         }
         Ok(())
     }
 
-    /// Adds `cotangent * slope`, which is zero wherever the cotangent is.
+    /// Adds `cotangent * slope`.
     #[inline]
     pub fn add_scaled(&mut self, id: u32, cotangent: &Sum, slope: f64) -> Result<()> {
-        match *cotangent {
+        match cotangent {
             Sum::Zero => Ok(()),
-            Sum::Number(value) => self.add_sum(id, Sum::Number(if value == 0.0 { 0.0 } else { value * slope })),
-            Sum::Tensor(ref tensor) if slope == 1.0 => self.add(id, tensor.clone()),
-            Sum::Tensor(ref tensor) => self.add(id, tensor.mul_or_zero(slope)?),
+            Sum::Number(value) => self.add_sum(id, Sum::Number(value * slope)),
+            Sum::Tensor(cotangent) if slope == 1.0 => self.add(id, cotangent.clone()),
+            Sum::Tensor(cotangent) => self.add(id, cotangent.times(slope)?),
         }
     }
 
     /// Adds to an operand's cotangent, unless it is a constant. Undoes the operand's broadcast and promotion.
-    pub fn give(&mut self, input: &Input, cotangent: impl FnOnce() -> Result<Tensor>) -> Result<()> {
+    pub fn give(&mut self, input: &Input, cotangent: impl FnOnce() -> Result<Cotangent>) -> Result<()> {
         let Some(id) = input.id else { return Ok(()) };
-        self.add(id, cotangent()?.sum_to(&input.ty.shape)?.cast(input.ty.dtype)?)
+        let mut cotangent = cotangent()?;
+        cotangent.used.take_if(|_| !self.needs_mask(input));
+        let Cotangent { value, used } = cotangent.sum_to(&input.ty.shape)?;
+        self.add(id, Cotangent { value: value.cast(input.ty.dtype)?, used })
     }
 
-    /// Lets `change` add to an operand's cotangent in place, so that reading one element costs O(1) on the way back.
-    pub fn accumulate(&mut self, input: &Input, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
+    /// Adds to a part of an operand's cotangent in place, so that reading one element costs O(1) on the way back.
+    pub fn accumulate(&mut self, input: &Input, place: Place, part: &Cotangent) -> Result<()> {
         let Some(id) = input.id else { return Ok(()) };
-        let mut sum = self.take(id as usize).map_or_else(|| Tensor::zeros(&input.ty.shape, input.ty.dtype), Ok)?;
-        change(&mut sum)?;
+        let mut sum = self.take(id as usize).map_or_else(|| Cotangent::unused(&input.ty), Ok)?;
+        place.write(&mut sum.value, &part.value, Combine::Add)?;
+        if sum.used.is_some() && self.needs_mask(input) {
+            sum.mark(place, &part.used.clone().unwrap_or_else(|| true.into()), Combine::Max)?;
+        }
         self.add(id, sum)
     }
 }

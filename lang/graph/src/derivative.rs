@@ -4,7 +4,7 @@
 
 use sumac_array::{Result, bail};
 
-use crate::{Tape, Tensor};
+use crate::{Cotangent, Tape, Tensor, without_warnings};
 
 /// A function on flat lists of tensors.
 pub type TensorFn<'a> = &'a mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>;
@@ -51,10 +51,17 @@ impl Linearized {
             .collect()
     }
 
+    /// The same within a derivative rule: masks go in and come out, and nothing warns.
+    pub fn pull_in_rule(&self, cotangents: &[Cotangent]) -> Result<Vec<Cotangent>> {
+        let seeds: Vec<(&Tensor, Cotangent)> = self.outputs.iter().zip(cotangents.iter().cloned()).collect();
+        let pulled = self.tape.walk(&seeds, &self.inputs, true, None)?.into_iter().zip(&self.inputs);
+        pulled.map(|(cotangent, input)| cotangent.map_or_else(|| Cotangent::unused(&input.ty()), Ok)).collect()
+    }
+
     /// The transposed derivative: its `pull` takes the inputs' tangents and gives the outputs'.
     pub fn transposed(&self) -> Result<Linearized> {
         let zeros: Vec<Tensor> = self.outputs.iter().map(Tensor::zeros_like).collect::<Result<_>>()?;
-        Linearized::new(&zeros, &mut |cotangents| self.pull(cotangents))
+        without_warnings(|| Linearized::new(&zeros, &mut |cotangents| self.pull(cotangents)))
     }
 }
 

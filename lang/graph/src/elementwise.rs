@@ -55,7 +55,7 @@ impl Tensor {
             let cast: SmallVec<[Tensor; 3]> = args.iter().map(|arg| arg.cast(dtype)).collect::<Result<_>>()?;
             apply(op, &cast.iter().collect::<SmallVec<[&Tensor; 3]>>())?
         };
-        Ok(result.made_of(args.iter().copied()))
+        Ok(crate::kink::smoothed(op, args, result)?.made_of(args.iter().copied()))
     }
 
     binary!(

@@ -14,8 +14,10 @@ mod cotangents;
 mod derivative;
 mod elementwise;
 mod index;
+mod kink;
 mod level;
 mod loops;
+mod nan_origin;
 mod number;
 mod opaque;
 pub mod ops;
@@ -34,6 +36,7 @@ mod warnings;
 
 pub use axis::{Axis, per_element, tabulate, vmap};
 pub use branch::{Cond, Fork, cond};
+pub use cotangents::Cotangent;
 pub use derivative::{Linearized, TensorFn, jvp};
 pub use index::{Affine, Index};
 pub use level::{is_batching, is_differentiating, is_staging, is_staging_control_flow, require_unbatched};

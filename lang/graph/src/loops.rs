@@ -5,9 +5,9 @@ use std::slice;
 use sumac_array::{Array, DType, ErrorKind, Result, bail, interrupt};
 use sumac_engine::{Combine, Reducer};
 
-use crate::branch::{pull_wanted, spread_wanted};
+use crate::branch::{pack, pull_wanted, spread_wanted, unpack};
 use crate::stage::{Builder, Closure};
-use crate::{Opaque, Program, Pullback, Tensor, TensorFn, Type, common_dtype, is_differentiating, is_staging, vmap};
+use crate::{Cotangent, Opaque, Program, Pullback, Tensor, TensorFn, Type, common_dtype, is_differentiating, is_staging, vmap};
 
 /// Gives the next state from the pass's number, counted from 0, and the state.
 type CountedBody<'a> = &'a mut dyn FnMut(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>;
@@ -173,30 +173,40 @@ impl Opaque for For {
     }
 
     /// Runs the loop again to collect its states, then a second loop walks them backwards.
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
         let carried = at.outputs.len();
         let (first, captured) = at.inputs.split_at(carried);
         let history = self.history(first, captured)?;
         let wanted: Vec<bool> = (0..at.inputs.len())
             .map(|k| if k < carried { first[k].dtype().is_inexact() } else { at.wanted[k] })
             .collect();
-        let initial = |k: usize| if k < carried { at.cotangent(k) } else { at.inputs[k].zeros_like() };
-        let start: Vec<Tensor> = (0..wanted.len()).filter(|&k| wanted[k]).map(initial).collect::<Result<_>>()?;
+        let initial = |k: usize| if k < carried { at.masked(k) } else { Cotangent::unused(&at.inputs[k].ty()) };
+        let places = || (0..wanted.len()).filter(|&k| wanted[k]);
+        let start: Vec<Cotangent> = places().map(initial).collect::<Result<_>>()?;
         let moving = wanted[..carried].iter().filter(|&&wanted| wanted).count();
-        let end = for_loop(self.count, &start, &mut |counter, sums| {
-            let pass = Tensor::from(self.count as i64 - 1).sub(counter)?;
-            let state: Vec<Tensor> =
-                history.iter().map(|stack| stack.gather(slice::from_ref(&pass))).collect::<Result<_>>()?;
-            let mut pulled = pull_wanted(&[&state, captured].concat(), &wanted, &sums[..moving], &|inputs| {
-                let next = self.pass(&pass, &inputs[..carried], &inputs[carried..])?;
-                Ok(next.into_iter().filter(|value| value.dtype().is_inexact()).collect())
+        let has_mask = |(k, first): (usize, &Cotangent)| first.used.is_some() && (k < carried || at.needs_mask[k]);
+        let mut masked: Vec<bool> = places().zip(&start).map(has_mask).collect();
+        // The loop is staged again, with more masks in its state, for as long as its body makes new ones.
+        loop {
+            let assumed = masked.clone();
+            let end = for_loop(self.count, &pack(&start, &assumed)?, &mut |counter, packed| {
+                let (pass, sums) = (Tensor::from(self.count as i64 - 1).sub(counter)?, unpack(packed, &assumed));
+                let state: Vec<Tensor> =
+                    history.iter().map(|stack| stack.gather(slice::from_ref(&pass))).collect::<Result<_>>()?;
+                let mut pulled = pull_wanted(&[&state, captured].concat(), &wanted, &sums[..moving], &|inputs| {
+                    let next = self.pass(&pass, &inputs[..carried], &inputs[carried..])?;
+                    Ok(next.into_iter().filter(|value| value.dtype().is_inexact()).collect())
+                })?;
+                masked[..moving].iter_mut().zip(&pulled).for_each(|(masked, term)| *masked |= term.used.is_some());
+                for (term, sum) in pulled.iter_mut().zip(&sums).skip(moving) {
+                    *term = sum.add(term)?;
+                }
+                pack(&pulled, &assumed)
             })?;
-            for (term, sum) in pulled.iter_mut().zip(sums).skip(moving) {
-                *term = sum.add(&*term)?;
+            if masked == assumed {
+                return Ok(spread_wanted(&wanted, unpack(&end, &masked)));
             }
-            Ok(pulled)
-        })?;
-        Ok(spread_wanted(&wanted, end))
+        }
     }
 
     fn batch(&self, inputs: &[Tensor], batched: &[bool], _length: usize) -> Option<Result<Vec<Tensor>>> {

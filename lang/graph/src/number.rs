@@ -6,12 +6,12 @@ use std::rc::Rc;
 
 use smallvec::smallvec;
 use sumac_array::{Array, DType, Result, Scalar, Shape, View};
-use sumac_engine::Combine;
 
 use crate::cotangents::{Cotangents, Sum};
+use crate::pullback::Place;
 use crate::tape::{Entry, Input, Recording};
 use crate::tensor::Repr;
-use crate::{ScalarOp, Tensor, Type, ops, pullback};
+use crate::{Derivative, ScalarOp, Tensor, Type, ops, pullback};
 
 /// The id of an operand that is not on the tape.
 const CONSTANT: u32 = u32::MAX;
@@ -99,6 +99,12 @@ fn on_tape(tensor: &Tensor) -> Option<(&Rc<Recording>, u32, &Array)> {
     }
 }
 
+/// A zero or an infinity may give a NaN, whose warning needs the place that only the general path records.
+#[inline]
+fn is_regular(value: f64) -> bool {
+    value.is_finite() && value != 0.0
+}
+
 /// The one tape among `a` and `b`.
 #[inline]
 fn shared<'a>(a: Option<&'a Rc<Recording>>, b: Option<&'a Rc<Recording>>) -> Option<&'a Rc<Recording>> {
@@ -143,9 +149,11 @@ impl Number {
                 let Scalar::F64(value) = op.class.accepts(DType::F64).then(|| op.func.apply(args))?.ok()? else {
                     return None;
                 };
+                (is_regular(value) && matches!(op.derivative, Derivative::Partial(_))).then_some(())?;
                 return Number::record(tape, note_call(tape, op, ids, [x, y]), value, weak);
             }
         };
+        slopes.iter().take(1 + usize::from(b.is_some())).all(|&slope| is_regular(slope)).then_some(())?;
         Number::record(tape, NumberEntry::Linear { ids, slopes }, value, weak)
     }
 
@@ -232,7 +240,7 @@ impl Slopes<'_> {
                 .map(|column| Ok(Array::vector(column)?.into()))
                 .collect::<Result<_>>()?;
             saved.push(Tensor::map(op, &saved.iter().collect::<Vec<_>>())?);
-            let slopes = pullback::scalar(op, &saved, wrt, &Tensor::ones(saved[0].shape(), DType::F64)?)?;
+            let slopes = pullback::scalar(op, &saved, wrt, &Tensor::ones(saved[0].shape(), DType::F64)?.into())?.value;
             self.known[function][wrt] = slopes.array()?.values()?.into_owned();
         }
         Ok(self.known[function][wrt][position])
@@ -240,6 +248,20 @@ impl Slopes<'_> {
 }
 
 impl NumberEntry {
+    pub(crate) fn inputs(&self) -> [Option<u32>; 2] {
+        let ids = match *self {
+            NumberEntry::Linear { ids, .. } | NumberEntry::Call { ids, .. } => ids,
+            NumberEntry::Read { array, .. } => [array, CONSTANT],
+            NumberEntry::Write { array, value, .. } => [array, value],
+        };
+        ids.map(|id| Some(id).filter(|&id| id != CONSTANT))
+    }
+
+    /// The slopes of a linear entry are finite.
+    pub(crate) fn has_slope(&self) -> bool {
+        matches!(self, NumberEntry::Call { .. })
+    }
+
     /// Passes the cotangent of entry `id` on to its operands.
     #[inline]
     pub(crate) fn step_back(&self, id: usize, slopes: &mut Slopes, sums: &mut Cotangents) -> Result<()> {
@@ -259,12 +281,12 @@ impl NumberEntry {
             (&NumberEntry::Read { array, at }, cotangent) => match (cotangent, sums.plain_values(array)) {
                 (Sum::Number(cotangent), Some(values)) => values[at.position as usize] += cotangent,
                 (cotangent, _) => {
-                    let cotangent = cotangent.into_tensor().unwrap_or_else(|| 0.0.into());
-                    sums.accumulate(&at.array_input(array), |sum| sum.update(&at.view(), &cotangent, Combine::Add))?;
+                    let part = cotangent.into_cotangent().unwrap_or_else(|| Tensor::from(0.0).into());
+                    sums.accumulate(&at.array_input(array), Place::View(&at.view()), &part)?;
                 }
             },
             (&NumberEntry::Write { array, value, at }, mut cotangent) => {
-                let part = take_element(&mut cotangent, at)?;
+                let part = take_element(&mut cotangent, at, sums.needs_mask(&at.array_input(array)))?;
                 if value != CONSTANT {
                     sums.add_scaled(value, &part, 1.0)?;
                 }
@@ -277,12 +299,12 @@ impl NumberEntry {
 
 /// Takes one element out of an array's cotangent, and leaves zero.
 #[inline]
-fn take_element(cotangent: &mut Sum, at: Element) -> Result<Sum> {
-    if let Some(values) = cotangent.plain_values() {
+fn take_element(cotangent: &mut Sum, at: Element, needs_mask: bool) -> Result<Sum> {
+    if let Some(values) = cotangent.plain_values().filter(|_| !needs_mask) {
         return Ok(Sum::Number(std::mem::take(&mut values[at.position as usize])));
     }
     let Sum::Tensor(whole) = cotangent else { return Ok(Sum::Zero) };
-    let part = whole.view(&at.view())?.mul(1)?.computed()?;
-    whole.update(&at.view(), &0.0.into(), Combine::Set)?;
+    let part = Place::View(&at.view()).copy(whole)?;
+    Place::View(&at.view()).clear(whole, needs_mask)?;
     Ok(Sum::Tensor(part))
 }

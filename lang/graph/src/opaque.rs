@@ -2,9 +2,10 @@
 
 use std::any::Any;
 
-use sumac_array::{Array, Result};
+use sumac_array::{Array, Result, Shape};
+use sumac_engine::Reducer;
 
-use crate::{Dialect, Tensor, Type};
+use crate::{Cotangent, Dialect, Tensor, Type};
 
 /// An operation with its own implementation and rules. Apply it with [`Tensor::call`].
 pub trait Opaque: Any {
@@ -21,6 +22,11 @@ pub trait Opaque: Any {
     /// pullback of a holomorphic map is its plain transpose, not conjugated.
     fn pullback(&self, _at: &Pullback) -> Result<Vec<Option<Tensor>>> {
         Err(crate::pullback::no_rule(self.name()))
+    }
+
+    /// The inputs' cotangents, with which of their elements are used: by default, all if any result is.
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
+        at.by_problem(0, self.pullback(at)?)
     }
 
     fn batching(&self) -> Batching {
@@ -61,12 +67,42 @@ pub struct Pullback<'a> {
     pub cotangents: &'a [Option<Tensor>],
     /// One per input: whether its cotangent is needed.
     pub wanted: &'a [bool],
+    /// One per output: see [`Cotangent::used`].
+    pub used: &'a [Option<Tensor>],
+    /// One per input: whether its cotangent's mask is needed.
+    pub needs_mask: &'a [bool],
 }
 
 impl Pullback<'_> {
     /// The cotangent of output `k`, with zeros written out.
     pub fn cotangent(&self, k: usize) -> Result<Tensor> {
         self.cotangents[k].clone().map_or_else(|| self.outputs[k].zeros_like(), Ok)
+    }
+
+    /// The same, with its mask.
+    pub fn masked(&self, k: usize) -> Result<Cotangent> {
+        match &self.cotangents[k] {
+            Some(value) => Ok(Cotangent { value: value.clone(), used: self.used[k].clone() }),
+            None => Cotangent::unused(&self.outputs[k].ty()),
+        }
+    }
+
+    /// Masks the inputs' cotangents, for an operation whose first `leading` axes, on all inputs and results, count
+    /// separate problems. A problem is used if any of its results is.
+    pub fn by_problem(&self, leading: usize, pulled: Vec<Option<Tensor>>) -> Result<Vec<Option<Cotangent>>> {
+        let mut used = Tensor::from(false);
+        for k in (0..self.outputs.len()).filter(|&k| self.cotangents[k].is_some()) {
+            if self.used[k].is_none() {
+                return Ok(pulled.into_iter().map(|value| value.map(Cotangent::from)).collect());
+            }
+            let within: Shape = (leading..self.outputs[k].rank()).collect();
+            used = used.or(self.masked(k)?.mask()?.reduce(Reducer::Any, &within)?)?;
+        }
+        let masked = |value: Tensor| {
+            let shape: Shape = used.shape().iter().copied().chain((leading..value.rank()).map(|_| 1)).collect();
+            Cotangent::masked(value, Some(used.reshape(&shape)?))
+        };
+        pulled.into_iter().map(|value| value.map(masked).transpose()).collect()
     }
 }
 

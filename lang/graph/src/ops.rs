@@ -4,7 +4,7 @@ use sumac_array::{C128, Result};
 use sumac_engine::funcs;
 
 use crate::Class::{Any, Bits, Float, Inexact, Integer, Ordered};
-use crate::Derivative::{Linear, Pullback, Zero};
+use crate::Derivative::{Linear, Picks, Zero};
 use crate::Typing::{Arithmetic, Bitwise, Compare, Same};
 use crate::{Partial, ScalarOp, Tensor};
 
@@ -33,12 +33,16 @@ pub static WRAPPING_ADD: ScalarOp = sum(&funcs::WRAPPING_ADD);
 pub static WRAPPING_SUB: ScalarOp = difference(&funcs::WRAPPING_SUB);
 pub static WRAPPING_MUL: ScalarOp = product(&funcs::WRAPPING_MUL);
 
-/// `a * b`, but zero wherever `a` is. Cotangents are multiplied with it, which keeps out the NaNs of a branch not taken.
+/// `a * b`, but zero wherever `a` is, for weights that leave a term out even if it is infinite.
 pub static MUL_OR_ZERO: ScalarOp = ScalarOp::float("*", &funcs::MUL_OR_ZERO)
-    .derivative(Pullback(
-        |cotangent, p| if p.wrt == 0 { cotangent.mul_or_zero(p.y()) } else { p.x().mul_or_zero(cotangent) },
-    ))
-    .expands(|args| args[0].eq(0)?.select(0, args[0].mul(args[1])?));
+    .partial(|p| Ok(p.args[1 - p.wrt].clone()))
+    .expands(|args| {
+        let product = args[0].mul(args[1])?;
+        args[0].eq(0)?.and(product.ne(&product)?)?.select(0, product)
+    });
+
+/// Of (x, 0): see [`Tensor::kink`].
+pub static KINK: ScalarOp = product(&funcs::MUL).partial(|_| Ok(f64::NAN.into()));
 
 pub static DIV: ScalarOp = ScalarOp::float("/", &funcs::DIV)
     .partial(|p| if p.wrt == 0 { Tensor::from(1).div(p.y()) } else { p.out.div(p.y())?.neg() })
@@ -73,9 +77,10 @@ pub static NEG: ScalarOp = ScalarOp::new("-", &funcs::NEG, Arithmetic, Any)
 
 pub static ABS: ScalarOp = ScalarOp::new("abs", &funcs::ABS, Arithmetic, Any)
     .partial(|p| match p.x().dtype().is_complex() {
-        true => p.x().conj()?.div(p.out.eq(0)?.select(1, p.out)?),
-        false => p.x().gt(0)?.select(1, p.x().lt(0)?.select(-1, p.x().stop_gradient().mul(0)?)?),
+        true => p.x().conj()?.div(p.out.as_divisor()?),
+        false => p.x().gt(0)?.select(1, p.x().lt(0)?.select(-1, p.x().kink()?)?),
     })
+    .root_of(|args| args[0].mul(args[0].conj()?)?.real())
     .exports_by_dtype("stablehlo.abs", ["math.absf", "math.absi", "", "complex.abs"])
     .expands(|args| Ok(args[0].clone()));
 
@@ -100,22 +105,23 @@ pub static NOT: ScalarOp = ScalarOp::new("~", &funcs::NOT, Bitwise, Bits)
 pub static SHL: ScalarOp = ScalarOp::new("<<", &funcs::SHL, Arithmetic, Integer);
 pub static SHR: ScalarOp = ScalarOp::new(">>", &funcs::SHR, Arithmetic, Integer);
 
-/// 1 where this argument is the extreme, and a half at a tie.
-fn extreme_partial(p: &Partial) -> Result<Tensor> {
-    let share = p.x().eq(p.y())?.select(Tensor::from(0.5).cast(p.out.dtype())?, 1)?;
-    p.args[p.wrt].eq(p.out)?.or(p.args[p.wrt].ne(&p.args[p.wrt])?)?.select(share, 0)
+fn is_extreme(p: &Partial) -> Result<Tensor> {
+    p.args[p.wrt].eq(p.out)?.or(p.args[p.wrt].ne(&p.args[p.wrt])?)
 }
 
 pub static MAXIMUM: ScalarOp = ScalarOp::new("maximum", &funcs::MAXIMUM, Same, Ordered)
-    .partial(extreme_partial)
+    .derivative(Picks(is_extreme))
     .exports_by_dtype("stablehlo.maximum", ["arith.maximumf", "arith.maxsi", "arith.maxui", ""]);
 pub static MINIMUM: ScalarOp = ScalarOp::new("minimum", &funcs::MINIMUM, Same, Ordered)
-    .partial(extreme_partial)
+    .derivative(Picks(is_extreme))
     .exports_by_dtype("stablehlo.minimum", ["arith.minimumf", "arith.minsi", "arith.minui", ""]);
 
-pub static SQRT: ScalarOp = ScalarOp::float("sqrt", &funcs::SQRT)
-    .partial(|p| Tensor::from(0.5).div(p.out))
-    .exports_by_dtype("stablehlo.sqrt", ["math.sqrt", "", "", "complex.sqrt"]);
+const ROOT: ScalarOp =
+    ScalarOp::float("sqrt", &funcs::SQRT).exports_by_dtype("stablehlo.sqrt", ["math.sqrt", "", "", "complex.sqrt"]);
+
+pub static SQRT: ScalarOp = ROOT.partial(|p| Tensor::from(0.5).div(p.out));
+/// See [`Tensor::length`].
+pub static LENGTH: ScalarOp = ROOT.partial(|p| p.out.eq(0)?.select(p.out.kink()?, Tensor::from(0.5).div(p.out)?));
 pub static EXP: ScalarOp = ScalarOp::float("exp", &funcs::EXP)
     .partial(|p| Ok(p.out.clone()))
     .exports_by_dtype("stablehlo.exponential", ["math.exp", "", "", "complex.exp"]);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use sumac_array::{DType, Error, Result, Scalar, Shape, View, bail, error};
 use sumac_engine::{Combine, Reducer};
 
-use crate::cotangents::Cotangents;
+use crate::cotangents::{Cotangent, Cotangents};
 use crate::reduce::kept_shape;
 use crate::tape::{Applied, Input};
 use crate::{Contraction, Derivative, Labels, Linearized, Partial, Prim, ScalarOp, Tensor};
@@ -20,7 +20,7 @@ pub(crate) enum Needs {
 
 pub(crate) fn needs(prim: &Prim) -> Needs {
     match prim {
-        Prim::Map(ScalarOp { derivative: Derivative::Partial(_) | Derivative::Pullback(_), .. })
+        Prim::Map(ScalarOp { derivative: Derivative::Partial(_) | Derivative::Picks(_) | Derivative::Pullback(_), .. })
         | Prim::Reduce(Reducer::Max | Reducer::Min | Reducer::Prod | Reducer::WrappingProd, _)
         | Prim::Update(_, Combine::Mul | Combine::Max | Combine::Min)
         | Prim::Scatter(Combine::Mul | Combine::Max | Combine::Min) => Needs::All,
@@ -32,59 +32,80 @@ pub(crate) fn needs(prim: &Prim) -> Needs {
     }
 }
 
+/// Whether the rule multiplies by anything that could be infinite or NaN, rather than only moving and adding.
+pub(crate) fn has_slope(prim: &Prim) -> bool {
+    match prim {
+        Prim::Map(op) => matches!(op.derivative, Derivative::Partial(_) | Derivative::Pullback(_)),
+        Prim::Reduce(reducer, _) | Prim::Scan { reducer, .. } => *reducer == Reducer::Prod,
+        Prim::Contract(_) | Prim::Call(_) => true,
+        _ => false,
+    }
+}
+
 /// Passes the cotangent of a primitive's one result on to its operands.
-pub(crate) fn apply(applied: &Applied, cotangent: Tensor, sums: &mut Cotangents) -> Result<()> {
+pub(crate) fn apply(applied: &Applied, cotangent: Cotangent, sums: &mut Cotangents) -> Result<()> {
     let Applied { prim, inputs, saved, .. } = applied;
-    let first = &inputs[0];
+    let (first, shape) = (&inputs[0], &inputs[0].ty.shape);
     match prim {
         Prim::Map(op) => inputs
             .iter()
             .enumerate()
             .try_for_each(|(wrt, input)| sums.give(input, || scalar(op, saved, wrt, &cotangent))),
         Prim::Select => {
-            sums.give(&inputs[1], || saved[0].select(&cotangent, 0))?;
-            sums.give(&inputs[2], || saved[0].select(0, &cotangent))
+            sums.give(&inputs[1], || cotangent.only_where(&saved[0]))?;
+            sums.give(&inputs[2], || cotangent.only_where(&saved[0].not()?))
         }
         Prim::Cast(..) => sums.give(first, || Ok(cotangent)),
-        Prim::Reduce(reducer, axes) => sums.give(first, || reduce(*reducer, axes, &first.ty.shape, saved, &cotangent)),
-        Prim::View(view) => match view.as_spread(&first.ty.shape) {
-            Some(places) => sums.give(first, || gather_spread(&cotangent, &places, &first.ty.shape)),
-            None => sums.accumulate(first, |sum| sum.update(view, &cotangent, Combine::Add)),
+        Prim::Reduce(reducer, axes) => sums.give(first, || reduce(*reducer, axes, shape, saved, &cotangent)),
+        Prim::View(view) => match view.as_spread(shape) {
+            Some(places) => sums.give(first, || cotangent.rearranged(|x, merge| gather_spread(x, merge, &places, shape))),
+            None => sums.accumulate(first, Place::View(view), &cotangent),
         },
-        Prim::Reshape(_) => sums.give(first, || cotangent.reshape_unchecked(&first.ty.shape)),
+        Prim::Reshape(_) => sums.give(first, || cotangent.rearranged(|x, _| x.reshape_unchecked(shape))),
         Prim::Contract(contraction) => (0..inputs.len())
             .try_for_each(|wrt| sums.give(&inputs[wrt], || contract(contraction, saved, wrt, &cotangent))),
         Prim::Concat(axis) => {
             let mut stop = 0;
             inputs.iter().try_for_each(|input| {
                 stop += input.ty.shape[*axis];
-                sums.give(input, || cotangent.slice(*axis, stop - input.ty.shape[*axis], stop))
+                sums.give(input, || cotangent.rearranged(|x, _| x.slice(*axis, stop - input.ty.shape[*axis], stop)))
             })
         }
-        Prim::Gather => sums.accumulate(first, |sum| sum.scatter(saved, &cotangent, Combine::Add)),
+        Prim::Gather => sums.accumulate(first, Place::Indices(saved), &cotangent),
         Prim::Update(view, combine) => write(Place::View(view), *combine, inputs, saved, cotangent, sums),
         Prim::Scatter(combine) => {
             let (indices, saved) = saved.split_at(inputs.len() - 2);
             write(Place::Indices(indices), *combine, inputs, saved, cotangent, sums)
         }
         &Prim::Scan { reducer, axis, reverse } => sums.give(first, || match saved.first() {
-            None => cotangent.scan(reducer, axis, !reverse),
+            None => cotangent.rearranged(|x, merge| match merge {
+                Reducer::Any => x.cast(DType::I64)?.scan(Reducer::WrappingSum, axis, !reverse)?.gt(0),
+                _ => x.scan(reducer, axis, !reverse),
+            }),
             Some(x) => {
                 let doubling = &mut |x: &[Tensor]| Ok(vec![scan_by_doubling(&x[0], reducer, axis, reverse)?]);
-                Ok(Linearized::new(std::slice::from_ref(x), doubling)?.pull(&[cotangent])?.remove(0))
+                Ok(Linearized::new(std::slice::from_ref(x), doubling)?.pull_in_rule(&[cotangent])?.remove(0))
             }
         }),
         Prim::StopGradient | Prim::Call(_) => Ok(()),
     }
 }
 
-pub(crate) fn scalar(op: &ScalarOp, saved: &[Tensor], wrt: usize, cotangent: &Tensor) -> Result<Tensor> {
+pub(crate) fn scalar(op: &ScalarOp, saved: &[Tensor], wrt: usize, cotangent: &Cotangent) -> Result<Cotangent> {
     let partial = saved.split_last().map(|(out, args)| Partial { args, out, wrt });
+    let Cotangent { value, used } = cotangent;
     match (op.derivative, partial) {
-        (Derivative::Zero, _) => cotangent.zeros_like(),
-        (Derivative::Linear(rule), _) => rule(cotangent, wrt),
-        (Derivative::Partial(rule), Some(partial)) => cotangent.mul_or_zero(rule(&partial)?),
-        (Derivative::Pullback(rule), Some(partial)) => rule(cotangent, &partial),
+        (Derivative::Zero, _) => Cotangent::unused(&value.ty()),
+        (Derivative::Linear(rule), _) => Ok(Cotangent { value: rule(value, wrt)?, used: used.clone() }),
+        (Derivative::Partial(rule), Some(partial)) => cotangent.times(rule(&partial)?),
+        (Derivative::Picks(rule), Some(partial)) => {
+            let value = match partial.args {
+                [a, b] => value.mul(a.eq(b)?.select(Tensor::from(0.5).cast(value.dtype())?, 1)?)?,
+                _ => value.clone(),
+            };
+            Cotangent { value, used: used.clone() }.only_where(&rule(&partial)?)
+        }
+        (Derivative::Pullback(rule), Some(partial)) => Cotangent::masked(rule(value, &partial)?, used.clone()),
         _ => Err(no_rule(op.name)),
     }
 }
@@ -93,17 +114,22 @@ pub(crate) fn no_rule(function: &str) -> Error {
     error!("`{function}` has no derivative rule"; "if its argument should count as a constant, wrap it in `stop_gradient(…)`")
 }
 
-fn reduce(reducer: Reducer, axes: &[usize], shape: &[usize], saved: &[Tensor], cotangent: &Tensor) -> Result<Tensor> {
-    let kept = kept_shape(shape, axes);
-    let cotangent = cotangent.reshape_unchecked(&kept)?;
+fn reduce(reducer: Reducer, axes: &[usize], shape: &[usize], saved: &[Tensor], given: &Cotangent) -> Result<Cotangent> {
+    let with_axes = |x: &Tensor| {
+        let mut kept = Shape::from_slice(x.shape());
+        axes.iter().for_each(|&axis| kept.insert(axis, 1));
+        x.reshape_unchecked(&kept)
+    };
+    let (value, used) = (with_axes(&given.value)?, given.aligned_mask()?.as_ref().map(with_axes).transpose()?);
     match (reducer, saved) {
         (Reducer::Max | Reducer::Min, [x, out]) => {
             // Ties share the cotangent equally.
-            let wins = x.eq(out.reshape_unchecked(&kept)?)?.or(x.ne(x)?)?;
-            wins.select(cotangent.div(wins.cast(x.dtype())?.reduce_keeping(Reducer::Sum, axes)?)?, 0)
+            let wins = x.eq(with_axes(out)?)?.or(x.ne(x)?)?;
+            let value = value.div(wins.cast(x.dtype())?.reduce_keeping(Reducer::Sum, axes)?)?;
+            Cotangent { value, used }.only_where(&wins)
         }
-        (_, [x, _]) => cotangent.mul_or_zero(product_of_others(x, axes)?),
-        _ => cotangent.view_unchecked(View::broadcast(&kept, shape)),
+        (_, [x, _]) => Cotangent { value, used }.times(product_of_others(x, axes)?),
+        _ => Ok(Cotangent { value: value.view_unchecked(View::broadcast(value.shape(), shape))?, used }),
     }
 }
 
@@ -139,47 +165,91 @@ fn scan_by_doubling(x: &Tensor, reducer: Reducer, axis: usize, reverse: bool) ->
 }
 
 /// Undoes a view that only permutes and broadcasts.
-fn gather_spread(cotangent: &Tensor, places: &[Option<usize>], shape: &[usize]) -> Result<Tensor> {
+fn gather_spread(cotangent: &Tensor, merge: Reducer, places: &[Option<usize>], shape: &[usize]) -> Result<Tensor> {
     let broadcast: Shape = (0..cotangent.rank()).filter(|&axis| !places.contains(&Some(axis))).collect();
     let order: Shape =
         places.iter().flatten().map(|&axis| axis - broadcast.iter().filter(|&&gone| gone < axis).count()).collect();
-    cotangent.sum(&broadcast)?.permute(&order)?.reshape_unchecked(shape)
+    cotangent.reduce(merge, &broadcast)?.permute(&order)?.reshape_unchecked(shape)
 }
 
-fn contract(contraction: &Contraction, operands: &[Tensor], wrt: usize, cotangent: &Tensor) -> Result<Tensor> {
-    let (mut inputs, mut tensors) = (contraction.inputs.clone(), operands.iter().collect::<Vec<_>>());
+fn contract(contraction: &Contraction, operands: &[Tensor], wrt: usize, cotangent: &Cotangent) -> Result<Cotangent> {
+    let (mut inputs, mut tensors) = (contraction.inputs.clone(), operands.to_vec());
     let own = std::mem::replace(&mut inputs[wrt], contraction.output.clone());
-    tensors[wrt] = cotangent;
+    tensors[wrt] = cotangent.value.clone();
     inputs.swap(0, wrt);
     tensors.swap(0, wrt);
+    // For an operand with these labels, which of its elements go into a result that is used.
+    let mask = cotangent.aligned_mask()?;
+    let used_of = |labels: &Labels| mask.as_ref().map(|mask| project(mask, &contraction.output, labels)).transpose();
+    // An element that goes into no such result may be NaN, and would spoil the sums that it enters with weight zero.
+    let mut is_guarded = false;
+    for (other, labels) in tensors.iter_mut().zip(&inputs).skip(1) {
+        if mask.is_some() && !is_known_finite(other)? {
+            (*other, is_guarded) = (Cotangent::masked(other.clone(), used_of(labels)?)?.value, true);
+        }
+    }
     // A label that only this operand has was summed, so the cotangent is constant along it.
     let shared: Shape =
         (0..own.len()).filter(|&axis| inputs.iter().any(|labels| labels.contains(&own[axis]))).collect();
     let output: Labels = shared.iter().map(|&axis| own[axis]).collect();
-    let result = Contraction { inputs, output, wrapping: contraction.wrapping }.bind_cotangent(&tensors)?;
-    result.view_unchecked(View::spread(result.shape(), operands[wrt].shape(), shared))
+    let result =
+        Contraction { inputs, output, wrapping: contraction.wrapping }.bind(&tensors.iter().collect::<Vec<_>>())?;
+    let value = result.view_unchecked(View::spread(result.shape(), operands[wrt].shape(), shared))?;
+    if is_guarded { Cotangent::masked(value, used_of(&own)?) } else { Ok(Cotangent { value, used: used_of(&own)? }) }
 }
 
-/// What a write wrote to.
+/// Whether a guard can be spared, since it would change neither a value nor a derivative.
+fn is_known_finite(operand: &Tensor) -> Result<bool> {
+    match operand.layers().last().filter(|_| !operand.is_taped() && !operand.is_staged()) {
+        Some(values) => Ok(values.reduce_all(Reducer::Sum)?.item()?.to_c128().is_finite()),
+        None => Ok(false),
+    }
+}
+
+/// A mask with the axes `from` as one with the axes `to`: it holds where it does anywhere along those that `to` lacks.
+fn project(mask: &Tensor, from: &Labels, to: &Labels) -> Result<Tensor> {
+    let place = |axis: usize| to.iter().position(|label| *label == from[axis]);
+    let kept = mask.reduce(Reducer::Any, &(0..from.len()).filter(|&axis| place(axis).is_none()).collect::<Shape>())?;
+    let places = (0..from.len()).filter_map(place);
+    let mut shape: Shape = to.iter().map(|_| 1).collect();
+    places.clone().zip(kept.shape()).for_each(|(place, &length)| shape[place] = length);
+    kept.view_unchecked(View::spread(kept.shape(), &shape, places))
+}
+
+/// What was read or written.
 #[derive(Clone, Copy)]
-enum Place<'a> {
+pub(crate) enum Place<'a> {
     View(&'a View),
     Indices(&'a [Tensor]),
 }
 
 impl Place<'_> {
-    fn read(self, tensor: &Tensor) -> Result<Tensor> {
+    pub fn read(self, tensor: &Tensor) -> Result<Tensor> {
         match self {
             Place::View(view) => tensor.view_unchecked(view.clone()),
             Place::Indices(indices) => tensor.gather(indices),
         }
     }
 
-    fn write(self, tensor: &mut Tensor, value: &Tensor, combine: Combine) -> Result<()> {
+    pub fn write(self, tensor: &mut Tensor, value: &Tensor, combine: Combine) -> Result<()> {
         match self {
             Place::View(view) => tensor.update(view, value, combine),
             Place::Indices(indices) => tensor.scatter(indices, value, combine),
         }
+    }
+
+    /// This part of a cotangent. It is a copy, so that the next write finds the whole unshared.
+    pub fn copy(self, cotangent: &Cotangent) -> Result<Cotangent> {
+        cotangent.rearranged(|x, merge| {
+            let part = self.read(x)?;
+            if merge == Reducer::Any { part.and(true) } else { part.mul(1) }?.computed()
+        })
+    }
+
+    /// Takes this part out of a cotangent, as what was overwritten there is not used.
+    pub fn clear(self, cotangent: &mut Cotangent, needs_mask: bool) -> Result<()> {
+        self.write(&mut cotangent.value, &0.0.into(), Combine::Set)?;
+        if needs_mask { cotangent.mark(self, &false.into(), Combine::Set) } else { Ok(()) }
     }
 }
 
@@ -188,7 +258,7 @@ fn write(
     combine: Combine,
     inputs: &[Input],
     saved: &[Tensor],
-    mut cotangent: Tensor,
+    mut cotangent: Cotangent,
     sums: &mut Cotangents,
 ) -> Result<()> {
     let (target, value) = (&inputs[0], &inputs[1]);
@@ -202,22 +272,21 @@ fn write(
         let (kept, won) = (old.eq(&new)?, written.eq(place.read(&new)?)?);
         let mut winners = kept.cast(old.dtype())?;
         place.write(&mut winners, &won, Combine::Add)?;
-        let share = cotangent.div(winners)?;
-        sums.give(value, || won.select(place.read(&share)?, 0))?;
-        return sums.give(target, || kept.select(&share, 0));
+        let share = Cotangent { value: cotangent.value.div(winners)?, used: cotangent.used };
+        sums.give(value, || share.rearranged(|x, _| place.read(x))?.only_where(&won))?;
+        return sums.give(target, || share.only_where(&kept));
     }
     sums.give(value, || {
-        // Multiplying makes a copy, so that the write below finds the cotangent unshared.
-        let part = place.read(&cotangent)?.mul(1)?.computed()?;
+        let part = place.copy(&cotangent)?;
         match place {
             Place::Indices(indices) if combine == Combine::Set && indices.iter().any(|index| index.size() > 1) => {
-                last_writes(indices, &target.ty.shape, &value.ty.shape)?.select(part, 0)
+                part.only_where(&last_writes(indices, &target.ty.shape, &value.ty.shape)?)
             }
             _ => Ok(part),
         }
     })?;
     if combine == Combine::Set && target.id.is_some() {
-        place.write(&mut cotangent, &Tensor::from(0.0), Combine::Set)?;
+        place.clear(&mut cotangent, sums.needs_mask(target))?;
     }
     sums.give(target, || Ok(cotangent))
 }

@@ -19,6 +19,8 @@ pub struct ScalarOp {
     pub spelling: Spelling,
     /// Used in export where `spelling` has no name for the dialect and dtype.
     pub expansion: Option<Expansion>,
+    /// For a length: its square, which is smooth at zero. See [`Tensor::with_square`].
+    pub square: Option<Expansion>,
 }
 
 /// What a derivative rule may use.
@@ -45,13 +47,15 @@ impl Partial<'_> {
 pub enum Derivative {
     /// Differentiating is an error that names the function.
     Missing,
-    /// Piecewise constant.
+    /// Piecewise constant, so that its arguments count as not used.
     Zero,
+    /// It picks one of its arguments, as `maximum` does: gives a mask of where it picks this one. Equal arguments share.
+    Picks(fn(&Partial) -> Result<Tensor>),
     /// Gives the partial derivative (for complex functions, the holomorphic one).
     Partial(fn(&Partial) -> Result<Tensor>),
     /// Gives an argument's cotangent from the result's alone, so the tape keeps nothing.
     Linear(fn(cotangent: &Tensor, wrt: usize) -> Result<Tensor>),
-    /// Gives an argument's cotangent. It must be linear in `cotangent`, and zero wherever that is.
+    /// Gives an argument's cotangent. It must be linear in `cotangent`.
     Pullback(fn(cotangent: &Tensor, &Partial) -> Result<Tensor>),
 }
 
@@ -78,7 +82,7 @@ impl Spelling {
 impl ScalarOp {
     pub const fn new(name: &'static str, func: &'static Func, typing: Typing, class: Class) -> ScalarOp {
         let spelling = Spelling { stablehlo: "", linalg: [""; 4] };
-        ScalarOp { name, func, typing, class, derivative: Derivative::Missing, spelling, expansion: None }
+        ScalarOp { name, func, typing, class, derivative: Derivative::Missing, spelling, expansion: None, square: None }
     }
 
     /// A function of floats, which takes integers as `f64`, and complex numbers if `func` has a loop for them.
@@ -108,6 +112,11 @@ impl ScalarOp {
 
     pub const fn expands(mut self, expansion: Expansion) -> ScalarOp {
         self.expansion = Some(expansion);
+        self
+    }
+
+    pub const fn root_of(mut self, square: Expansion) -> ScalarOp {
+        self.square = Some(square);
         self
     }
 

@@ -29,7 +29,8 @@ impl Tensor {
             let (from, to) = (shape::format(self.shape()), shape::format(shape));
             bail!("cannot reshape {from}, which has {} elements, into {to}", self.size());
         }
-        self.reshape_unchecked(shape)
+        let reshaped = self.reshape_unchecked(shape)?;
+        self.square().into_iter().try_fold(reshaped, |length, square| length.with_square(|| square.reshape(shape)))
     }
 
     pub(crate) fn reshape_unchecked(&self, shape: &[usize]) -> Result<Tensor> {

@@ -7,12 +7,13 @@ use smallvec::SmallVec;
 use sumac_array::{Result, Site, bail, interrupt, memory, shape, site};
 
 use crate::bind::{bind, write};
-use crate::cotangents::Cotangents;
+use crate::cotangents::{Cotangent, Cotangents};
 use crate::level::{Level, Transform};
+use crate::nan_origin::{self, Name, Search};
 use crate::number::{Calls, NumberEntry, Slopes};
 use crate::pullback::{self, Needs};
 use crate::tensor::Repr;
-use crate::{Opaque, Prim, Pullback, Tensor, Type};
+use crate::{Opaque, Prim, Pullback, Tensor, Type, warnings};
 
 /// Records what is computed from the values that it watches, until it is closed or dropped.
 /// After that, those values behave as plain ones.
@@ -40,7 +41,14 @@ pub(crate) struct Applied {
     pub inputs: SmallVec<[Input; 2]>,
     /// The operands and then the results, or only those that the rule needs: see [`Needs`].
     pub saved: SmallVec<[Tensor; 3]>,
-    site: Site,
+    pub site: Site,
+    pub name: Name,
+}
+
+impl Applied {
+    pub fn has_slope(&self) -> bool {
+        pullback::has_slope(&self.prim)
+    }
 }
 
 /// Entry `k` describes the value with id `k`.
@@ -51,6 +59,38 @@ pub(crate) enum Entry {
     Result,
     Applied(Box<Applied>),
     Number(NumberEntry),
+}
+
+impl Entry {
+    pub fn applied(&self) -> Option<&Applied> {
+        if let Entry::Applied(applied) = self { Some(applied) } else { None }
+    }
+
+    /// The ids that its cotangent goes to.
+    pub fn inputs(&self) -> impl Iterator<Item = u32> {
+        let direct = match self {
+            Entry::Watched(earlier) => [*earlier, None],
+            Entry::Number(entry) => entry.inputs(),
+            _ => [None; 2],
+        };
+        let operands = self.applied().into_iter().flat_map(|applied| &applied.inputs);
+        direct.into_iter().chain(operands.map(|input| input.id)).flatten()
+    }
+}
+
+/// For each id, whether its cotangent can meet a slope on its way to the inputs, or `beyond` them.
+fn needs_masks(entries: &[Entry], beyond: bool) -> Vec<bool> {
+    let mut needs = Vec::with_capacity(entries.len());
+    for entry in entries {
+        let has_slope = match entry {
+            Entry::Watched(_) => beyond,
+            Entry::Applied(applied) => applied.has_slope(),
+            Entry::Number(entry) => entry.has_slope(),
+            Entry::Result => true,
+        };
+        needs.push(has_slope || entry.inputs().any(|id| needs[id as usize]));
+    }
+    needs
 }
 
 impl Default for Tape {
@@ -106,25 +146,50 @@ impl Tape {
         self.pull(&[(y, &Tensor::from(1.0))], inputs)
     }
 
-    /// The cotangents of the watched `inputs`, given (output, cotangent) pairs; `None` stands for zero.
+    /// The cotangents of the watched `inputs`, given (output, cotangent) pairs; `None` stands for zero. A NaN among them
+    /// warns.
     pub fn pull(&self, seeds: &[(&Tensor, &Tensor)], inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+        let seed = |&(output, seed)| Ok((output, Cotangent::seed(self.recording.split(seed).1)?));
+        let seeds: Vec<(&Tensor, Cotangent)> = seeds.iter().map(seed).collect::<Result<_>>()?;
+        let pulled = self.walk(&seeds, inputs, false, None)?;
+        for (input, cotangent) in inputs.iter().zip(&pulled) {
+            if let Some((id, cotangent)) = self.recording.id_beneath(input).zip(cotangent.as_ref())
+                && nan_origin::deserves_warning(&cotangent.value)?
+            {
+                let mut search = Search::new(self.recording.entries.borrow().len());
+                self.walk(&seeds, inputs, false, Some(&mut search))?;
+                warnings::raise(search.warning(&self.recording.entries.borrow(), id)?);
+                break;
+            }
+        }
+        Ok(pulled.into_iter().map(|cotangent| Some(cotangent?.value)).collect())
+    }
+
+    /// The walk back. The inputs' cotangents have their masks only if they are to go on `beyond` this tape.
+    pub(crate) fn walk(
+        &self,
+        seeds: &[(&Tensor, Cotangent)],
+        inputs: &[Tensor],
+        beyond: bool,
+        mut search: Option<&mut Search>,
+    ) -> Result<Vec<Option<Cotangent>>> {
         let recording = &self.recording;
         let ids: Vec<Option<u32>> = inputs.iter().map(|input| recording.id_beneath(input)).collect();
         let first = ids.iter().flatten().min().map_or(usize::MAX, |&id| id as usize);
-        let mut cotangents = Cotangents::new(recording.entries.borrow().len());
-        for &(output, seed) in seeds {
+        let mut cotangents = Cotangents::new(needs_masks(&recording.entries.borrow(), beyond));
+        for (output, Cotangent { value: seed, used }) in seeds {
             if seed.shape() != output.shape() {
                 let (found, expected) = (shape::format(seed.shape()), shape::format(output.shape()));
                 bail!("a tangent or cotangent of shape {found} was given for a value of shape {expected}");
             }
             if let Some(id) = recording.id_beneath(output) {
-                cotangents.add(id, recording.split(seed).1.cast(output.dtype())?)?;
+                cotangents.add(id, Cotangent { value: seed.cast(output.dtype())?, used: used.clone() })?;
             }
         }
         let (entries, caller) = (recording.entries.borrow(), site::current());
         let calls = recording.calls.borrow();
         let mut slopes = Slopes::new(&calls);
-        let mut found: Vec<(u32, Tensor)> = Vec::new();
+        let mut found: Vec<(u32, Cotangent)> = Vec::new();
         for (id, entry) in entries.iter().enumerate().skip(first).rev() {
             if id % 256 == 0 {
                 interrupt::check()?;
@@ -137,9 +202,13 @@ impl Tape {
                 }
                 Entry::Applied(applied) => {
                     site::set(applied.site);
-                    step_back(applied, id, &mut cotangents).map_err(|error| error.at(applied.site))?;
+                    nan_origin::within_rule(&applied.name, || step_back(applied, id, &mut cotangents))
+.map_err(|error| error.at(applied.site))?;
                 }
                 _ => {}
+            }
+            if let Some(search) = &mut search {
+                search.follow(&entries, id, &cotangents)?;
             }
         }
         site::set(caller);
@@ -175,12 +244,15 @@ fn step_back(applied: &Applied, id: usize, cotangents: &mut Cotangents) -> Resul
         return cotangents.take(id).map_or(Ok(()), |cotangent| pullback::apply(applied, cotangent, cotangents));
     };
     let (inputs, outputs) = applied.saved.split_at(applied.inputs.len());
-    let given: Vec<Option<Tensor>> = (id + 1 - outputs.len()..=id).map(|id| cotangents.take(id)).collect();
+    let parts = |id| cotangents.take(id).map_or((None, None), |Cotangent { value, used }| (Some(value), used));
+    let (given, used): (Vec<_>, Vec<_>) = (id + 1 - outputs.len()..=id).map(parts).unzip();
     if given.iter().all(Option::is_none) {
         return Ok(());
     }
     let wanted: Vec<bool> = applied.inputs.iter().map(|input| input.id.is_some()).collect();
-    let pulled = op.pullback(&Pullback { inputs, outputs, cotangents: &given, wanted: &wanted })?;
+    let needs_mask: Vec<bool> = applied.inputs.iter().map(|input| cotangents.needs_mask(input)).collect();
+    let at = Pullback { inputs, outputs, cotangents: &given, used: &used, wanted: &wanted, needs_mask: &needs_mask };
+    let pulled = op.pull(&at)?;
     for (input, cotangent) in applied.inputs.iter().zip(pulled) {
         if let Some(cotangent) = cotangent {
             cotangents.give(input, || Ok(cotangent))?;
@@ -245,7 +317,7 @@ impl Recording {
 
     fn applied(&self, prim: &Prim, args: &[&Tensor]) -> Box<Applied> {
         let inputs = args.iter().map(|arg| Input { id: self.id_of(arg), ty: arg.ty() }).collect();
-        Box::new(Applied { prim: prim.clone(), inputs, saved: SmallVec::new(), site: site::current() })
+        Box::new(Applied { prim: prim.clone(), inputs, saved: SmallVec::new(), site: site::current(), name: nan_origin::name_of(prim) })
     }
 
     pub fn bind(self: &Rc<Self>, prim: &Prim, args: &[&Tensor]) -> Result<Tensor> {

@@ -19,6 +19,8 @@ pub(crate) struct Inner {
     /// A weak value takes the dtype of what it is combined with: see [`crate::Kind`].
     pub weak: bool,
     pub repr: Repr,
+    /// See [`Tensor::with_square`].
+    pub square: Option<Tensor>,
 }
 
 #[derive(Clone)]
@@ -56,6 +58,13 @@ impl From<Array> for Tensor {
     }
 }
 
+impl From<Scalar> for Tensor {
+    #[inline]
+    fn from(value: Scalar) -> Tensor {
+        Tensor::scalar(value)
+    }
+}
+
 impl From<&Tensor> for Tensor {
     #[inline]
     fn from(tensor: &Tensor) -> Tensor {
@@ -79,7 +88,7 @@ weak_from!(bool, i64, f64, C128);
 impl Tensor {
     #[inline]
     pub(crate) fn new(repr: Repr) -> Tensor {
-        Tensor(Rc::new(Inner { weak: false, repr }))
+        Tensor(Rc::new(Inner { weak: false, repr, square: None }))
     }
 
     #[inline]

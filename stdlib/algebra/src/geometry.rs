@@ -82,10 +82,10 @@ fn extreme(sizes: &Tensor, axes: &[usize], largest: bool) -> Result<Tensor> {
     }
 }
 
-/// `f(x)` with the value and slope zero where `x` is zero.
+/// `f(x)`, but where `x` is zero, with value and slope zero and no second derivative.
 fn unless_zero(x: &Tensor, f: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     let zero = x.eq(0)?;
-    zero.select(0, f(&zero.select(1, x)?)?)
+    zero.select(x.abs()?, f(&zero.select(1, x)?)?)
 }
 
 fn sum_of_squares(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
@@ -105,7 +105,7 @@ fn euclidean(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let scale =
         largest.gt(safe)?.select(1.0 / shift, largest.lt(1.0 / safe)?.select(shift, 1.0)?)?.cast(largest.dtype())?;
     let total = sum_of_squares(&x.mul(scale.reshape(&kept_shape(x.shape(), axes))?)?, axes)?;
-    unless_zero(&total, Tensor::sqrt)?.div(scale)
+    total.length()?.div(scale)?.with_square(|| sum_of_squares(x, axes))
 }
 
 fn vector_norm(x: &Tensor, axis: usize, power: f64) -> Result<Tensor> {

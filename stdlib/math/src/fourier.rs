@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use rustfft::FftDirection;
 use sumac_array::{Array, DType, Result, Shape, bail, shape};
-use sumac_graph::{Batching, Class, Dialect, Opaque, Operand, Pullback, Tensor, Type};
+use sumac_graph::{Cotangent, Batching, Class, Dialect, Opaque, Operand, Pullback, Tensor, Type};
 use sumac_runtime::{Args, Def, Value};
 
 use crate::fourier_lanes;
@@ -205,8 +205,8 @@ impl Opaque for Fourier {
     }
 
     /// The transform's matrix is symmetric.
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
-        Ok(vec![Some(Tensor::call_one(Fourier(self.0), &[at.cotangent(0)?])?)])
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
+        at.by_problem(at.inputs[0].rank() - 1, vec![Some(Tensor::call_one(Fourier(self.0), &[at.cotangent(0)?])?)])
     }
 
     fn batching(&self) -> Batching {

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use sumac_array::{Array, C128, DType, Element, Result, Shape, bail, interrupt, memory};
-use sumac_graph::{Batching, Dialect, Opaque, Operand, Pullback, Tensor, Type};
+use sumac_graph::{Cotangent, Batching, Dialect, Opaque, Operand, Pullback, Tensor, Type};
 use sumac_runtime::{Args, Def};
 
 use crate::scalar::logic::isnan;
@@ -164,13 +164,11 @@ impl Opaque for Sort {
         }
     }
 
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
         let last = at.inputs[0].rank() - 1;
         let ranks = argsort(&argsort(&at.inputs[0], last, self.descending)?, last, false)?;
-        at.cotangents
-            .iter()
-            .map(|cotangent| cotangent.as_ref().map(|c| take_along_axis(c, &ranks, last)).transpose())
-            .collect()
+        let unsorted = |k: usize| at.masked(k)?.rearranged(|x, _| take_along_axis(x, &ranks, last));
+        (0..at.outputs.len()).map(|k| at.cotangents[k].as_ref().map(|_| unsorted(k)).transpose()).collect()
     }
 
     fn batching(&self) -> Batching {

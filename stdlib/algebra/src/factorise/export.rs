@@ -3,7 +3,7 @@
 //! Exported code cannot fail, so a matrix that Sumac would refuse gives NaN there.
 
 use sumac_array::{Array, Result};
-use sumac_graph::{Batching, Dialect, Linearized, Opaque, Operand, Pullback, Reducer, Tensor, Type, for_loop};
+use sumac_graph::{Batching, Cotangent, Dialect, Linearized, Opaque, Operand, Pullback, Reducer, Tensor, Type, for_loop};
 
 use super::triangular;
 use crate::matrix::{Matrices, as_column};
@@ -82,9 +82,9 @@ impl Opaque for StableHloCholesky {
         Ok(vec![triangular::cholesky(&inputs[0].clone().into())?.array()?])
     }
 
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
         let linear = Linearized::new(at.inputs, &mut |a| Ok(vec![triangular::cholesky(&a[0])?]))?;
-        Ok(vec![linear.pull(&[at.cotangent(0)?])?.pop()])
+        Ok(vec![linear.pull_in_rule(&[at.masked(0)?])?.pop()])
     }
 
     fn batching(&self) -> Batching {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use bytemuck::Pod;
 use smallvec::SmallVec;
 use sumac_array::{Array, C128, DType, Element, Error, Result, Shape, aside, error, interrupt, memory, shape, threads};
-use sumac_graph::{Batching, Dialect, Opaque, Operand, Pullback, Tensor, Type};
+use sumac_graph::{Batching, Cotangent, Dialect, Opaque, Operand, Pullback, Tensor, Type};
 use sumac_linalg::{Failure, Field};
 use sumac_runtime::Host;
 
@@ -322,11 +322,12 @@ impl<R: Routine> Opaque for Stacked<R> {
         Ok(results)
     }
 
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
         let conjugated = |tensors: &[Option<Tensor>]| -> Result<Vec<Option<Tensor>>> {
             tensors.iter().map(|tensor| tensor.as_ref().map(Tensor::conj).transpose()).collect()
         };
-        conjugated(&self.routine.gradients(&Pullback { cotangents: &conjugated(at.cotangents)?, ..*at })?)
+        let gradients = self.routine.gradients(&Pullback { cotangents: &conjugated(at.cotangents)?, ..*at })?;
+        at.by_problem(at.inputs[0].rank() - 2, conjugated(&gradients)?)
     }
 
     fn batching(&self) -> Batching {

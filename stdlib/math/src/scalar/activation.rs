@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use sumac_array::{C128, Result};
 use sumac_engine::simd;
+use sumac_graph::Derivative::Picks;
 use sumac_graph::Tensor;
 use sumac_runtime::Def;
 
@@ -22,7 +23,7 @@ entries! {
     RELU = op!("relu", Arithmetic, Ordered, cost 1, [x] {
         [i32, i64, u32, u64, f32, f64] -> T { if x <= T::default() { T::default() } else { x } }
     })
-    .partial(|p| p.out.gt(0)?.cast(p.out.dtype()))
+    .derivative(Picks(|p| p.out.ne(0)))
     .expands(|args| args[0].maximum(0))
     => Def::scalar("relu(x)", "`maximum(x, 0)`, with slope 0 at 0.", &RELU)
         .examples(&[("relu([-1.0, 2.0])", "[0.0, 2.0]")]);

@@ -2,7 +2,7 @@
 
 use sumac_array::{C128, DType, Result, Scalar, bail};
 use sumac_engine::simd;
-use sumac_graph::Derivative::{Linear, Pullback, Zero};
+use sumac_graph::Derivative::{Linear, Picks, Pullback, Zero};
 use sumac_graph::{Class, Partial, ScalarOp, Tensor, Typing, ops};
 use sumac_runtime::{Args, Def, Value};
 
@@ -76,7 +76,7 @@ entries! {
     FMAX = op!("fmax", Same, Ordered, cost 1, [a, b] {
         [bool, i32, i64, u32, u64, f32, f64] -> T { if (a > b) | (b != b) { a } else { b } }
     })
-    .partial(chosen_partial)
+    .derivative(Picks(|p| p.args[p.wrt].eq(p.out)))
     .expands(|args| args[0].gt(args[1])?.or(isnan(args[1])?)?.select(args[0], args[1]))
     => Def::scalar("fmax(x1, x2)", "The larger of each pair of elements, ignoring NaN.", &FMAX)
         .examples(&[("fmax([1.0, 5.0], [2.0, 3.0])", "[2.0, 5.0]"), ("fmax(nan, 1)", "1.0")]);
@@ -84,7 +84,7 @@ entries! {
     FMIN = op!("fmin", Same, Ordered, cost 1, [a, b] {
         [bool, i32, i64, u32, u64, f32, f64] -> T { if (a < b) | (b != b) { a } else { b } }
     })
-    .partial(chosen_partial)
+    .derivative(Picks(|p| p.args[p.wrt].eq(p.out)))
     .expands(|args| args[0].lt(args[1])?.or(isnan(args[1])?)?.select(args[0], args[1]))
     => Def::scalar("fmin(x1, x2)", "The smaller of each pair of elements, ignoring NaN.", &FMIN)
         .examples(&[("fmin([1.0, 5.0], [2.0, 3.0])", "[1.0, 3.0]"), ("fmin(nan, 1)", "1.0")]);
@@ -100,7 +100,7 @@ entries! {
         .examples(&[("fmod([7.0, -7.0], 3.0)", "[1.0, -1.0]")]);
 
     COPYSIGN = float_op!("copysign", cost 1, [a, b] { [f32, f64] -> T { a.copysign(b) } })
-    .partial(|p| if p.wrt == 0 { map1(&SIGN, p.x())?.mul(map1(&SIGN, p.out)?) } else { Ok(0.into()) })
+    .partial(|p| if p.wrt == 0 { map1(&SIGN, p.x())?.mul(map1(&SIGN, p.out)?)?.add(kink_at_zero(p.x())?) } else { Ok(0.into()) })
     .exports("", "math.copysign")
     .expands(|args| signed_bits(args[1])?.lt(0)?.select(args[0].abs()?.neg()?, args[0].abs()?))
     => Def::scalar("copysign(x1, x2)", "The size of `x1` with the sign of `x2`.", &COPYSIGN)
@@ -122,7 +122,8 @@ entries! {
                 libm::hypot(a, b)
             }
     })
-    .partial(|p| p.args[p.wrt].div(p.out.eq(0)?.select(1, p.out)?))
+    .partial(|p| p.args[p.wrt].div(p.out.as_divisor()?))
+    .root_of(|args| args[0].mul(args[0])?.add(args[1].mul(args[1])?))
     .expands(|args| {
         let (a, b) = (args[0].abs()?, args[1].abs()?);
         let (large, small) = (a.maximum(&b)?, a.minimum(&b)?);
@@ -220,14 +221,12 @@ fn sign_pullback(cotangent: &Tensor, p: &Partial) -> Result<Tensor> {
     if !p.x().dtype().is_complex() {
         return cotangent.zeros_like();
     }
-    let turn = cotangent.mul_or_zero(p.out)?.imag()?.mul(C128::I)?;
+    let turn = cotangent.mul(p.out)?.imag()?.mul(C128::I)?;
     turn.div(p.x().eq(0)?.select(1, p.x())?)
 }
 
-/// 1 where this argument is the result, and a half at a tie.
-fn chosen_partial(p: &Partial) -> Result<Tensor> {
-    let share = p.x().eq(p.y())?.select(Tensor::from(0.5).cast(p.out.dtype())?, 1)?;
-    p.args[p.wrt].eq(p.out)?.select(share, 0)
+fn kink_at_zero(x: &Tensor) -> Result<Tensor> {
+    x.eq(0)?.select(x.kink()?, 0)
 }
 
 fn signed_bits(x: &Tensor) -> Result<Tensor> {
