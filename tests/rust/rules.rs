@@ -37,6 +37,32 @@ const PRELUDE: &str = "
         estimate = tree_map((up, down) => (up - down) / (2 * h), f(x + h * v), f(x - h * v))
         assert_close(jvp(f, (x,), (v,))[1], estimate, rtol=1e-5, atol=1e-6)
     }
+    # The results and their squares, which are often smooth where the results are not.
+    with_squares(tree) = tree_map(y => [real(y), real(y)^2], smooth(tree))
+    fn joined(tree) {
+        if str(tree_map(y => 0, tree)) == \"0\" { return ravel(tree) }
+        parts = if str(tree_map(y => 0, tree))[0] == \"(\" { tree } else { (tree[name] for name in fields(tree)) }
+        concat((joined(part) for part in parts))
+    }
+    # Where differences show a first or second derivative at `x`, and no result jumps, a finite answer must be it.
+    fn is_honest(g, x, v, w, order) {
+        f = t => joined(with_squares(g(t)))
+        h = if order == 1 { 1e-6 } else { 1e-4 }
+        at = f(x); change = u => f(x + h * u) - at
+        up = change(v); down = change(-v)
+        if any(abs(up) > 0.1 * (1 + abs(at))) { return true }
+        along = p => t => jvp(p, (t,), (v,))[1]
+        if order == 1 {
+            expected = (up - down) / 2; found = h * along(f)(x)
+            doubt = abs(up + down) + abs(up + change(w) - change(v + w))
+        } else {
+            expected = up + down; found = h^2 * along(along(f))(x)
+            across = change(v + w) + change(-v - w) + change(v - w) + change(w - v) - 2 * (change(w) + change(-w))
+            doubt = abs(change(2 * v) - 2 * up - expected) + abs(across - 2 * expected)
+        }
+        room = 1e-2 * abs(expected) + 1e-13 * abs(at) + 1e-3 * h^order
+        not any(doubt <= room & isfinite(found) & abs(found - expected) > 5 * room)
+    }
     looped(f, xs) = tree_map((first, second) => [first, second], f(xs[0]), f(xs[1]))
 ";
 
@@ -133,6 +159,48 @@ fn derivatives_match_finite_differences() {
         |def| is_function(def) && matches!(def.effect, Effect::Pure | Effect::Random),
         |name| [DISCRETE, OWN_SLOPE].iter().any(|list| listed(list, name)),
         derivative,
+    );
+}
+
+/// Zeros, ties (which make a matrix singular), the identity and huge values; each with the size of a step there, and the
+/// highest order to check. At huge values, second derivatives underflow.
+const SPECIAL_POINTS: [(&str, f64, usize); 4] = [
+    ("0 * plain", 1.0, 2),
+    ("0 * plain + 1", 1.0, 2),
+    ("eye(...plain.shape[-2:])", 1.0, 2),
+    ("1e200 * plain", 1e200, 1),
+];
+
+/// A huge step climbs many of their stairs.
+const STAIRS: &str = "round floor ceil trunc rint fract fmod";
+
+fn special_points(session: &mut Session, def: &Def, _: bool) -> Result<bool, String> {
+    if listed(OWN_SLOPE, def.name) || attempt(session, "plain = f64(real(given)); f(plain);").is_err() {
+        return Ok(false);
+    }
+    let mut applied = false;
+    let points = SPECIAL_POINTS.into_iter().filter(|point| point.1 == 1.0 || !listed(STAIRS, def.name));
+    for (point, size, order) in points.flat_map(|(point, size, top)| (1..=top).map(move |order| (point, size, order))) {
+        let steps = format!("{size:e} * wiggle(plain, 2.0), {size:e} * wiggle(plain, 3.7)");
+        let check = format!(
+            "x = {point}; assert(x.shape == plain.shape)
+            if not is_honest(f, x, {steps}, {order}) {{ error(\"a wrong derivative of order {order} at {point}\") }}"
+        );
+        // Any other error is a function's way to say that it has no value or derivative there.
+        match attempt(session, &check) {
+            Err(error) if error.message().contains("a wrong derivative") => return Err(error.message().to_owned()),
+            outcome => applied |= outcome.is_ok(),
+        }
+    }
+    Ok(applied)
+}
+
+#[test]
+fn derivatives_at_special_points_are_right_or_not_finite() {
+    for_each_argument(
+        |def| is_function(def) && def.effect == Effect::Pure,
+        |name| [DISCRETE, OWN_SLOPE].iter().any(|list| listed(list, name)),
+        special_points,
     );
 }
 

@@ -47,6 +47,12 @@ pub fn note(line: impl FnOnce() -> String) {
 #[inline]
 pub(crate) fn note_whole<T>(line: impl FnOnce() -> String, work: impl FnOnce() -> T) -> T {
     note(line);
+    silently(work)
+}
+
+/// Adds no line for `work`.
+#[inline]
+pub(crate) fn silently<T>(work: impl FnOnce() -> T) -> T {
     let was_recording = RECORDING.replace(false);
     let result = work();
     RECORDING.set(was_recording);

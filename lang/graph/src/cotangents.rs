@@ -175,7 +175,9 @@ impl Cotangents {
     }
 
     pub fn add(&mut self, id: u32, mut cotangent: Cotangent) -> Result<()> {
-        cotangent.used.take_if(|used| !self.needs_mask[id as usize] || used.known_scalar().is_some_and(Scalar::is_true));
+        cotangent
+            .used
+            .take_if(|used| !self.needs_mask[id as usize] || used.known_scalar().is_some_and(Scalar::is_true));
         match (cotangent.value.known_scalar(), &cotangent.used) {
             (Some(Scalar::F64(value)), None) => self.add_sum(id, Sum::Number(value)),
             _ => self.add_sum(id, Sum::Tensor(cotangent)),

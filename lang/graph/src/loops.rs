@@ -7,7 +7,9 @@ use sumac_engine::{Combine, Reducer};
 
 use crate::branch::{pack, pull_wanted, spread_wanted, unpack};
 use crate::stage::{Builder, Closure};
-use crate::{Cotangent, Opaque, Program, Pullback, Tensor, TensorFn, Type, common_dtype, is_differentiating, is_staging, vmap};
+use crate::{
+    Cotangent, Opaque, Program, Pullback, Tensor, TensorFn, Type, common_dtype, is_differentiating, is_staging, vmap,
+};
 
 /// Gives the next state from the pass's number, counted from 0, and the state.
 type CountedBody<'a> = &'a mut dyn FnMut(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>;
@@ -29,9 +31,8 @@ fn stage_body(state: &mut [Tensor], counted: bool, body: TensorFn) -> Result<Clo
             if results.len() != state.len() {
                 bail!("cannot export a loop whose state changes its structure");
             }
-            let conform = |(new, old): (&Tensor, &Tensor)| {
-                Ok(new.cast(common_dtype("a loop", [new, old])?)?.made_of([new]))
-            };
+            let conform =
+                |(new, old): (&Tensor, &Tensor)| Ok(new.cast(common_dtype("a loop", [new, old])?)?.made_of([new]));
             results.iter().zip(state.iter()).map(conform).collect()
         };
         let (closure, weak) = Builder::nested()?.record(parameters, &mut conforming)?;

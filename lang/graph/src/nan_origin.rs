@@ -42,7 +42,8 @@ fn has_nan(tensor: &Tensor) -> Result<bool> {
     fn scan<T: PartialOrd>(values: &[T]) -> bool {
         values.iter().fold(false, |found, value| found | value.partial_cmp(value).is_none())
     }
-    let scanned = values.ready().and_then(|array| array.as_slice::<f64>().map(scan).or(array.as_slice::<f32>().map(scan)));
+    let scanned =
+        values.ready().and_then(|array| array.as_slice::<f64>().map(scan).or(array.as_slice::<f32>().map(scan)));
     scanned.map_or_else(|| Ok(values.ne(values)?.reduce_all(Reducer::Any)?.item()?.is_true()), Ok)
 }
 
@@ -103,10 +104,18 @@ impl Search {
             return Ok(error!("this derivative is NaN"; "{guard}"));
         };
         let warning = match (nan_before(entries, at)?, infinite.and_then(|at| entries[at].applied())) {
-            (Some(source), _) => error!("the derivative is NaN, because `{}` gives NaN here", source.name).at(source.site),
-            (None, Some(steep)) => {
-                error!("the derivative is NaN, because the infinite slope of `{}` here is cancelled in `{}`", steep.name, applied.name)
-                    .at(steep.site)
+            (Some(source), _) => {
+                error!("the derivative is NaN, because `{}` gives NaN here", source.name).at(source.site)
+            }
+            (None, Some(steep)) => error!(
+                "the derivative is NaN, because the infinite slope of `{}` here is cancelled in `{}`",
+                steep.name, applied.name
+            )
+            .at(steep.site),
+            (None, None) if matches!(applied.prim, Prim::Call(_)) => {
+                let warning = error!("the derivative becomes NaN here, in `{}`", applied.name;
+                    "there is none at some points, as where the vectors of repeated eigenvalues or singular values are used");
+                return Ok(warning.at(applied.site));
             }
             (None, None) => error!("the derivative becomes NaN here, in `{}`", applied.name).at(applied.site),
         };

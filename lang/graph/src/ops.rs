@@ -34,9 +34,8 @@ pub static WRAPPING_SUB: ScalarOp = difference(&funcs::WRAPPING_SUB);
 pub static WRAPPING_MUL: ScalarOp = product(&funcs::WRAPPING_MUL);
 
 /// `a * b`, but zero wherever `a` is, for weights that leave a term out even if it is infinite.
-pub static MUL_OR_ZERO: ScalarOp = ScalarOp::float("*", &funcs::MUL_OR_ZERO)
-    .partial(|p| Ok(p.args[1 - p.wrt].clone()))
-    .expands(|args| {
+pub static MUL_OR_ZERO: ScalarOp =
+    ScalarOp::float("*", &funcs::MUL_OR_ZERO).partial(|p| Ok(p.args[1 - p.wrt].clone())).expands(|args| {
         let product = args[0].mul(args[1])?;
         args[0].eq(0)?.and(product.ne(&product)?)?.select(0, product)
     });

@@ -15,7 +15,7 @@ pub fn sum_of_products(ranges: &[Range<i64>], body: Body) -> Result<Tensor> {
     let (axes, levels) = open(ranges, &lengths, &vec![None; ranges.len()]);
     let mut looping = vec![false; ranges.len()];
     let attempt = body(&axes).and_then(|factors| match is_contraction(&factors)? {
-        true => Ok(factors),
+        true => with_constants_multiplied(factors),
         false => Ok(vec![multiply(&factors)?]),
     });
     drop(levels);
@@ -72,6 +72,14 @@ fn is_contraction(factors: &[Tensor]) -> Result<bool> {
     Ok(largest < room)
 }
 
+/// Weak numbers at the front multiply in `f64`, as in the loops, before they take the dtype of the rest.
+fn with_constants_multiplied(factors: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    match factors.iter().take_while(|factor| factor.is_weak() && factor.rank() == 0 && !factor.is_batched()).count() {
+        0 | 1 => Ok(factors),
+        count => Ok([&[multiply(&factors[..count])?], &factors[count..]].concat()),
+    }
+}
+
 fn multiply(factors: &[Tensor]) -> Result<Tensor> {
     let Some((first, rest)) = factors.split_first() else { return Ok(1.into()) };
     rest.iter().try_fold(first.clone(), |product, factor| product.mul(factor))
@@ -86,8 +94,7 @@ fn contract(axes: &[Axis], factors: &[Tensor]) -> Result<Tensor> {
         return terms.sum(&(0..axes.len()).collect::<Shape>());
     }
     let rank = crate::elementwise::broadcast_shape(&factors.iter().collect::<Vec<_>>())?.len() as u32;
-    let dtype =
-        crate::Typing::Arithmetic.resolve("*", factors.iter().map(Tensor::kind))?;
+    let dtype = crate::Typing::Arithmetic.resolve("*", factors.iter().map(Tensor::kind))?;
     let dtype = if dtype.is_signed() { DType::I64 } else { dtype };
     let mut operands: Vec<(Tensor, Labels)> = Vec::new();
     for factor in factors {

@@ -20,7 +20,10 @@ pub(crate) enum Needs {
 
 pub(crate) fn needs(prim: &Prim) -> Needs {
     match prim {
-        Prim::Map(ScalarOp { derivative: Derivative::Partial(_) | Derivative::Picks(_) | Derivative::Pullback(_), .. })
+        Prim::Map(ScalarOp {
+            derivative: Derivative::Partial(_) | Derivative::Picks(_) | Derivative::Pullback(_),
+            ..
+        })
         | Prim::Reduce(Reducer::Max | Reducer::Min | Reducer::Prod | Reducer::WrappingProd, _)
         | Prim::Update(_, Combine::Mul | Combine::Max | Combine::Min)
         | Prim::Scatter(Combine::Mul | Combine::Max | Combine::Min) => Needs::All,
@@ -58,7 +61,9 @@ pub(crate) fn apply(applied: &Applied, cotangent: Cotangent, sums: &mut Cotangen
         Prim::Cast(..) => sums.give(first, || Ok(cotangent)),
         Prim::Reduce(reducer, axes) => sums.give(first, || reduce(*reducer, axes, shape, saved, &cotangent)),
         Prim::View(view) => match view.as_spread(shape) {
-            Some(places) => sums.give(first, || cotangent.rearranged(|x, merge| gather_spread(x, merge, &places, shape))),
+            Some(places) => {
+                sums.give(first, || cotangent.rearranged(|x, merge| gather_spread(x, merge, &places, shape)))
+            }
             None => sums.accumulate(first, Place::View(view), &cotangent),
         },
         Prim::Reshape(_) => sums.give(first, || cotangent.rearranged(|x, _| x.reshape_unchecked(shape))),

@@ -203,7 +203,7 @@ impl Tape {
                 Entry::Applied(applied) => {
                     site::set(applied.site);
                     nan_origin::within_rule(&applied.name, || step_back(applied, id, &mut cotangents))
-.map_err(|error| error.at(applied.site))?;
+                        .map_err(|error| error.at(applied.site))?;
                 }
                 _ => {}
             }
@@ -317,7 +317,13 @@ impl Recording {
 
     fn applied(&self, prim: &Prim, args: &[&Tensor]) -> Box<Applied> {
         let inputs = args.iter().map(|arg| Input { id: self.id_of(arg), ty: arg.ty() }).collect();
-        Box::new(Applied { prim: prim.clone(), inputs, saved: SmallVec::new(), site: site::current(), name: nan_origin::name_of(prim) })
+        Box::new(Applied {
+            prim: prim.clone(),
+            inputs,
+            saved: SmallVec::new(),
+            site: site::current(),
+            name: nan_origin::name_of(prim),
+        })
     }
 
     pub fn bind(self: &Rc<Self>, prim: &Prim, args: &[&Tensor]) -> Result<Tensor> {

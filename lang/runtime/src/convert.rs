@@ -221,7 +221,8 @@ fn stack_nested(items: &[Value], depth: usize) -> Result<Value> {
 fn common_dtype(items: &[Value]) -> Result<DType> {
     let has = |wanted: fn(DType) -> bool| items.iter().filter_map(Value::dtype).any(wanted);
     if has(DType::is_inexact) {
-        let kind = |item: &Value| Some(Kind { dtype: item.dtype()?, weak: item.is_weak(), scalar: item.shape()?.is_empty() });
+        let kind =
+            |item: &Value| Some(Kind { dtype: item.dtype()?, weak: item.is_weak(), scalar: item.shape()?.is_empty() });
         return Typing::Same.resolve("[…]", items.iter().filter_map(kind));
     }
     if has(|dtype| dtype == DType::U64) {

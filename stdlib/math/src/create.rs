@@ -276,12 +276,12 @@ pub(crate) fn diag(x: &Tensor, k: i64) -> Result<Tensor> {
 
 /// Zeroes what lies above diagonal `k` of the last two axes.
 pub fn tril(x: &Tensor, k: i64) -> Result<Tensor> {
-    diagonal_numbers(x, "tril")?.le(k)?.select(x, Tensor::scalar(Scalar::zero(x.dtype())))
+    diagonal_numbers(x, "tril")?.le(k)?.select(x, Tensor::scalar(Scalar::zero(x.dtype())).made_of([x]))
 }
 
 /// Zeroes what lies below diagonal `k` of the last two axes.
 pub fn triu(x: &Tensor, k: i64) -> Result<Tensor> {
-    diagonal_numbers(x, "triu")?.ge(k)?.select(x, Tensor::scalar(Scalar::zero(x.dtype())))
+    diagonal_numbers(x, "triu")?.ge(k)?.select(x, Tensor::scalar(Scalar::zero(x.dtype())).made_of([x]))
 }
 
 /// Column minus row. As in NumPy, a vector counts as a square matrix of equal rows.

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use rustfft::FftDirection;
 use sumac_array::{Array, DType, Result, Shape, bail, shape};
-use sumac_graph::{Cotangent, Batching, Class, Dialect, Opaque, Operand, Pullback, Tensor, Type};
+use sumac_graph::{Batching, Class, Cotangent, Dialect, Opaque, Operand, Pullback, Tensor, Type};
 use sumac_runtime::{Args, Def, Value};
 
 use crate::fourier_lanes;

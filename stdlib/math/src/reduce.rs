@@ -1,6 +1,6 @@
 //! Reductions. All are composed of the graph's primitives, so they fuse with the work around them.
 
-use sumac_array::{DType, Result, Scalar, bail};
+use sumac_array::{DType, Result, Scalar, bail, shape};
 use sumac_graph::{CastMode, Class, Reducer, ScalarOp, Tensor, kept_shape, ops};
 use sumac_runtime::{Args, Def, Value};
 
@@ -70,7 +70,8 @@ pub(crate) const DEFS: &[Def] = &[
         "`log(sum(exp(a)))` without overflow; with weights, `log(sum(b * exp(a)))`.",
         |_, a| {
             let Some(weights) = a.optional("b", Args::tensor)? else { return reduced(a, logsumexp) };
-            let x = weights.eq(0)?.select(f64::NEG_INFINITY, a.tensor(0)?.inexact()?)?;
+            let x = a.tensor(0)?.inexact()?;
+            let x = x.broadcast_to(&shape::broadcast(x.shape(), weights.shape())?)?;
             Ok(over_axes(&x, a, |x, axes| weighted_logsumexp(x, axes, &weights))?.into())
         },
     )
@@ -201,28 +202,30 @@ pub(crate) fn var(x: &Tensor, axes: &[usize], ddof: f64) -> Result<Tensor> {
     squares.div((count(x, axes) as f64 - ddof).max(0.0))
 }
 
-/// The root of a variance. Where the squares overflow or vanish, it is done again on scaled data. Under a transform
-/// the values are not known, so there it is done once.
+/// The root of a variance, with slope 0 where that is 0. Dividing the data by a power of two is exact, and keeps their
+/// squares from overflowing or vanishing; known values show whether it can be spared.
 fn deviation(
     x: &Tensor,
     axes: &[usize],
     ddof: f64,
     variance: fn(&Tensor, &[usize], f64) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    let plain = variance(x, axes, ddof)?.sqrt()?;
-    if x.is_traced() || !x.dtype().is_inexact() || x.size() == 0 {
-        return Ok(plain);
+    let square = || variance(x, axes, ddof);
+    if !x.dtype().is_inexact() || x.size() == 0 {
+        return square()?.length();
     }
-    let plain = plain.computed()?;
-    let trusted = plain.gt(if x.dtype() == DType::F32 { 1e-15 } else { 1e-145 })?.and(isfinite(&plain)?)?;
-    if trusted.reduce_all(Reducer::All)?.item()?.is_true() {
-        return Ok(plain);
+    // The scale's exponent is bounded, so that cotangents have room on their way through it.
+    let (smallest, bound) = if x.dtype() == DType::F32 { (1e-15, 90) } else { (1e-145, 800) };
+    if !x.is_batched() && !x.is_staged() {
+        let plain = square()?.length()?.computed()?;
+        if plain.gt(smallest)?.and(isfinite(&plain)?)?.reduce_all(Reducer::All)?.item()?.is_true() {
+            return plain.with_square(square);
+        }
     }
-    let peak = finite_peak(&without_nan(&x.abs()?, 0.0)?, axes)?;
-    // Dividing by a power of two is exact.
-    let scale = peak.eq(0)?.select(1, map1(&EXP2, &map1(&FLOOR, &map1(&LOG2, &peak)?.sub(0.5)?)?)?)?;
-    let scale = scale.eq(0)?.select(peak, scale)?.computed()?;
-    trusted.select(&plain, variance(&x.div(&scale)?, axes, ddof)?.sqrt()?.mul(scale.reshape(plain.shape())?)?)
+    let peak = finite_peak(&without_nan(&x.stop_gradient().abs()?, 0.0)?, axes)?;
+    let scale = map1(&EXP2, &map1(&FLOOR, &map1(&LOG2, &peak)?)?.maximum(-bound)?.minimum(bound)?)?;
+    let scaled = variance(&x.div(&scale)?, axes, ddof)?.length()?;
+    scaled.mul(scale.reshape(scaled.shape())?)?.with_square(square)
 }
 
 /// The largest element along `axes`, which stay with length 1, as a constant; zero where it is not finite.
@@ -249,9 +252,12 @@ pub(crate) fn logsumexp(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     excess.add(peak.reshape(excess.shape())?)
 }
 
+/// A term of weight 0 adds nothing, however large it is, but the weight has its slope.
 fn weighted_logsumexp(x: &Tensor, axes: &[usize], weights: &Tensor) -> Result<Tensor> {
-    let peak = finite_peak(x, axes)?;
-    let excess = x.sub(&peak)?.exp()?.mul(weights)?.sum(axes)?.log()?;
+    let peak = finite_peak(&weights.eq(0)?.select(f64::NEG_INFINITY, x)?, axes)?;
+    let terms = x.sub(&peak)?.exp()?;
+    let terms = weights.ne(0)?.or(isfinite(&terms)?)?.select(&terms, terms.stop_gradient())?;
+    let excess = weights.mul_or_zero(terms)?.sum(axes)?.log()?;
     excess.add(peak.reshape(excess.shape())?)
 }
 

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use sumac_array::{Array, C128, DType, Element, Result, Shape, bail, interrupt, memory};
-use sumac_graph::{Cotangent, Batching, Dialect, Opaque, Operand, Pullback, Tensor, Type};
+use sumac_graph::{Batching, Cotangent, Dialect, Opaque, Operand, Pullback, Tensor, Type};
 use sumac_runtime::{Args, Def};
 
 use crate::scalar::logic::isnan;

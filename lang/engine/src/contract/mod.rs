@@ -5,6 +5,7 @@ mod gemm;
 mod integer;
 mod order;
 mod product;
+mod range;
 
 use smallvec::SmallVec;
 use sumac_array::{Array, DType, Result, Shape, View, bail, shape};
@@ -108,6 +109,8 @@ pub fn contract(operands: &[(&Array, &[u32])], output: &[u32], wrapping: bool) -
         let factors = if constant.is_empty() { factors.into() } else { reduced.collect::<Result<_>>()? };
         if dtype.is_signed() && !wrapping && operands.len() > 2 {
             integer::several(factors, &wanted, &lengths)
+        } else if dtype.is_inexact() && range::is_regrouped(&factors, &wanted) {
+            regrouped(factors, &wanted, &lengths)
         } else {
             order::contract_all(factors, &wanted, &lengths, wrapping)
         }
@@ -119,6 +122,23 @@ pub fn contract(operands: &[(&Array, &[u32])], output: &[u32], wrapping: bool) -
         compute(&factors)?
     };
     if result.labels[..] == *output { Ok(result.array) } else { result.spread(output, &lengths) }
+}
+
+/// Contracts floats in the order of least work, unless that overflows or underflows where the terms themselves need not.
+fn regrouped(factors: order::Factors, wanted: &[u32], lengths: &Lengths) -> Result<Factor> {
+    let result = order::contract_all(factors.clone(), wanted, lengths, false)?;
+    let summed = lengths.0.iter().filter(|(label, _)| !wanted.contains(label));
+    if !range::may_have_left_range(&factors, summed.map(|&(_, length)| length as f64).product(), &result.array)? {
+        return Ok(result);
+    }
+    if result.array.dtype() != DType::F32 {
+        return fused(&factors.iter().collect::<Vec<_>>(), wanted, lengths, false);
+    }
+    let as_dtype = |Factor { array, labels }: Factor, dtype| {
+        Ok(Factor { array: convert(&array, dtype, CastMode::Checked)?, labels })
+    };
+    let wide = factors.into_iter().map(|factor| as_dtype(factor, DType::F64)).collect::<Result<_>>()?;
+    as_dtype(regrouped(wide, wanted, lengths)?, DType::F32)
 }
 
 fn convert(array: &Array, dtype: DType, mode: CastMode) -> Result<Array> {

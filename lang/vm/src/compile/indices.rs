@@ -293,7 +293,7 @@ impl Compiler<'_> {
         if inner.is_empty() {
             self.declare(Node::Expr(loops.body));
             if matches!(loops.reducer, Some(Reducer::Sum | Reducer::Mean)) && !loops.inner {
-                collect_factors(loops.body, &mut factors);
+                factors = factors_of(loops.body);
             }
             if factors.len() > MOST_FACTORS {
                 factors.clear();
@@ -338,12 +338,15 @@ fn is_ragged(written: &[PartSubscript], body: &Expr) -> bool {
     Scan::new(&binders, body).indices[..binders.len()].iter().any(|index| !index.early)
 }
 
-fn collect_factors<'e>(expr: &'e Expr, factors: &mut Vec<&'e Expr>) {
+/// The factors, in an order in which multiplying from the left rounds and overflows as `expr` does.
+fn factors_of(expr: &Expr) -> Vec<&Expr> {
     match &expr.kind {
         ExprKind::Binary(first, rest) if rest.iter().all(|next| next.op == BinaryOp::Mul) => {
-            collect_factors(first, factors);
-            rest.iter().for_each(|next| collect_factors(&next.operand, factors));
+            rest.iter().fold(factors_of(first), |before, next| match factors_of(&next.operand) {
+                group if before.len() == 1 && group.len() > 1 => [group, before].concat(),
+                _ => [before, vec![&next.operand]].concat(),
+            })
         }
-        _ => factors.push(expr),
+        _ => vec![expr],
     }
 }

@@ -70,7 +70,9 @@ pub fn next_item(regs: Registers, instr: &Instr) -> Option<bool> {
     let &Value::Int(_, at) = regs.get(instr.b) else { return None };
     let item = match regs.get(instr.c) {
         Value::Tuple(items) => items.get(at as usize).cloned(),
-        Value::Tensor(vector) if vector.rank() == 1 && !vector.is_weak() => vector.ready()?.get(&[at as usize]).map(Value::from),
+        Value::Tensor(vector) if vector.rank() == 1 && !vector.is_weak() => {
+            vector.ready()?.get(&[at as usize]).map(Value::from)
+        }
         _ => return None,
     };
     let Some(item) = item else { return Some(false) };

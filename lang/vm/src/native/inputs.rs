@@ -76,7 +76,9 @@ impl Sort {
             (Value::DType(dtype), _) => Sort::DType(*dtype),
             (_, Some(Function::Library(function))) => Sort::Library(function.def),
             (_, Some(Function::Closure(closure))) => Sort::Closure(Rc::downgrade(&closure.code)),
-            _ if let Some(array) = array(value) => Sort::Array { dtype: array.dtype(), rank: array.rank(), weak: value.is_weak() },
+            _ if let Some(array) = array(value) => {
+                Sort::Array { dtype: array.dtype(), rank: array.rank(), weak: value.is_weak() }
+            }
             _ => Kind::of(value).map_or(Sort::Other, Sort::Number),
         }
     }
@@ -87,7 +89,9 @@ impl Sort {
             (_, Sort::Unset) => false,
             (Sort::Other, _) => true,
             (Sort::Number(a), Sort::Number(b)) => *a == b,
-            (&Sort::Array { dtype, rank, weak }, Sort::Array { dtype: d, rank: r, weak: w }) => (dtype, rank, weak) == (d, r, w),
+            (&Sort::Array { dtype, rank, weak }, Sort::Array { dtype: d, rank: r, weak: w }) => {
+                (dtype, rank, weak) == (d, r, w)
+            }
             (Sort::DType(a), Sort::DType(b)) => *a == b,
             (Sort::Library(a), Sort::Library(b)) => std::ptr::eq(*a, b),
             (Sort::Closure(a), Sort::Closure(b)) => a.ptr_eq(&b),

@@ -5,10 +5,11 @@ use sumac_array::{C128, DType, Result, bail};
 use sumac_graph::{Pullback, Reducer, Tensor, Type};
 use sumac_runtime::{Args, Def, Host, Value};
 
+use super::gaps::{Spectrum, of_used_values, used_columns};
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, first};
 use super::systems::solve_gradient;
 use super::triangular::{asymmetry, fold_lower};
-use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, on_diagonal, square};
+use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, square};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
@@ -40,13 +41,6 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("eigvalsh([[2, 1], [1, 2]])", "[1.0, 3.0]")])
     .not_exportable(),
 ];
-
-/// `1 / (values[j] - values[i])` at `(i, j)`, and zero on the diagonal.
-pub(super) fn inverse_gaps(values: &Tensor) -> Result<Tensor> {
-    let gaps = as_row(values)?.sub(as_column(values)?)?;
-    let same = on_diagonal(gaps.rows(), gaps.rows())?;
-    same.select(0, Tensor::from(1).div(same.select(1, gaps)?)?)
-}
 
 /// The usual rules hold only for functions that ignore the phases of complex vectors. Ours are turned to keep their
 /// largest components real, and this adds that turning's share to the `gradient`. `partners` turn with them.
@@ -93,12 +87,13 @@ impl Routine for Hermitian {
     fn gradients(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
         let both =
             if self.vectors { at.outputs.to_vec() } else { apply(Hermitian { vectors: true }, at.inputs, None)? };
-        let (values, v) = (&both[0], &both[1]);
+        let by_v = at.cotangents.get(1).and_then(Option::as_ref);
+        let v = &if by_v.is_some() { both[1].clone() } else { of_used_values(&both[1], &at.masked(0)?)? };
         let mut half = v.mul(as_row(&at.cotangent(0)?)?)?;
-        if let Some(Some(by_v)) = at.cotangents.get(1) {
+        if let Some(by_v) = by_v {
             let mixing = v.adjoint()?.matmul(&fix_phases(v, by_v, None)?)?;
-            half =
-                half.add(v.matmul(&mixing.sub(mixing.adjoint()?)?.mul(0.5)?.mul_or_zero(inverse_gaps(values)?)?)?)?;
+            let inverse_gaps = Spectrum::new(&both[0], used_columns(&at.masked(1)?)?)?.inverse_gaps()?;
+            half = half.add(v.matmul(&mixing.sub(mixing.adjoint()?)?.mul(0.5)?.mul(inverse_gaps)?)?)?;
         }
         Ok(vec![Some(fold_lower(&half.matmul(&v.adjoint()?)?)?)])
     }
@@ -144,7 +139,8 @@ impl Routine for General {
             let mixing = v.adjoint()?.matmul(&fix_phases(v, by_v, None)?)?;
             // Each vector keeps its length, so the gradient along it has no effect.
             let along = v.adjoint()?.matmul(v)?.matmul(&mixing.real()?.only_diagonal()?)?;
-            core = core.add(mixing.sub(along)?.mul_or_zero(inverse_gaps(values)?.conj()?)?)?;
+            let inverse_gaps = Spectrum::new(values, used_columns(&at.masked(1)?)?)?.inverse_gaps()?;
+            core = core.add(mixing.sub(along)?.mul(inverse_gaps.conj()?)?)?;
         }
         let gradient = solve_gradient(self.name, &v.adjoint()?, &core.matmul(&v.adjoint()?)?)?;
         Ok(vec![Some(if at.inputs[0].dtype().is_complex() { gradient } else { gradient.real()? })])

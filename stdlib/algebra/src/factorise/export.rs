@@ -3,7 +3,9 @@
 //! Exported code cannot fail, so a matrix that Sumac would refuse gives NaN there.
 
 use sumac_array::{Array, Result};
-use sumac_graph::{Batching, Cotangent, Dialect, Linearized, Opaque, Operand, Pullback, Reducer, Tensor, Type, for_loop};
+use sumac_graph::{
+    Batching, Cotangent, Dialect, Linearized, Opaque, Operand, Pullback, Reducer, Tensor, Type, for_loop,
+};
 
 use super::triangular;
 use crate::matrix::{Matrices, as_column};

@@ -5,7 +5,8 @@ use sumac_array::{DType, Result, bail};
 use sumac_graph::{Pullback, Reducer, Tensor, Type};
 use sumac_runtime::{Args, Def, Host, Value};
 
-use super::eigen::{fix_phases, inverse_gaps};
+use super::eigen::fix_phases;
+use super::gaps::{Spectrum, of_used_values, used_columns};
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, first};
 use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, epsilon, matrices, maybe_hermitian};
 
@@ -79,7 +80,11 @@ impl Routine for Svd {
         };
         let given = |place: usize| at.cotangents.get(place).cloned().flatten();
         let (by_u, by_vh) = match (given(1), given(2)) {
-            (None, None) => return Ok(vec![Some(u.mul(as_row(&at.cotangent(0)?)?)?.matmul(&vh)?)]),
+            (None, None) => {
+                let by_values = at.masked(0)?;
+                let (u, v) = (of_used_values(&u, &by_values)?, of_used_values(&vh.adjoint()?, &by_values)?);
+                return Ok(vec![Some(u.mul(as_row(&by_values.value)?)?.matmul(&v.adjoint()?)?)]);
+            }
             (by_u, by_vh) => (by_u.map_or_else(|| u.zeros_like(), Ok)?, by_vh.map_or_else(|| vh.zeros_like(), Ok)?),
         };
         if by_u.columns() > k || by_vh.rows() > k {
@@ -90,19 +95,22 @@ impl Routine for Svd {
         let by_u = fix_phases(&u, &by_u, Some((&v, &by_v)))?;
         let (left, right) = (u.adjoint()?.matmul(&by_u)?, vh.matmul(&by_v)?);
         let skew = |x: Tensor| x.sub(x.adjoint()?)?.mul(0.5);
+        let used_of_u = given(1).map(|_| used_columns(&at.masked(1)?));
+        let used_of_v = given(2).map(|_| used_columns(&at.masked(2)?.rearranged(|x, _| x.matrix_transpose())?));
+        let used = used_of_u.into_iter().chain(used_of_v).try_fold(false.into(), |all: Tensor, used| all.or(used?))?;
+        let spectrum = Spectrum::new(&values, used)?;
         // Partial fractions of 1 / (s_j^2 - s_i^2), so that nothing is squared.
-        let inverse_sums = Tensor::from(1).div(as_row(&values)?.add(as_column(&values)?)?)?;
         let core = skew(left.add(&right)?)?
-            .mul_or_zero(inverse_gaps(&values)?)?
-            .add(skew(left.sub(&right)?)?.mul_or_zero(inverse_sums)?)?
+            .mul(spectrum.inverse_gaps()?)?
+            .add(skew(left.sub(&right)?)?.mul(spectrum.inverse_sums(a.dtype().is_complex())?)?)?
             .add(diagonal_matrix(&at.cotangent(0)?)?)?;
         let mut gradient = u.matmul(&core)?.matmul(&vh)?;
         // The longer vectors can also turn out of the space that they span.
-        let inverse = Tensor::from(1).div(as_row(&values)?)?;
+        let inverse = spectrum.inverses()?;
         if a.rows() > k {
-            gradient = gradient.add(by_u.sub(u.matmul(&left)?)?.mul_or_zero(inverse)?.matmul(&vh)?)?;
+            gradient = gradient.add(by_u.sub(u.matmul(&left)?)?.mul(inverse)?.matmul(&vh)?)?;
         } else if a.columns() > k {
-            gradient = gradient.add(u.matmul(&by_v.sub(v.matmul(&right)?)?.mul_or_zero(inverse)?.adjoint()?)?)?;
+            gradient = gradient.add(u.matmul(&by_v.sub(v.matmul(&right)?)?.mul(inverse)?.adjoint()?)?)?;
         }
         Ok(vec![Some(gradient)])
     }

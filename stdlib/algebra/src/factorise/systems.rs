@@ -2,18 +2,17 @@
 
 use smallvec::smallvec;
 use sumac_array::{Array, C128, DType, Result, bail, shape};
-use sumac_graph::{Dialect, Pullback, Reducer, Tensor, Type};
+use sumac_graph::{Dialect, Pullback, Tensor, Type};
 use sumac_linalg::{Failure, Field};
 use sumac_runtime::{Args, Def, Host, Value};
 
+use super::cofactors::Cofactors;
 use super::routine::{
     Entry, Outputs, Routine, Sizes, Types, Verdict, all_finite, apply, check_sides, first, share_matrix,
 };
 use super::{export, svd};
 use crate::geometry::{Order, matrix_norm};
-use crate::matrix::{
-    Matrices, as_entry, as_row, epsilon, identity, matrices, on_diagonal, restack, solve_with, square,
-};
+use crate::matrix::{Matrices, as_entry, epsilon, identity, matrices, restack, solve_with, square};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
@@ -229,32 +228,20 @@ impl Routine for Determinant {
 
     fn gradients(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
         let (a, result) = (&at.inputs[0], &at.outputs[0]);
-        let inverse = invert(self.name(), a, Policy::Gradient);
-        let turned = at.cotangent(0)?.mul(result.conj()?)?;
-        let gradient = match inverse {
-            Err(error) if !self.logarithmic && error.payload::<Failure>().is_some() => {
-                as_entry(&at.cotangent(0)?)?.mul(conjugate_cofactors(a)?)?
-            }
-            _ if !self.logarithmic => as_entry(&turned)?.mul(inverse?.adjoint()?)?,
-            _ if a.dtype().is_complex() => {
-                as_entry(&at.cotangent(1)?.complex(turned.imag()?)?)?.mul(inverse?.adjoint()?)?
-            }
-            _ => as_entry(&at.cotangent(1)?)?.mul(inverse?.adjoint()?)?,
+        if !self.logarithmic {
+            let cofactors = Tensor::call_one(Cofactors, &[a.clone(), result.stop_gradient()])?;
+            return Ok(vec![Some(as_entry(&at.cotangent(0)?)?.mul(cofactors.conj()?)?)]);
+        }
+        let scale = match a.dtype().is_complex() {
+            true => at.cotangent(1)?.complex(at.cotangent(0)?.mul(result.conj()?)?.imag()?)?,
+            false => at.cotangent(1)?,
         };
-        Ok(vec![Some(gradient)])
+        Ok(vec![Some(as_entry(&scale)?.mul(invert(self.name(), a, Policy::Gradient)?.adjoint()?)?)])
     }
 
     fn expand(&self, _: Dialect, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {
         Some(export::determinant(&inputs[0], self.logarithmic))
     }
-}
-
-/// The gradient of `det`, in a form that never divides and so holds for singular matrices too.
-fn conjugate_cofactors(a: &Tensor) -> Result<Tensor> {
-    let [u, values, vh] = svd::thin("det", a)?;
-    let others =
-        on_diagonal(a.rows(), a.rows())?.select(1, as_row(&values)?)?.reduce(Reducer::Prod, &[a.rank() - 1])?;
-    as_entry(&det(&u)?.mul(det(&vh)?)?.conj()?)?.mul(u.mul(as_row(&others)?)?.matmul(&vh)?)
 }
 
 /// NumPy's `det`.

@@ -9,14 +9,15 @@ use sumac_graph::Tensor;
 use sumac_runtime::Def;
 
 use super::special::ERF;
-use super::{complement, complex_math, map1, over};
+use super::trigonometric::TANH_SLOPE;
+use super::{complex_math, map1, over};
 
 entries! {
     SIGMOID = float_op!("sigmoid", cost 14, [x] {
         use simd::transcendental::SIGMOID;
         [C128] -> T { complex_math::sigmoid(x) }
     })
-    .partial(|p| p.out.mul(complement(p.out)?))
+    .partial(|p| map1(&TANH_SLOPE, &p.x().mul(0.5)?)?.mul(0.25))
     .exports("stablehlo.logistic", "")
     .expands(|args| over(1.0, &args[0].neg()?.exp()?.add(1)?));
 
@@ -28,16 +29,21 @@ entries! {
     => Def::scalar("relu(x)", "`maximum(x, 0)`, with slope 0 at 0.", &RELU)
         .examples(&[("relu([-1.0, 2.0])", "[0.0, 2.0]")]);
 
+    NORMAL_CDF = float_op!("gelu", cost 26, [x] {
+        [f32, f64] -> T { 0.5 * (1.0 + simd::erf(x * FRAC_1_SQRT_2 as T)) } else if (x < -3.75) {
+            (0.5 * libm::erfc(-(x as f64) * FRAC_1_SQRT_2)) as T
+        }
+    })
+    .partial(|p| normal_density(p.x()))
+    .expands(|args| map1(&ERF, &args[0].mul(FRAC_1_SQRT_2)?)?.add(1)?.mul(0.5));
+
     GELU = float_op!("gelu", cost 28, [x] {
         [f32, f64] -> T { 0.5 * x * (1.0 + simd::erf(x * FRAC_1_SQRT_2 as T)) } else if (x < -3.75) {
             (0.5 * (x as f64).max(-100.0) * libm::erfc(-(x as f64) * FRAC_1_SQRT_2)) as T
         }
     })
-    .partial(|p| {
-        let density = p.x().mul(p.x())?.mul(-0.5)?.exp()?.mul(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0)?;
-        normal_cdf(p.x())?.add(density.mul_or_zero(p.x())?)
-    })
-    .expands(|args| args[0].mul(normal_cdf(args[0])?))
+    .partial(|p| map1(&NORMAL_CDF, p.x())?.add(normal_density(p.x())?.mul_or_zero(p.x())?))
+    .expands(|args| args[0].mul(map1(&NORMAL_CDF, args[0])?))
     => Def::scalar("gelu(x)", "The Gaussian error linear unit, in its exact form: `x * (1 + erf(x / sqrt(2))) / 2`.", &GELU)
         .examples(&[("round(gelu(1.0), 6)", "0.841345")]);
 }
@@ -47,6 +53,6 @@ pub(crate) const TRANSCENDENTAL: &[Def] =
         .aliases(&["expit"])
         .examples(&[("sigmoid(0.0)", "0.5")])];
 
-fn normal_cdf(x: &Tensor) -> Result<Tensor> {
-    map1(&ERF, &x.mul(FRAC_1_SQRT_2)?)?.add(1)?.mul(0.5)
+fn normal_density(x: &Tensor) -> Result<Tensor> {
+    x.mul(x)?.mul(-0.5)?.exp()?.mul(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0)
 }

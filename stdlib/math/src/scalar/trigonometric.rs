@@ -108,9 +108,27 @@ entries! {
         use simd::transcendental::TANH;
         [C128] -> T { complex_math::tanh(x) }
     })
-    .partial(|p| one_minus_square(p.out))
+    .partial(|p| map1(&TANH_SLOPE, p.x()))
     .exports_by_dtype("stablehlo.tanh", ["math.tanh", "", "", "complex.tanh"])
     => Def::scalar("tanh(x)", "The hyperbolic tangent.", &TANH).examples(&[("round(tanh(0.5), 6)", "0.462117")]);
+
+    /// `1 / cosh(x)^2`, which keeps its digits where `1 - tanh(x)^2` has none left.
+    TANH_SLOPE = float_op!("tanh", cost 16, [x] {
+        [f32, f64] -> T {
+            let small = simd::exp(-2.0 * x.abs());
+            4.0 * small / ((1.0 + small) * (1.0 + small))
+        }
+        [C128] -> T {
+            let small = simd::complex::exp(if x.re > 0.0 { -2.0 * x } else { 2.0 * x });
+            simd::complex::divide(4.0 * small, (1.0 + small) * (1.0 + small))
+        }
+    })
+    .partial(|p| map1(&TANH, p.x())?.mul(p.out)?.mul(-2))
+    .expands(|args| {
+        let small = args[0].real()?.gt(0)?.select(args[0].neg()?, args[0])?.mul(2)?.exp()?;
+        let sum = small.add(1)?;
+        small.mul(4)?.div(sum.mul(&sum)?)
+    });
 
     ASINH = float_op!("asinh", cost 30, [x] {
         [f32, f64] -> T { simd::log1p(x.abs() + x * x / (1.0 + (1.0 + x * x).sqrt())).copysign(x) }
