@@ -67,6 +67,10 @@ GROUPS = {
     "transforms": """grad(t => sum(sin(A @ t)))(x); value_and_grad(norm)(x)[0]; jacobian(softmax)(x); hessian(logsumexp)(x);
         jvp(sin, (x,), (y,))[1]; vjp(cumsum, x)[1](y)[0]; stop_gradient(x); tree_map(sin, {a: x}).a; grad(t => sum(t[k]^2))(x);
         grad(t => sum(windowed(t, y[:3])^2))(x); grad(t => sum(diagonal(t)^2))(A); grad(t => prod(t) + max(t))(x)""",
+    "gradients at special points": """grad(w => sum(where(b, log(b)[:, none] * A[0] @ w + x @ w, 0)))(y);
+        grad(t => sum(where(b, sqrt(t), 0)))(p * b); grad(t => sqrt(t)[0] + sum(sqrt(t)[2:4]))(p * b); grad(det)(S);
+        grad(t => sum(filled(sqrt(t))[:1]))(p * b); grad(t => choose(sqrt(t))[0])(p * b); grad(std)(0 * x);
+        hessian(t => norm(t)^2)(0 * x); grad(t => sum(tanh(t) + sigmoid(t)))(20 * x); s * b[0] / sum(b)""",
     "create": """array([x, y]); zeros(2) + x[0]; ones(2) * x[0]; full(3, x[0]); eye(6) * x; zeros_like(x); ones_like(n);
         full_like(x, y[0]); arange(200) * x[0]; linspace(x[0], x[1], 5); logspace(x[0], x[1], 3); meshgrid(x, y)[1]; diag(x);
         diag(A, 1); tril(A); triu(A, 1); vander(p, 3); sin(arange(300)) * x[0]; len(x) * x; append(x, y[0])""",
