@@ -109,12 +109,24 @@ GROUPS = {
         cho_solve(tril(S), x[:3])""",
     "signal": """real(fft(x)); imag(ifft(x)); abs(rfft(x)); irfft(x * 1j + y); abs(fft2(A)); abs(ifft2(A)); fftfreq(6) * x;
         rfftfreq(10) * x; fftshift(x); ifftshift(x); hanning(6) * x; convolve(x, y[:3]); correlate(x, y[:3]); interp(x, sort(y), p)""",
+    "distributions": """Normal(x, p).logpdf(y); LogNormal(x, p).pdf(p); StudentT(p).logpdf(x); ChiSquared(p).pdf(p); Gamma(p, 2).logpdf(y);
+        FisherF(p, 3).pdf(p); Beta(p, 2).pdf(p); Exponential(p).pdf(y); Uniform(-p, p).pdf(x); Poisson(p).pdf(k); Binomial(5, p).pdf(k);
+        Bernoulli(p).pdf(b); Categorical(logits=x).logpdf(k); Dirichlet(p).logpdf(softmax(x)); MultivariateNormal(x[:3], S @ S.T).pdf(y[:3]);
+        betaln(p, 2); sinc(x)""",
+    "normal tails": "ndtr(q); ndtri(q)",
+    "more signal": """abs(fftn(T)); abs(ifftn(T)); abs(freqz(x, y, 4)[1]); convolve2d(A, S); resample(x, 9); unwrap(y); dct(A); idct(x);
+        CubicSpline(0..6, x)(p); PchipInterpolator(0..6, x)(p); head(x, 2); tail(x, 2); drop({a: x, c: y}, "c").a""",
+    "training": """silu(x); softplus(s); layer_norm(A, x, y); top_k(A, 2)[0]; conv_transpose(image, kernel, 2); resize(A, (3, 8));
+        max_pool(image, 3, 2, padding=1); gelu(x, approximate=true); tree_leaves({a: x})[0]; tree_map_with_path((at, t) => t, (x,))[0];
+        grad(t => sum(custom_vjp(sin, (z, out, g) => g * z)(t)))(x); grad(t => sum(checkpoint(cumsum)(t)^2))(x)""",
     "networks": """softmax(A); log_softmax(A); relu(x); gelu(s); one_hot(k, 6); conv(image, kernel); max_pool(image, 2);
         conv(image, kernel, stride=2, padding="same"); conv(image, kernel[:, :, :2], dilation=2, groups=2); avg_pool(image, 3, 2);
         grad(w => sum(conv(image, w, stride=2)^2))(kernel); grad(t => sum(max_pool(conv(t, kernel), 2)))(image)""",
 }
 # They take or give no arrays, so there is nothing of them in a module.
-STRUCTURAL = {"range", "enumerate", "zip", "fields", "table"}
+TEXTUAL = """join strip replace upper lower startswith endswith contains isalpha isnumeric isspace ord timestamp year
+    month day weekday hour"""
+STRUCTURAL = {"range", "enumerate", "zip", "fields", "table", *TEXTUAL.split()}
 
 
 def test_every_exportable_function_has_a_case() -> None:
@@ -142,7 +154,9 @@ def test_exports_agree(group: str, dialect: str, tmp_path: Path) -> None:
         outside = run_xla(text, arrays)
     else:
         # These two work in f64, for which IREE has no `math.erf`.
-        results = run_iree(text, [signless(array) for array in arrays], demote=group == "error functions")
+        results = run_iree(
+            text, [signless(array) for array in arrays], demote=group in ("error functions", "normal tails")
+        )
         outside = [result.view(wanted.dtype) for result, wanted in zip(results, want, strict=True)]
     wrong = []
     for engine, results in (("Sumac", again), ("the outside engine", outside)):

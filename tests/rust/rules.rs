@@ -15,6 +15,12 @@ use super::sandbox::sandboxed;
 const NO_ARRAYS: &str = "fields lift str table tree_map grad value_and_grad jacobian hessian jvp vjp vmap to_stablehlo \
     to_linalg plot scatter bar hist errorbar fill_between heatmap imshow contour subplots";
 
+/// They take tables, trees or text, or give distributions or functions. The tests of their families check their slopes.
+const STRUCTURED: &str = "summarize merge pivot value_counts describe drop regress tree_leaves tree_map_with_path \
+    custom_vjp checkpoint join strip replace upper lower startswith endswith contains isalpha isnumeric isspace ord chr \
+    date timestamp year month day weekday hour Normal LogNormal StudentT ChiSquared FisherF Gamma Beta Exponential \
+    Uniform Poisson Binomial Bernoulli Categorical Dirichlet MultivariateNormal sample CubicSpline PchipInterpolator";
+
 /// They take only integers or bools.
 const DISCRETE: &str = "range zeros ones eye gcd lcm xor popcount find_lsb find_msb bit_reverse one_hot hanning randint \
     rand randn choice speye";
@@ -94,8 +100,11 @@ fn for_each_argument(
     exempt: fn(&str) -> bool,
     check: fn(&mut Session, &Def, bool) -> Result<bool, String>,
 ) {
-    let defs: Vec<&Def> =
-        Session::new().library().defs().filter(|def| wanted(def) && !listed(NO_ARRAYS, def.name)).collect();
+    let defs: Vec<&Def> = Session::new()
+        .library()
+        .defs()
+        .filter(|def| wanted(def) && !listed(NO_ARRAYS, def.name) && !listed(STRUCTURED, def.name))
+        .collect();
     let mut faults = Vec::new();
     for def in defs {
         sandboxed(|| {

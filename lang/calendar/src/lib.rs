@@ -61,7 +61,7 @@ impl fmt::Display for Moment {
     }
 }
 
-/// Reads dates in any unambiguous spelling. Blank text is a missing date, and gives `None`.
+/// Reads dates in any unambiguous spelling. A missing date, such as blank text or `NA`, gives `None`.
 ///
 /// `03/04/2024` is refused, unless another of the texts, such as `31/12/2023`, shows which number is the day.
 pub fn read_all<T: AsRef<str>>(texts: &[T]) -> Result<Vec<Option<Moment>>> {
@@ -71,7 +71,7 @@ pub fn read_all<T: AsRef<str>>(texts: &[T]) -> Result<Vec<Option<Moment>>> {
     for text in texts.iter().map(|text| text.as_ref().trim()) {
         interrupt::check()?;
         let unknown = || error!("cannot read {} as a date", quoted(text); "{BY_FORMAT}");
-        let spelling = (!text.is_empty()).then(|| Spelling::of(text).ok_or_else(unknown)).transpose()?;
+        let spelling = (!is_missing(text)).then(|| Spelling::of(text).ok_or_else(unknown)).transpose()?;
         if let Some(day_first) = spelling.as_ref().and_then(Spelling::proves_day_first) {
             proofs[usize::from(!day_first)].get_or_insert(text);
         }
@@ -96,15 +96,27 @@ pub fn read_all<T: AsRef<str>>(texts: &[T]) -> Result<Vec<Option<Moment>>> {
     spellings.into_iter().zip(texts).map(resolve).collect()
 }
 
+fn is_missing(text: &str) -> bool {
+    ["", "NA", "N/A", "#N/A", "NaN", "NaT", "null"].iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
 const BY_FORMAT: &str = "write `date(text, \"%d/%m/%Y\")`, or with another format of `strptime`";
 
 /// Reads a date by a format of C's `strptime`. A day or month that the format lacks is the first.
 pub fn read_with(text: &str, format: &str) -> Result<Option<Moment>> {
-    if text.trim().is_empty() {
+    if is_missing(text.trim()) {
         return Ok(None);
     }
     let mismatch = |fault| error!("{} does not fit the format {}: {fault}", quoted(text), quoted(format));
-    let mut parts = BrokenDownTime::parse(format, text.trim()).map_err(mismatch)?;
+    // As in C, `%z` takes `+01:00` and `Z` too.
+    let otherwise = |fault| {
+        let spelled = text.trim().strip_suffix('Z').map_or(text.trim().to_owned(), |rest| format!("{rest}+00:00"));
+        BrokenDownTime::parse(format.replace("%z", "%:z"), spelled).map_err(|_| mismatch(fault))
+    };
+    let mut parts = BrokenDownTime::parse(format, text.trim()).or_else(otherwise)?;
+    if parts.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}"))) {
+        bail!("the year of {} lacks the four digits of `%Y`", quoted(text); "a year of two digits is `%y`");
+    }
     if let Some(instant) = parts.timestamp() {
         return Moment::from_seconds(instant.as_duration().as_secs_f64()).map(Some);
     }

@@ -186,6 +186,8 @@ impl Tape {
                 cotangents.add(id, Cotangent { value: seed.cast(output.dtype())?, used: used.clone() })?;
             }
         }
+        // A program's own rule may read what this tape watches, which on the way back is a constant.
+        let _paused = Paused(recording, recording.open.replace(false));
         let (entries, caller) = (recording.entries.borrow(), site::current());
         let calls = recording.calls.borrow();
         let mut slopes = Slopes::new(&calls);
@@ -215,6 +217,15 @@ impl Tape {
         let cotangent_of =
             |id: u32| found.binary_search_by(|entry| id.cmp(&entry.0)).ok().map(|at| found[at].1.clone());
         Ok(ids.iter().map(|&id| cotangent_of(id?)).collect())
+    }
+}
+
+/// Puts back whether a tape was recording.
+struct Paused<'a>(&'a Recording, bool);
+
+impl Drop for Paused<'_> {
+    fn drop(&mut self) {
+        self.0.open.set(self.1);
     }
 }
 

@@ -62,6 +62,8 @@ pub struct Def {
     pub in_place: bool,
     pub exportable: bool,
     pub shortcut: Option<Shortcut>,
+    /// See [`Def::method_of`].
+    pub receiver_field: Option<&'static str>,
 }
 
 impl Def {
@@ -83,6 +85,7 @@ impl Def {
             in_place: false,
             exportable: true,
             shortcut: None,
+            receiver_field: None,
         }
     }
 
@@ -135,6 +138,11 @@ impl Def {
     /// For a pure function that scalar loops call: the VM tries this first. It must give what the body would, or `None`.
     pub const fn shortcut(self, shortcut: Shortcut) -> Def {
         Def { shortcut: Some(shortcut), ..self }
+    }
+
+    /// Lets a record that has this field give the function as its own: `d.pdf` is then `x => pdf(d, x)`.
+    pub const fn method_of(self, field: &'static str) -> Def {
+        Def { receiver_field: Some(field), ..self }
     }
 
     pub fn scalar_op(&self) -> Option<&'static ScalarOp> {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
-use sumac_array::{Result, bail, interrupt, memory};
+use sumac_array::{Error, ErrorKind, Result, bail, interrupt, memory};
 use sumac_graph::Tensor;
 use sumac_sparse::{Pattern, Sparse};
 
@@ -126,35 +126,67 @@ fn check_depth(depth: usize) -> Result<()> {
 
 /// Calls `f` on the corresponding leaves of `trees`, which must be nested like the first. `none` stays `none`.
 pub fn tree_map(trees: &[Value], f: &mut dyn FnMut(Vec<Value>) -> Result<Value>) -> Result<Value> {
-    map_nested(trees.to_vec(), f, 0)
+    tree_map_with_path(trees, &mut |_, leaves| f(leaves))
 }
 
-fn map_nested(trees: Vec<Value>, f: &mut dyn FnMut(Vec<Value>) -> Result<Value>, depth: usize) -> Result<Value> {
-    check_depth(depth)?;
-    match trees.first() {
-        None | Some(Value::None) => Ok(Value::None),
-        Some(first @ Value::Tuple(items)) => {
-            if let Some(odd) = trees.iter().find(|tree| tree.as_tuple().is_none_or(|own| own.len() != items.len())) {
-                bail!("the structures differ: {} against {}", first.describe(), odd.describe());
-            }
-            let children = |at: usize| trees.iter().filter_map(Value::as_tuple).map(|own| own[at].clone()).collect();
-            let mapped = (0..items.len()).map(|at| map_nested(children(at), f, depth + 1));
-            Ok(mapped.collect::<Result<Vec<_>>>()?.into())
+/// Takes a leaf's path, as field names and positions, and that leaf of each tree.
+type Visit<'a> = &'a mut dyn FnMut(&[Value], Vec<Value>) -> Result<Value>;
+
+pub fn tree_map_with_path(trees: &[Value], f: Visit) -> Result<Value> {
+    map_nested(trees.to_vec(), f, &mut Vec::new())
+}
+
+/// Where a difference lies: ` at .layers[1].w`, or nothing at the root.
+fn at_path(path: &[Value]) -> String {
+    let step = |key: &Value| {
+        key.as_text().map_or_else(|| format!("[{}]", key.to_int().unwrap_or(0)), |name| format!(".{name}"))
+    };
+    if path.is_empty() { String::new() } else { format!(" at {}", path.iter().map(step).collect::<String>()) }
+}
+
+fn map_nested(trees: Vec<Value>, f: Visit, path: &mut Vec<Value>) -> Result<Value> {
+    check_depth(path.len())?;
+    let first = match trees.first() {
+        None | Some(Value::None) => return Ok(Value::None),
+        Some(first @ (Value::Tuple(_) | Value::Record(_))) => first,
+        // Shapes that differ show only when `f` fails, and the path is then what a program needs to know.
+        Some(_) if trees.iter().any(|tree| tree.shape() != trees[0].shape()) && !path.is_empty() => {
+            let named = |error: Error| {
+                if error.kind() == ErrorKind::Program { error.context(at_path(path).trim()) } else { error }
+            };
+            return f(path, trees).map_err(named);
         }
-        Some(Value::Record(record)) => {
-            let mut values = Vec::with_capacity(record.len());
-            for name in record.names() {
-                let field = |tree: &Value| match tree.as_record().map(|own| (own.len(), own.get(name))) {
-                    Some((count, Some(value))) if count == record.len() => Ok(value.clone()),
-                    _ => {
-                        bail!("the structures differ: expected a record with the fields {}", record.names().join(", "))
-                    }
-                };
-                values.push(map_nested(trees.iter().map(field).collect::<Result<_>>()?, f, depth + 1)?);
-            }
-            Ok(Record::from_parts(record.names().to_vec(), values).into())
+        Some(_) => return f(path, trees),
+    };
+    if let Some(difference) = trees.iter().find_map(|other| outer_difference(first, other)) {
+        bail!("the structures differ{}: {difference}", at_path(path));
+    }
+    let (names, mut values) = (first.as_record().map(Record::names), Vec::with_capacity(first.children().len()));
+    for at in 0..first.children().len() {
+        let child = |tree: &Value| match names.zip(tree.as_record()) {
+            Some((names, record)) => record.get(&names[at]).cloned().unwrap_or_default(),
+            None => tree.children()[at].clone(),
+        };
+        path.push(names.map_or(Value::length(at), |names| Value::from(&*names[at])));
+        values.push(map_nested(trees.iter().map(child).collect(), f, path)?);
+        path.pop();
+    }
+    Ok(match names {
+        Some(names) => Record::from_parts(names.to_vec(), values).into(),
+        None => values.into(),
+    })
+}
+
+/// How `other` fails to be a container like `first`, whatever the two hold.
+fn outer_difference(first: &Value, other: &Value) -> Option<String> {
+    match (first, other) {
+        (Value::Tuple(a), Value::Tuple(b)) if a.len() == b.len() => None,
+        (Value::Record(a), Value::Record(b)) if a.names() == b.names() => None,
+        (Value::Record(a), Value::Record(b)) => {
+            let odd = a.names().iter().chain(b.names()).find(|name| a.get(name).is_none() || b.get(name).is_none())?;
+            Some(format!("only one record has the field `{odd}`"))
         }
-        Some(_) => f(trees),
+        _ => Some(format!("{} against {}", first.describe(), other.describe())),
     }
 }
 

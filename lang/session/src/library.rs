@@ -29,6 +29,11 @@ const DEFS: &[Def] = &[
 pub fn assemble() -> Library {
     Library::new(&[
         sumac_math::FAMILIES,
+        sumac_training::FAMILIES,
+        sumac_stats::FAMILIES,
+        sumac_signal::FAMILIES,
+        sumac_tables::FAMILIES,
+        sumac_text::FAMILIES,
         sumac_algebra::FAMILIES,
         sumac_mlir::FAMILIES,
         sumac_files::FAMILIES,

@@ -39,13 +39,21 @@ pub(crate) const DEFS: &[Def] = &[
     )
     .examples(&[("irfft([8.0, 2.0, 0.0])", "[3.0, 2.0, 1.0, 2.0]")]),
     Def::native("fft2(a, s=none, axes=none, norm=none)", "`fft` along the last two axes, or along `axes`.", |_, a| {
-        along_several(a, fft, FftDirection::Forward)
+        along_several(a, Some(2), fft, FftDirection::Forward)
     })
     .examples(&[("real(fft2([1.0, 2.0; 3.0, 5.0]))", "[[11.0, -3.0], [-5.0, 1.0]]")]),
     Def::native("ifft2(a, s=none, axes=none, norm=none)", "The inverse of `fft2`.", |_, a| {
-        along_several(a, ifft, FftDirection::Inverse)
+        along_several(a, Some(2), ifft, FftDirection::Inverse)
     })
     .examples(&[("real(ifft2([11.0, -3.0; -5.0, 1.0]))", "[[1.0, 2.0], [3.0, 5.0]]")]),
+    Def::native("fftn(a, s=none, axes=none, norm=none)", "`fft` along every axis, or along `axes`.", |_, a| {
+        along_several(a, None, fft, FftDirection::Forward)
+    })
+    .examples(&[("real(fftn([[[1.0, 2.0]], [[3.0, 5.0]]]))", "[[[11.0, -3.0]], [[-5.0, 1.0]]]")]),
+    Def::native("ifftn(a, s=none, axes=none, norm=none)", "The inverse of `fftn`.", |_, a| {
+        along_several(a, None, ifft, FftDirection::Inverse)
+    })
+    .examples(&[("real(ifftn([[[11.0, -3.0]], [[-5.0, 1.0]]]))", "[[[1.0, 2.0]], [[3.0, 5.0]]]")]),
     Def::native(
         "fftfreq(n, d=1.0)",
         "The frequency of each element of an `fft` of `n` samples that lie `d` apart.",
@@ -117,14 +125,17 @@ fn along_one(a: &Args, transform: Transform, direction: FftDirection) -> Result<
     Ok(normalized(&x, a.optional("n", Args::size)?, a.axis("axis", x.rank())?, transform, direction, a)?.into())
 }
 
-fn along_several(a: &Args, transform: Transform, direction: FftDirection) -> Result<Value> {
-    let x = a.tensor(0)?;
+/// Without `axes`, it takes the last `count`; or else one for each length in `s`, or all.
+fn along_several(a: &Args, count: Option<usize>, transform: Transform, direction: FftDirection) -> Result<Value> {
+    let (x, lengths) = (a.tensor(0)?, a.optional("s", Args::shape)?);
+    let count = count.or(lengths.as_ref().map(|lengths| lengths.len())).unwrap_or(x.rank());
     let axes: Shape = match a.is_none("axes") {
-        true if x.rank() < 2 => bail!("`{}` needs two axes, but the shape is {}", a.name(), shape::format(x.shape())),
-        true => (x.rank() - 2..x.rank()).collect(),
+        true if x.rank() < count => {
+            bail!("`{}` needs {count} axes, but the shape is {}", a.name(), shape::format(x.shape()))
+        }
+        true => (x.rank() - count..x.rank()).collect(),
         false => a.axes("axes", x.rank())?,
     };
-    let lengths = a.optional("s", Args::shape)?;
     if let Some(lengths) = lengths.as_ref().filter(|lengths| lengths.len() != axes.len()) {
         bail!("`{}` was given {} lengths for {} axes", a.name(), lengths.len(), axes.len());
     }

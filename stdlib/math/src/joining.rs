@@ -1,7 +1,7 @@
-//! Joining, splitting and repeating arrays.
+//! Joining and repeating arrays.
 
 use sumac_array::{Array, DType, Result, Shape, bail, interrupt, shape};
-use sumac_graph::{Index, Tensor};
+use sumac_graph::Tensor;
 use sumac_runtime::{Args, Def, Record, Table, Value};
 
 use crate::basics::tuple_of;
@@ -52,12 +52,6 @@ pub(crate) const DEFS: &[Def] = &[
         },
     )
     .examples(&[("block([[eye(1), 2.0], [3.0, 4.0]])", "[[1.0, 2.0], [3.0, 4.0]]")]),
-    Def::native(
-        "split(ary, indices_or_sections, *, axis=0)",
-        "Cuts an array into a number of equal parts, or at the positions given.",
-        |_, a| split(a),
-    )
-    .examples(&[("split([1.0, 2.0, 3.0, 4.0], 2)", "([1.0, 2.0], [3.0, 4.0])")]),
     Def::native(
         "roll(a, shift, *, axis=none)",
         "Shifts the elements along an axis; those that leave come round again.",
@@ -145,26 +139,6 @@ fn block(blocks: &Value, depth: usize, rank: usize) -> Result<Tensor> {
         }
         None => with_rank(&blocks.to_tensor()?, rank),
     }
-}
-
-fn split(a: &Args) -> Result<Value> {
-    let (alphabet, [x]) = Alphabet::arguments(a, [0])?;
-    let (x, axis) = (x.computed()?, a.axis("axis", x.rank())?);
-    let length = x.shape()[axis];
-    if a.value(1).shape() == Some(&[]) {
-        let parts = a.size(1)?;
-        if parts == 0 || !length.is_multiple_of(parts) {
-            bail!("cannot split an axis of length {length} into {parts} equal parts"; "give the positions: `split(x, [2, 5])`");
-        }
-        let each = length / parts;
-        return tuple_of(parts, |k| alphabet.decode(x.slice(axis, k * each, (k + 1) * each)?));
-    }
-    let cuts = a.ints(1)?;
-    tuple_of(cuts.len() + 1, |k| {
-        let mut indices = vec![Index::ALL; axis];
-        indices.push(Index::Slice { start: k.checked_sub(1).map(|k| cuts[k]), stop: cuts.get(k).copied(), step: None });
-        alphabet.decode(x.get(&indices)?)
-    })
 }
 
 /// Moves element `k` of an axis to `k + shift`, round its end.

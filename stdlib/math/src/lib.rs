@@ -1,4 +1,4 @@
-//! Sumac's library of array functions: everything but linear algebra, solvers, files and plots.
+//! Sumac's library of array functions: those of NumPy but for its linear algebra, and the transforms.
 //!
 //! A function is one entry: a scalar op with its loops and rules, a composite of tensor operations (which fuses,
 //! differentiates, batches and exports by itself), or an opaque operation with its rules.
@@ -26,6 +26,7 @@ mod search;
 mod shaping;
 mod signal;
 mod sorting;
+mod splitting;
 mod take;
 mod text;
 mod transforms;
@@ -35,6 +36,8 @@ use sumac_runtime::Family;
 
 pub use create::{tril, triu};
 pub use reduce::squared_size;
+pub use scalar::exponential::LOG1P;
+pub use scalar::special::{DIGAMMA, ERFC, ERFINV, GAMMALN};
 pub use shaping::diagonal;
 
 pub static FAMILIES: &[Family] = &[
@@ -45,6 +48,7 @@ pub static FAMILIES: &[Family] = &[
     Family::new("Create", create::DEFS),
     Family::new("Shape", shaping::DEFS),
     Family::new("Shape", joining::DEFS),
+    Family::new("Shape", splitting::DEFS),
     Family::new("Shape", padding::DEFS),
     Family::new("Arithmetic", scalar::arithmetic::DEFS),
     Family::new("Arithmetic", scalar::arithmetic::OPS),
@@ -75,5 +79,6 @@ pub static FAMILIES: &[Family] = &[
     Family::new("Signal", interpolate::DEFS),
     Family::new("Networks", networks::DEFS),
     Family::new("Networks", scalar::activation::OPS),
+    Family::new("Networks", scalar::activation::DEFS),
     Family::new("Random", random::DEFS),
 ];

@@ -1,6 +1,6 @@
 //! The layers of neural networks. Convolutions and pools are a view of windows, then a contraction or reduction.
 
-use sumac_array::{DType, Result, Shape, Step, View, bail, shape};
+use sumac_array::{DType, Result, Scalar, Shape, Step, View, bail, shape};
 use sumac_graph::{Class, Labels, Reducer, Tensor, kept_shape};
 use sumac_runtime::{Args, Def, Value};
 
@@ -27,13 +27,17 @@ pub(crate) const DEFS: &[Def] = &[
         |_, a| Ok(conv(a)?.into()),
     )
     .examples(&[("conv([[[1.0], [2.0], [3.0]]], [[[1.0]], [[10.0]]])", "[[[21.0], [32.0]]]")]),
-    Def::native("max_pool(x, size, stride=size)", "The maximum of each window of `x`, of shape (batch, size…, channels).", |_, a| {
-        pool(a, |windows, axes| windows.reduce(Reducer::Max, axes))
-    })
+    Def::native(
+        "max_pool(x, size, stride=size, padding=0)",
+        "The maximum of each window of `x`, of shape (batch, size…, channels). `padding` is as for `conv`, but never wins.",
+        |_, a| pool(a, lowest, |windows, axes| windows.reduce(Reducer::Max, axes)),
+    )
     .examples(&[("max_pool([[[1.0], [4.0], [3.0], [2.0]]], 2)", "[[[4.0], [3.0]]]")]),
-    Def::native("avg_pool(x, size, stride=size)", "The mean of each window of `x`, of shape (batch, size…, channels).", |_, a| {
-        pool(a, mean)
-    })
+    Def::native(
+        "avg_pool(x, size, stride=size, padding=0)",
+        "The mean of each window of `x`, of shape (batch, size…, channels). `padding` is as for `conv`, and its zeros count.",
+        |_, a| pool(a, |dtype| Scalar::I64(0).wrapping_cast(dtype), mean),
+    )
     .examples(&[("avg_pool([[[1.0], [4.0], [3.0], [7.0]]], 2)", "[[[2.5], [5.0]]]")]),
 ];
 
@@ -129,13 +133,30 @@ fn windows(x: &Tensor, slides: &[Slide], function: &str) -> Result<Tensor> {
     x.view(&view)
 }
 
-fn pool(a: &Args, reduce: fn(&Tensor, &[usize]) -> Result<Tensor>) -> Result<Value> {
+fn lowest(dtype: DType) -> Scalar {
+    match dtype {
+        DType::I32 => Scalar::I32(i32::MIN),
+        DType::I64 => Scalar::I64(i64::MIN),
+        _ if dtype.is_inexact() => Scalar::F64(f64::NEG_INFINITY).wrapping_cast(dtype),
+        _ => Scalar::I64(0).wrapping_cast(dtype),
+    }
+}
+
+fn pool(a: &Args, filler: fn(DType) -> Scalar, reduce: fn(&Tensor, &[usize]) -> Result<Tensor>) -> Result<Value> {
     let x = a.tensor(0)?;
     let rank = spatial_rank(&x, a)?;
     let (sizes, strides) =
         (per_axis(a, "size", rank)?, per_axis(a, if a.is_none("stride") { "size" } else { "stride" }, rank)?);
     let slides: Vec<Slide> =
         sizes.iter().zip(strides).map(|(&size, stride)| Slide { size, stride, dilation: 1 }).collect();
+    let widths = [vec![(0, 0)], padding(a, &x.shape()[1..=rank], &slides)?].concat();
+    let x = match widths.iter().all(|&width| width == (0, 0)) {
+        true => x,
+        false => {
+            let inside = pad(&Tensor::ones(&[&[1], &x.shape()[1..=rank], &[1]].concat(), DType::Bool)?, &widths)?;
+            inside.select(pad(&x, &widths)?, Tensor::scalar(filler(x.dtype())))?.computed()?
+        }
+    };
     Ok(reduce(&windows(&x, &slides, a.name())?, &(rank + 1..=2 * rank).collect::<Shape>())?.into())
 }
 
@@ -158,7 +179,8 @@ fn padding(a: &Args, lengths: &[usize], slides: &[Slide]) -> Result<Vec<(usize, 
         }
         Err(error) if error.kind() != sumac_array::ErrorKind::Program => Err(error),
         _ => bail!(
-            "the `padding` of `conv` is \"same\", \"valid\", one width, or a width or pair for each of {} spatial axes",
+            "the `padding` of `{}` is \"same\", \"valid\", one width, or a width or pair for each of {} spatial axes",
+            a.name(),
             lengths.len()
         ),
     }

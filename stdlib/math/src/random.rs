@@ -35,13 +35,7 @@ pub(crate) const DEFS: &[Def] = &[
         if is_one_number(a) {
             return Ok(Words::at(next_stream(host, a)?, 0).uniform().into());
         }
-        let (shape, stream) = (new_shape(a)?, next_stream(host, a)?);
-        Ok(match a.dtype(1)? {
-            DType::F64 => draw(&shape, stream, |words| words.uniform())?,
-            DType::F32 => draw(&shape, stream, |words| words.uniform_f32())?,
-            other => bail!("`rand` makes {} values, not {other}", Class::Float.name(); "`randint` makes integers"),
-        }
-        .into())
+        Ok(standard_uniform(&new_shape(a)?, a.dtype(1)?, next_stream(host, a)?)?.into())
     })
     .random()
     .examples(&[("seed(0); round(rand(2), 3)", "[0.012, 0.242]")]),
@@ -60,26 +54,30 @@ pub(crate) const DEFS: &[Def] = &[
     )
     .random()
     .examples(&[("seed(0); randint(1, 7, 5)", "[1, 2, 1, 4, 4]")]),
-    Def::native("uniform(low=0.0, high=1.0, size=none)", "Uniform random numbers from `low` to `high`.", |host, a| {
-        let (low, high, shape) = parameters(a)?;
-        let unit = draw(&shape, next_stream(host, a)?, |words| words.uniform())?;
-        let span = high.sub(&low)?;
-        if !holds_everywhere(&span.ge(0)?.and(span.lt(f64::INFINITY)?)?)? {
-            bail!("`uniform` needs a finite range, with `low` at most `high`"; "for several numbers, pass `size=`");
-        }
-        Ok(unit.mul(span)?.add(low)?.into())
-    })
+    Def::native(
+        "uniform(low=0.0, high=1.0, size=none, *, dtype=f64)",
+        "Uniform random numbers from `low` to `high`.",
+        |host, a| {
+            let (low, high, shape) = parameters(a)?;
+            let unit = standard_uniform(&shape, low.dtype(), next_stream(host, a)?)?;
+            let span = high.sub(&low)?;
+            if !holds_everywhere(&span.ge(0)?.and(span.lt(f64::INFINITY)?)?)? {
+                bail!("`uniform` needs a finite range, with `low` at most `high`"; "for several numbers, pass `size=`");
+            }
+            Ok(unit.mul(span)?.add(low)?.into())
+        },
+    )
     .random()
     .examples(&[("seed(0); round(uniform(10.0, 20.0, 2), 2)", "[10.12, 12.42]")]),
     Def::native(
-        "normal(loc=0.0, scale=1.0, size=none)",
+        "normal(loc=0.0, scale=1.0, size=none, *, dtype=f64)",
         "Normal random numbers with this mean and standard deviation.",
         |host, a| {
             let (mean, deviation, shape) = parameters(a)?;
             if !holds_everywhere(&deviation.lt(0)?.not()?)? {
                 bail!("the `scale` of `normal` is a standard deviation, so it cannot be negative");
             }
-            Ok(standard_normal(&shape, DType::F64, next_stream(host, a)?)?.mul(deviation)?.add(mean)?.into())
+            Ok(standard_normal(&shape, mean.dtype(), next_stream(host, a)?)?.mul(deviation)?.add(mean)?.into())
         },
     )
     .random()
@@ -121,6 +119,14 @@ fn draw<T: Element>(shape: &[usize], stream: RandomStream, sample: impl Fn(&mut 
     per_element(shape, |whole| fill(whole, stream, sample))
 }
 
+fn standard_uniform(shape: &[usize], dtype: DType, stream: RandomStream) -> Result<Tensor> {
+    match dtype {
+        DType::F64 => draw(shape, stream, |words| words.uniform()),
+        DType::F32 => draw(shape, stream, |words| words.uniform_f32()),
+        other => bail!("`rand` makes {} values, not {other}", Class::Float.name(); "`randint` makes integers"),
+    }
+}
+
 fn standard_normal(shape: &[usize], dtype: DType, stream: RandomStream) -> Result<Tensor> {
     let ziggurat = &*ZIGGURAT;
     match dtype {
@@ -149,12 +155,14 @@ fn draw_shape(a: &Args, first: &Tensor, second: &Tensor) -> Result<Shape> {
     Ok(size)
 }
 
-/// The first two arguments as `f64`, and the shape to draw.
+/// The first two arguments in the `dtype` to draw, and the shape to draw.
 fn parameters(a: &Args) -> Result<(Tensor, Tensor, Shape)> {
+    let dtype = a.dtype("dtype")?;
+    Class::Float.check(a.name(), dtype).map_err(|error| a.blame("dtype", error))?;
     let [first, second] = [0, 1].map(|at| {
         let parameter = a.tensor(at)?;
         Class::Ordered.check(a.name(), parameter.dtype())?;
-        parameter.cast(DType::F64)
+        parameter.cast(dtype)
     });
     let (first, second) = (first?, second?);
     let shape = draw_shape(a, &first, &second)?;

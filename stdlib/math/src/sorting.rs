@@ -3,18 +3,22 @@
 use rayon::prelude::*;
 use sumac_array::{Array, C128, DType, Element, Result, Shape, bail, interrupt, memory};
 use sumac_graph::{Batching, Cotangent, Dialect, Opaque, Operand, Pullback, Tensor, Type};
-use sumac_runtime::{Args, Def};
+use sumac_runtime::{Args, Def, Value};
 
 use crate::scalar::logic::isnan;
 use crate::shaping::axis_or_ravel;
-use crate::take::take_along_axis;
+use crate::take::{take_along_axis, take_items};
 use crate::text::{Alphabet, rearranged};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
-        "sort(a, *, axis=-1, descending=false, stable=true, kind=none)",
-        "Sorts along an axis. It is always stable, and NaN goes last. Complex numbers go by their real part first.",
+        "sort(a, *, axis=-1, descending=false, stable=true, kind=none, by=none)",
+        "Sorts along an axis. It is always stable, and NaN goes last. Complex numbers go by their real part first. A \
+         table's rows are sorted `by` the columns that are named, for each of which `descending` may differ.",
         |_, a| {
+            if a.value(0).as_table().is_some() || !a.is_none("by") {
+                return sort_rows(a);
+            }
             rearranged(a, |x| {
                 let (x, axis) = axis_or_ravel(x, a)?;
                 sort(&x, axis, is_descending(a)?)
@@ -24,6 +28,7 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[
         ("sort([3.0, 1.0, 2.0])", "[1.0, 2.0, 3.0]"),
         ("sort([1, nan, 2], descending=true)", "[2.0, 1.0, nan]"),
+        ("sort(table({k: [2, 1], v: [\"a\", \"b\"]}), by=\"k\").v", "[\"b\", \"a\"]"),
     ]),
     Def::native(
         "argsort(a, *, axis=-1, descending=false, stable=true, kind=none)",
@@ -42,6 +47,27 @@ fn is_descending(a: &Args) -> Result<bool> {
     a.optional("stable", Args::flag)?;
     a.optional("kind", |a, key| a.choice(key, &["stable", "quicksort", "mergesort", "heapsort"]))?;
     a.flag("descending")
+}
+
+fn sort_rows(a: &Args) -> Result<Value> {
+    let Some(table) = a.value(0).as_table() else {
+        bail!("`by` names the columns of a table, but this is {}", a.value(0).describe(); "write `x[argsort(keys)]`");
+    };
+    let by = a.value("by").as_tuple().map_or_else(|| Ok(a.value("by").clone()), sumac_runtime::stack)?;
+    let Some(names) = by.as_texts() else {
+        bail!("`sort` needs the names of the columns to sort a table `by`"; "write `sort(t, by=\"x\")` or `by=[\"x\", \"y\"]`");
+    };
+    let directions = a.read("descending", |value| value.to_tensor()?.broadcast_to(&[names.len()]))?;
+    let mut order = Tensor::iota(table.rows())?;
+    for (at, name) in names.iter().enumerate().rev() {
+        let Some(column) = table.column(name) else {
+            bail!("the table has no column `{name}` to sort `by`"; "it has {}", table.names().join(", "));
+        };
+        let keys = Alphabet::encode(std::slice::from_ref(column))?.1[0].gather(std::slice::from_ref(&order))?;
+        let descending = a.read("descending", |_| Value::from(directions.pick(0, at)?).to_bool())?;
+        order = order.gather(&[argsort(&keys, 0, descending)?])?.computed()?;
+    }
+    take_items(a.value(0), &order)
 }
 
 /// Applies a function of the last axis along `axis`.

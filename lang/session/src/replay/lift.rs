@@ -230,7 +230,8 @@ impl Lifted {
         let objective = self.call(vm, world, arguments)?.into_tensor()?;
         check_objective(&objective).map_err(|error| self.source.blame(error, self.result.span))?;
         tape.close();
-        let mut found = tape.gradient(&objective, &leaves)?.into_iter().zip(&leaves);
+        let found = vm.with_host(world, |host| sumac_runtime::lending(host, || tape.gradient(&objective, &leaves)))?;
+        let mut found = found.into_iter().zip(&leaves);
         let mut gradients = Vec::new();
         for (tree, ident) in trees.iter().zip(&self.names) {
             let own: Vec<_> = found.by_ref().take(tree.leaves()).collect();

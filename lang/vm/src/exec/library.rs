@@ -1,9 +1,10 @@
-//! Calling the library's functions that are written in Sumac.
+//! Calling the library's functions that are written in Sumac, or that a record gives as its own.
 
 use sumac_array::{Error, ErrorKind, Result, error};
-use sumac_runtime::{Args, Def, LibraryFunction, Module, Name, Value};
+use sumac_runtime::{Args, Def, Function, LibraryFunction, Module, Name, Value};
 
 use super::Machine;
+use crate::select::Key;
 use crate::{Globals, Position};
 
 impl Machine<'_> {
@@ -24,6 +25,18 @@ impl Machine<'_> {
             }
         };
         self.call_value(compiled, &mut values, &[]).map_err(|error| naming(error, def))
+    }
+
+    /// `d.pdf`, without a call, if the record lacks that field. See [`Def::method_of`].
+    #[cold]
+    pub(super) fn bound_method(&self, receiver: &Value, key: &Key) -> Option<Value> {
+        let Key::Field(name) = key else { return None };
+        receiver.as_record()?.get(self.vm.library.def(name)?.receiver_field?)?;
+        let (function, receiver) = (self.vm.library.function(name)?.clone(), receiver.clone());
+        Some(Function::native(&format!("{name}(*args, **options)"), move |host, args| {
+            let (values, names) = args.forwarded();
+            host.call_named(&function, [vec![receiver.clone()], values].concat(), &names)
+        }))
     }
 
     /// The code gets top-level names of its own, so no program can shadow what it calls.

@@ -23,7 +23,7 @@ impl Machine<'_> {
     pub(super) fn read_part(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
         let base = self.b(frame, instr);
         let keys = self.keys(frame, instr, &base)?;
-        select::get(&base, &keys[0])
+        select::get(&base, &keys[0]).or_else(|error| self.bound_method(&base, &keys[0]).ok_or(error))
     }
 
     pub(super) fn write_part(&mut self, frame: Frame, instr: &Instr) -> Result<()> {

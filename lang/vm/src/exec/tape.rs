@@ -103,7 +103,8 @@ impl Machine<'_> {
         let first = positions.iter().copied().min().unwrap_or(0);
         let gradients = watched[first..].iter().filter(|entry| entry.name.is_none());
         let inputs = positions.iter().map(|&at| &watched[at]).chain(gradients).flat_map(|entry| entry.leaves.clone());
-        let found = own.tape.gradient(&result.to_tensor()?, &inputs.collect::<Vec<_>>())?;
+        let found =
+            sumac_runtime::lending(self, || own.tape.gradient(&result.to_tensor()?, &inputs.collect::<Vec<_>>()))?;
         let asked: usize = positions.iter().map(|&at| watched[at].leaves.len()).sum();
         if found[asked..].iter().any(Option::is_some) {
             bail!("this depends on the results of earlier `grad(y, a)`s in a way that the body cannot follow";

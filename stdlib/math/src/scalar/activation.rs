@@ -43,9 +43,21 @@ entries! {
         }
     })
     .partial(|p| map1(&NORMAL_CDF, p.x())?.add(normal_density(p.x())?.mul_or_zero(p.x())?))
-    .expands(|args| args[0].mul(map1(&NORMAL_CDF, args[0])?))
-    => Def::scalar("gelu(x)", "The Gaussian error linear unit, in its exact form: `x * (1 + erf(x / sqrt(2))) / 2`.", &GELU)
-        .examples(&[("round(gelu(1.0), 6)", "0.841345")]);
+    .expands(|args| args[0].mul(map1(&NORMAL_CDF, args[0])?));
+}
+
+pub(crate) const DEFS: &[Def] = &[Def::native(
+    "gelu(x, approximate=false)",
+    "The Gaussian error linear unit: `x * (1 + erf(x / sqrt(2))) / 2`, or if `approximate`, its form with `tanh`.",
+    |_, a| Ok(if a.flag("approximate")? { gelu_by_tanh(&a.tensor(0)?) } else { map1(&GELU, &a.tensor(0)?) }?.into()),
+)
+.examples(&[("round(gelu(1.0), 6)", "0.841345"), ("round(gelu(1.0, approximate=true), 6)", "0.841192")])];
+
+/// `(1 + tanh(u)) / 2` is `sigmoid(2 u)`, which keeps its digits in the tail.
+fn gelu_by_tanh(x: &Tensor) -> Result<Tensor> {
+    let x = x.inexact()?;
+    let doubled = x.mul(&x)?.mul(0.044715)?.add(1)?.mul(&x)?.mul(2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2)?;
+    map1(&SIGMOID, &doubled)?.mul_or_zero(x)
 }
 
 pub(crate) const TRANSCENDENTAL: &[Def] =

@@ -2,7 +2,7 @@
 
 use sumac_array::{Result, bail};
 use sumac_graph::{Linearized, Tensor, vmap};
-use sumac_runtime::{Args, Function, Host, Tree, Value};
+use sumac_runtime::{Args, Function, Host, Tree, Value, lending, tree_map};
 
 use super::call::{Argnums, Call, Recorded};
 
@@ -25,7 +25,7 @@ pub(crate) fn grad(args: &Args, with_value: bool) -> Result<Value> {
     let (function, argnums, has_aux) = (args.function("f")?, Argnums::read(args)?, args.flag("has_aux")?);
     Ok(Function::native(&format!("{}(*args, **options)", args.name()), move |host, args| {
         let recorded = Call::new(&function, args).record(host, &argnums, has_aux)?;
-        let (value, gradient) = gradient(&recorded)?;
+        let (value, gradient) = lending(host, || gradient(&recorded))?;
         Ok(match (with_value, recorded.extra) {
             (false, None) => gradient,
             (false, Some(extra)) => Value::tuple([gradient, extra]),
@@ -89,7 +89,8 @@ pub(crate) fn jacobian(args: &Args, order: usize) -> Result<Value> {
     for _ in 0..order {
         let argnums = argnums.clone();
         function = Function::native(&format!("{}(*args, **options)", args.name()), move |host, args| {
-            jacobian_value(&Call::new(&function, args).record(host, &argnums, false)?)
+            let recorded = Call::new(&function, args).record(host, &argnums, false)?;
+            lending(host, || jacobian_value(&recorded))
         });
     }
     Ok(function)
@@ -99,6 +100,8 @@ pub(crate) fn jacobian(args: &Args, order: usize) -> Result<Value> {
 fn leaves_like(tree: &Tree, value: &Value, what: &str) -> Result<Vec<Tensor>> {
     let (own, leaves) = Tree::flatten_dense(value)?;
     if own != *tree {
+        let layout = tree.rebuild(std::iter::repeat(Value::weak_int(0)));
+        tree_map(&[layout, value.clone()], &mut |_| Ok(Value::None)).map_err(|error| error.context(what))?;
         bail!("{what}, but got {}", value.describe());
     }
     Ok(leaves)
@@ -112,7 +115,7 @@ pub(crate) fn jvp(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         Call::positional(args.function("f")?, primals.to_vec()).record(host, &Argnums::all(primals.len()), false)?;
     let tangents =
         leaves_like(&recorded.input, args.value("tangents"), "`jvp` needs tangents nested like the primals")?;
-    let changes = recorded.linear.transposed()?.pull(&tangents)?;
+    let changes = lending(host, || recorded.linear.transposed()?.pull(&tangents))?;
     Ok(Value::tuple([recorded.output.rebuild(recorded.linear.outputs()), recorded.output.rebuild(changes)]))
 }
 
@@ -121,10 +124,10 @@ pub(crate) fn vjp(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let Recorded { linear, input, output, extra } =
         call.record(host, &Argnums::all(call.values.len()), args.flag("has_aux")?)?;
     let value = output.rebuild(linear.outputs());
-    let back = Function::native("back(cotangent)", move |_, args| {
+    let back = Function::native("back(cotangent)", move |host, args| {
         let cotangents =
             leaves_like(&output, args.value(0), "the cotangent must be nested like the function's result")?;
-        Ok(input.rebuild(linear.pull(&cotangents)?))
+        Ok(input.rebuild(lending(host, || linear.pull(&cotangents))?))
     });
     Ok(Value::tuple([value, back].into_iter().chain(extra)))
 }
