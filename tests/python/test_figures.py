@@ -58,6 +58,12 @@ def test_a_format_string_is_short_for_options(tmp_path):
     assert re.search(r'stroke-opacity="0\.50\d" stroke-width="40"', sized.read_text())
 
 
+def test_colours_are_written_as_in_matplotlib(tmp_path):
+    colours = ['"steelblue"', '"tab:orange"', '"0.2"', "(1, 0, 0.6)"]
+    (svg,) = svgs(tmp_path, " + ".join(f"plot(0..3, color={colour})" for colour in colours))
+    assert all(lines(svg, code) for code in ("#4682B4", "#FF7F0E", "#333333", "#FF0099"))
+
+
 @pytest.mark.parametrize("height", [1, 1e-3, 40])
 def test_an_equal_aspect_keeps_a_slope(tmp_path, height):
     (svg,) = svgs(tmp_path, f'plot([0, 1], [0, {height}], aspect="equal", size=(2000, 2000))')
@@ -191,7 +197,7 @@ def test_a_surface_hides_what_is_behind_it(tmp_path):
 
 
 def test_maths_is_set_and_plain_text_is_left_alone(tmp_path):
-    (svg,) = svgs(tmp_path, r'plot(title=tex(r"\omega_a^b \frac{p}{q} \mathrm{K}"), xlabel=r"$x_1$ \omega")')
+    (svg,) = svgs(tmp_path, r'plot(title=tex(r"\omega_a^b \frac{p}{q} {\rm J\,K}"), xlabel=r"$x_1$ \omega")')
     runs = {text.text: text for text in svg.iter(SVG + "text")}
     y, size = ({name: float(text.get(key)) for name, text in runs.items()} for key in ("y", "font-size"))
     assert y["b"] < y["ω"] < y["a"] and y["p"] < y["K"] < y["q"] and size["a"] < size["ω"] == size["K"]

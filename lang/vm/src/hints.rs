@@ -71,6 +71,15 @@ fn habit(name: &str) -> Option<String> {
         "argwhere" => "stack(nonzero(x), axis=1)",
         "flatnonzero" | "find" => "nonzero(ravel(x))[0]",
         "digitize" => "searchsorted(edges, x, side=\"right\")",
+        "savefig" => "save(\"figure.pdf\", p)",
+        "loglog" | "semilogx" | "semilogy" => "plot(x, y, yscale=\"log\")`, and likewise `xscale=",
+        "pcolormesh" | "pcolor" | "imagesc" | "matshow" => "heatmap",
+        "plot_surface" | "surf" => "surface",
+        "xlabel" | "ylabel" | "xlim" | "ylim" | "xticks" | "yticks" | "legend" => {
+            return Some(format!(
+                "it is an option of every plot: write `plot(x, y, {name}=…)` or `p + plot({name}=…)`"
+            ));
+        }
         "repmat" => "tile",
         "keys" => "fields(r)",
         "end" => "-1` for the last element, or `x[k:]",

@@ -34,13 +34,13 @@ fn need(layer: &Layer) -> usize {
         // A line and its markers get half of the share each.
         Mark::Line(_) if layer.style.marker.is_some() => 2 * (SHAPE_COST + 2 * VERTEX_COST) * (points + 1),
         Mark::Line(steps) => VERTEX_COST * points * if steps.is_some() { 3 } else { 1 } + SHAPE_COST * pieces(),
-        Mark::Stems { .. } | Mark::Arrows(_) => 2 * (SHAPE_COST + 2 * VERTEX_COST) * points,
+        Mark::Stems { .. } => 2 * (SHAPE_COST + 2 * VERTEX_COST) * points,
         Mark::Rules { .. } => (SHAPE_COST + 2 * VERTEX_COST) * (points + layer.x.len()),
         Mark::Boxes(boxes) => boxes.summaries.iter().map(|summary| SHAPE_COST * summary.outliers.len()).sum(),
         Mark::Triangles(mesh) => FACET_COST * mesh.corners.len(),
         Mark::Surface { .. } => FACET_COST * points,
         Mark::Band(_) => 2 * VERTEX_COST * points + SHAPE_COST * pieces(),
-        Mark::Scatter(_) | Mark::Pattern { .. } => SHAPE_COST * points,
+        Mark::Scatter(_) | Mark::Arrows(_) | Mark::Pattern { .. } => SHAPE_COST * points,
         // A bar and two caps along each axis, in the half of the share that the dots leave.
         Mark::ErrorBars { x, y, .. } => {
             2 * 3

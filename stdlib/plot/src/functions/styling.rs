@@ -22,7 +22,7 @@ fn each<T>(args: &Args, name: &str, count: usize, read: impl Fn(&Value) -> Resul
         return Ok(Vec::new());
     }
     args.read(name, |value| match value.walk_length() {
-        Ok(found) if value.as_text().is_none() && value.as_table().is_none() => match count {
+        Ok(found) if value.as_text().is_none() && !(name.ends_with("color") && is_channels(value)) => match count {
             _ if found == 1 || found == count => value.to_items()?.iter().map(read).collect(),
             1 => bail!("found {found} for one series, so give one"),
             _ => bail!("found {found} for {count} series, so give one or {count}"),
@@ -43,8 +43,24 @@ fn set<T: Copy>(
     Ok(())
 }
 
+/// As in Matplotlib, numbers from 0 to 1 give the channels, and one such number as text gives a grey.
 pub(super) fn color(value: &Value) -> Result<Color> {
-    Color::parse(value.to_text()?)
+    let channel = |share: f64| (255.0 * share).round() as u8;
+    if is_channels(value) {
+        let mut channels = [255; 4];
+        for (at, share) in value.to_items()?.iter().enumerate() {
+            channels[at] = channel(within(share, 0.0..=1.0)?);
+        }
+        return Ok(Color(channels));
+    }
+    match value.to_text()?.parse() {
+        Ok(grey @ 0.0..=1.0) => Ok(Color([channel(grey), channel(grey), channel(grey), 255])),
+        _ => Color::parse(value.to_text()?),
+    }
+}
+
+fn is_channels(value: &Value) -> bool {
+    matches!(value.walk_length(), Ok(3 | 4)) && value.item_at(0).is_ok_and(|first| first.as_scalar().is_some())
 }
 
 /// Applies all the options. Lone bars may have a colour each.
@@ -54,6 +70,7 @@ pub(super) fn apply(args: &Args, layers: &mut [Layer]) -> Result<()> {
     if let [Layer { mark: Mark::Bars(bars), y, style, .. }] = layers
         && (2..=MAX_LAYERS).contains(&y.len())
         && args.value("color").as_text().is_none()
+        && !is_channels(args.value("color"))
         && args.value("color").walk_length().is_ok_and(|count| count == y.len())
     {
         let colors = each(args, "color", y.len(), color)?;
@@ -92,7 +109,9 @@ fn label(args: &Args, layers: &mut [Layer]) -> Result<()> {
         each(args, "label", layers.len(), |value| (!value.is_none()).then(|| options::label(value)).transpose())?;
     let is_shared = labels.len() < layers.len();
     // Lines of one colour are one family, with one entry in the legend.
-    let is_family = args.value("color").as_text().is_some() || layers.iter().all(|layer| layer.style.color.is_some());
+    let is_family = args.value("color").as_text().is_some()
+        || is_channels(args.value("color"))
+        || layers.iter().all(|layer| layer.style.color.is_some());
     for (at, (layer, label)) in layers.iter_mut().zip(labels.iter().cycle()).enumerate() {
         layer.label = match label {
             _ if !is_shared => label.clone(),

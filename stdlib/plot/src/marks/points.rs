@@ -77,11 +77,13 @@ impl Painter<'_> {
             (0..tails.len()).filter(|&at| self.rect.contains(tails[at]) && !is_gap(&tips[at])).collect();
         let spacing = (self.rect.width() * self.rect.height() / shown.len().max(1) as f64).sqrt();
         let width = style.width.unwrap_or((spacing / 16.0).clamp(0.6, self.medium.scaled(1.6)));
-        let is_crowd = shown.len() > self.budget / (2 * SHAPE_COST);
+        let is_crowd = shown.len() > self.budget / SHAPE_COST;
         for at in shown {
             let Some(path) = self.segment(tails[at], tips[at]) else { continue };
             if is_crowd || self.medium.is_braille {
-                self.density().paths(&[path], tint(at), f64::MAX);
+                let density = self.density();
+                density.is_opaque = true;
+                density.paths(&[path], tint(at), f64::MAX);
             } else {
                 self.shapes.push(arrow(path[0], path[1], Pen::solid(width, tint(at))));
             }

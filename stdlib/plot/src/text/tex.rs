@@ -124,14 +124,17 @@ impl<'a> Parser<'a> {
     }
 
     /// Maths up to `end`. Without a `face`, letters are italic and all else is upright.
-    fn row(&mut self, face: Option<Face>, end: &str) -> Result<Node> {
+    fn row(&mut self, mut face: Option<Face>, end: &str) -> Result<Node> {
         let mut nodes = Vec::new();
         loop {
             self.rest = self.rest.trim_start();
             if self.ends(end)? {
                 return Ok(Node::Row(nodes));
             }
-            if self.eat("'") {
+            let name = self.rest.strip_prefix('\\').map(|rest| Parser { rest, depth: 0 }.name());
+            if let Some(at) = ["rm", "it", "bf"].iter().position(|&switch| Some(switch) == name) {
+                (face, self.rest) = (Some(Face::ALL[at]), &self.rest[3..]);
+            } else if self.eat("'") {
                 nodes.push(symbol(('′', Class::Ordinary), None));
             } else if let Some(side) = ["_", "^"].iter().position(|sign| self.eat(sign)) {
                 let (base, mut scripts) = match nodes.pop().unwrap_or(Node::Space(0.0)) {
@@ -185,7 +188,6 @@ impl<'a> Parser<'a> {
             "mathrm" | "mathsf" => self.atom(Some(Face::Regular)),
             "mathit" => self.atom(Some(Face::Italic)),
             "mathbf" | "boldsymbol" | "bm" => self.atom(Some(Face::Bold)),
-            "rm" => Ok(Node::Letters(self.word(), Face::Regular, Class::Ordinary)),
             "operatorname" => Ok(Node::Letters(self.atom(face)?.plain(), Face::Regular, Class::Operator)),
             "mathbb" | "mathcal" => {
                 let letters = self.atom(face)?.plain();
@@ -215,14 +217,6 @@ impl<'a> Parser<'a> {
                 None => Err(unknown(name)),
             },
         }
-    }
-
-    /// The letters and digits that come next.
-    fn word(&mut self) -> String {
-        let rest = self.rest.trim_start();
-        let word;
-        (word, self.rest) = rest.split_at(rest.find(|letter: char| !letter.is_alphanumeric()).unwrap_or(rest.len()));
-        word.to_owned()
     }
 
     fn delimiter(&mut self) -> Result<Option<char>> {
