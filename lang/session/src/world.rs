@@ -46,7 +46,9 @@ impl<'a> Outside<'a> {
     /// Reports the update that waits, if its time has come or `is_urgent`.
     pub fn catch_up(&mut self, is_urgent: bool) {
         let Outside { live, sink, .. } = self;
-        live.catch_up(is_urgent, |value| sink(Event::Update(&Shown::with_digits(value.clone(), self.context.digits.get()))));
+        live.catch_up(is_urgent, |value| {
+            sink(Event::Update(&Shown::with_digits(value.clone(), self.context.digits.get())))
+        });
     }
 
     pub fn end_progress(&mut self) {

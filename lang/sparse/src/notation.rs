@@ -98,8 +98,10 @@ impl Entry {
         let (Some(Entry { matrix, .. }), Some(x)) = (self.times_all(&on_both)?, axis.items(&factor)?) else {
             return Ok(None);
         };
-        let dtype =
-            Typing::Arithmetic.resolve("*", [(matrix.dtype(), false), (x.dtype(), factor.is_weak())].into_iter())?;
+        let dtype = Typing::Arithmetic.resolve(
+            "*",
+            [sumac_graph::Kind { dtype: matrix.dtype(), weak: false, scalar: false }, factor.kind()].into_iter(),
+        )?;
         let dtype = if dtype.is_signed() { sumac_array::DType::I64 } else { dtype };
         other.item_of(&matrix.along(&x, 0, dtype, transposed)?).map(Some)
     }

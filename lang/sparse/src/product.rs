@@ -27,7 +27,10 @@ pub(crate) fn check_product((a, first): (&[usize], DType), (b, second): (&[usize
             bail!("cannot multiply shapes {} with `@`: the inner lengths, {inner} and {outer}, differ", shapes();
                 "`.T` transposes")
         }
-        (Some(_), Some(_)) => Typing::Arithmetic.resolve("@", [(first, false), (second, false)].into_iter()),
+        (Some(_), Some(_)) => Typing::Arithmetic.resolve(
+            "@",
+            [first, second].map(|dtype| sumac_graph::Kind { dtype, weak: false, scalar: false }).into_iter(),
+        ),
         _ => bail!("`@` needs arrays with at least one axis, but the shapes are {}", shapes(); "to scale, write `*`"),
     }
 }

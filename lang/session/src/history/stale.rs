@@ -301,7 +301,11 @@ impl History {
             } else if entered.insert(place) {
                 queue.push((place, true));
                 let inputs = step.inputs();
-                let unchanged = inputs.possible.iter().chain(&inputs.priors).filter(|input| input.step.place < place && self.is_current(input));
+                let unchanged = inputs
+                    .possible
+                    .iter()
+                    .chain(&inputs.priors)
+                    .filter(|input| input.step.place < place && self.is_current(input));
                 let needed = inputs.reads.iter().chain(unchanged).filter_map(|input| self.counterpart(input));
                 let mut places: BTreeSet<u64> = needed.map(|version| version.step.place).collect();
                 if step.draws.followed_seed || findings.shifts.contains_key(&place) {

@@ -75,7 +75,9 @@ impl<'a> Elements<'a> {
     fn of(value: &'a Value, digits: usize) -> Option<Elements<'a>> {
         match value {
             Value::Tensor(tensor) => tensor.peek().ok().map(|array| Elements::Numbers(array, digits)),
-            Value::Sparse(matrix) => matrix.dense().and_then(|copy| copy.peek()).ok().map(|array| Elements::Numbers(array, digits)),
+            Value::Sparse(matrix) => {
+                matrix.dense().and_then(|copy| copy.peek()).ok().map(|array| Elements::Numbers(array, digits))
+            }
             _ => value.as_texts().map(Elements::Texts),
         }
     }
