@@ -296,6 +296,7 @@ def whole_files(folder):
     FRAME.to_json(folder / "a.json", orient="records")
     FRAME.to_excel(folder / "a.xlsx")
     FRAME.to_csv(folder / "a.csv.gz")
+    FRAME.to_parquet(folder / "a.parquet")
     scipy.io.savemat(folder / "v4.mat", {"s": scipy.sparse.eye_array(3), "t": "text", "a": array}, format="4")
     scipy.io.wavfile.write(folder / "a.wav", 8000, sample("i2", (40, 2)))
     for name in ("a.png", "a.jpg"):
@@ -340,10 +341,11 @@ def test_false_claims_fail_before_allocating(tmp_path):
     Image.new("1", (8000, 8000)).save(tmp_path / "bomb.png")
     with h5py.File(tmp_path / "bomb.h5", "w") as file:
         file.create_dataset("x", (10**6, 10**6), "f8", compression="gzip")
+    pd.DataFrame({"zeros": np.zeros(10**7)}).to_parquet(tmp_path / "bomb.parquet")
     expected = {"tera.npy": "7.3 TiB", "overflow.npy": "truncated", "tera.safetensors": "1.0 TiB", "tera.mtx": "line 2"}
     expected |= {"deep.json": "recursion", "pickle.npy": "pickle"}
     expected |= dict.fromkeys(
-        ["bomb.npz", "bomb.mat", "bomb.xlsx", "bomb.csv.gz", "bomb.png", "bomb.h5"], "not enough memory"
+        ["bomb.npz", "bomb.mat", "bomb.xlsx", "bomb.csv.gz", "bomb.png", "bomb.h5", "bomb.parquet"], "not enough memory"
     )
     for name, part in expected.items():
         message = failure(tmp_path, f'load("{name}")', "--max-memory", "64M")

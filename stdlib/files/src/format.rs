@@ -12,6 +12,7 @@ pub(crate) enum Format {
     Npz,
     Safetensors,
     Hdf5,
+    Parquet,
     Csv,
     Tsv,
     /// Delimited text whose name says nothing of its delimiter.
@@ -35,6 +36,7 @@ const NAMES: &[(&str, Format)] = &[
     ("safetensors", Format::Safetensors),
     ("h5", Format::Hdf5),
     ("hdf5", Format::Hdf5),
+    ("parquet", Format::Parquet),
     ("csv", Format::Csv),
     ("tsv", Format::Tsv),
     ("txt", Format::Text),

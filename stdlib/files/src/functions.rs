@@ -9,17 +9,17 @@ use sumac_runtime::{Args, Def, Host, Value};
 use crate::delimited::{self, Decimal, Delimiter, Type};
 use crate::format::Format;
 use crate::input::{Input, expand_home, io_error, quote};
-use crate::{encoding, hdf5, image, json, mat, matrix_market, npy, npz, output, safetensors, wav, xlsx};
+use crate::{encoding, hdf5, image, json, mat, matrix_market, npy, npz, output, parquet, safetensors, wav, xlsx};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "load(path, *, format=none, delimiter=none, decimal=none, header=none, skip=none, types=none, totals=none, \
          encoding=none, sheet=none)",
-        "Reads a file, by its extension or `format`: npy, npz, safetensors, h5, mat, csv, tsv, txt, dat, xlsx, json, \
-         jsonl, mtx, png, jpg, wav or mlir; `.gz` may follow. Delimited text gives a table if it has a header, else a \
-         matrix. `delimiter`, `decimal`, `header` (true or false), `skip` (lines) and `encoding` settle what is \
-         ambiguous. `types` is a dtype or \"text\" for every column, or a record of them by name. `totals=true` keeps \
-         a last row of sums. `sheet` is a worksheet's name or position.",
+        "Reads a file, by its extension or `format`: npy, npz, safetensors, h5, mat, csv, tsv, txt, dat, xlsx, \
+         parquet, json, jsonl, mtx, png, jpg, wav or mlir; `.gz` may follow. Delimited text gives a table if it has a \
+         header, else a matrix. `delimiter`, `decimal`, `header` (true or false), `skip` (lines) and `encoding` \
+         settle what is ambiguous. `types` is a dtype or \"text\" for every column, or a record of them by name. \
+         `totals=true` keeps a last row of sums. `sheet` is a worksheet's name or position.",
         load,
     )
     .input()
@@ -28,9 +28,10 @@ pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "save(path, value, *, format=none, delimiter=none, compress=none, dpi=none)",
         "Writes a file, by its extension or `format`: an array as npy or mtx; nested records and tuples as npz, \
-         safetensors, h5 or mat; a table, matrix or vector as csv, tsv, txt or dat; any of them as json or jsonl; \
-         pixels as png or jpg; `{rate, data}` as wav; a plot as svg, pdf or png. `.gz` may follow. If it fails, the \
-         old file stays whole. `compress=true` deflates an npz, h5 or mat. `dpi` is a plot's resolution.",
+         safetensors, h5 or mat; a table, matrix or vector as csv, tsv, txt or dat; any of them as json or jsonl; a \
+         table as parquet; pixels as png or jpg; `{rate, data}` as wav; a plot as svg, pdf or png. `.gz` may follow. \
+         If it fails, the old file stays whole. `compress=true` deflates an npz, h5 or mat. `dpi` is a plot's \
+         resolution.",
         save,
     )
     .output()
@@ -70,6 +71,7 @@ fn load(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     read(host, name, |input| match format {
         Format::Npy => npy::read(input),
         Format::Hdf5 => hdf5::read(input),
+        Format::Parquet => parquet::read(input),
         Format::Npz => npz::read(input),
         Format::Safetensors => safetensors::read(input),
         Format::Csv | Format::Tsv | Format::Text => delimited::read(input, &options),
@@ -117,6 +119,7 @@ fn save(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         (Format::Jpeg, _) => image::write_jpeg(out, value, &mut warnings),
         (Format::Wav, _) => wav::write(out, value, &mut warnings),
         (Format::Hdf5, _) => hdf5::write(out, value, compress),
+        (Format::Parquet, _) => parquet::write(out, value),
         (Format::JsonLines, _) => json::write_lines(out, value),
         (Format::Npy, _) => npy::write(out, value),
         (Format::Npz, _) => npz::write(out, value, compress),

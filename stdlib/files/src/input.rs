@@ -39,6 +39,12 @@ impl Deref for Contents {
     }
 }
 
+impl AsRef<[u8]> for Contents {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl<'a> Input<'a> {
     /// Opens a file, and unpacks it if it is a `.gz`.
     pub fn open(path: &Path, progress: &'a mut dyn FnMut(u64, u64)) -> Result<Self> {

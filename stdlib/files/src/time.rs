@@ -14,6 +14,9 @@ pub(crate) enum Spelling {
     Date,
     /// A date and a time of day, in no zone.
     Local,
+    Utc,
+    /// A time of day alone.
+    Clock,
 }
 
 impl Spelling {
@@ -35,7 +38,8 @@ impl Spelling {
         let since = SignedDuration::try_from_nanos_i128(time);
         let civil = since.and_then(|since| civil::date(1970, 1, 1).at(0, 0, 0, 0).checked_add(since).ok());
         let civil = civil.ok_or_else(|| error!("it holds a time outside the years -9999 to 9999"))?;
-        Ok(Moment { civil, has_time: self != Spelling::Date, offset: None }.to_string())
+        let moment = Moment { civil, has_time: self != Spelling::Date, offset: (self == Spelling::Utc).then_some(0) };
+        Ok(if self == Spelling::Clock { civil.time().to_string() } else { moment.to_string() })
     }
 }
 
