@@ -86,6 +86,32 @@ fn refresh_gives_what_a_run_from_scratch_gives() {
 }
 
 #[test]
+fn a_file_that_another_program_changes_makes_its_readers_stale() {
+    sandboxed(|| {
+        let write = |path, text| std::fs::write(path, text).unwrap();
+        std::fs::create_dir("runs").unwrap();
+        write("a.csv", "1\n2\n");
+        write("lib.sm", "gain = 2");
+        write("gone.csv", "7\n8\n");
+        let mut session = after(
+            r#"lib = import("lib.sm"); x = load("a.csv"); y = lib.gain * sum(x); runs = len(listdir("runs"))
+            old = sum(load("gone.csv")); save("own.npy", 1); own = load("own.npy"); save("./own.npy", [5, 6])
+            save("runs/own.npy", 1)"#,
+        );
+        write("a.csv", "1\n2\n");
+        std::fs::remove_file("gone.csv").unwrap();
+        assert_eq!(output(&mut session, ":stale"), "");
+        write("a.csv", "3\n4\n");
+        assert_eq!(output(&mut session, ":stale"), "x  (a.csv has changed)\ny  (a.csv has changed)\n");
+        write("lib.sm", "gain = 3");
+        assert_eq!(output(&mut session, ":refresh\n:stale\nprint(i64(y), i64(old), own, runs)"), "21 15 1 0\n");
+        output(&mut session, "x = x * 2; z = sum(x)");
+        write("a.csv", "5\n6\n");
+        assert!(!report(&mut session, ":refresh").is_empty() && output(&mut session, ":stale").contains("z "));
+    });
+}
+
+#[test]
 fn refresh_says_when_it_cannot() {
     let (whole, all) = sandboxed(|| try_sessions(true));
     assert!(0 < whole && whole < all, "{whole} of {all}");

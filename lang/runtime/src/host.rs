@@ -36,6 +36,9 @@ pub trait Environment {
     /// To be called before a file is read. In a replay it fails if the file has changed.
     fn note_read(&mut self, path: &Path) -> Result<()>;
 
+    /// To be called after a file is written, so that the change is known as the program's own.
+    fn note_write(&mut self, path: &Path);
+
     /// Whether statements are being run again. The VM then skips functions that only give output, and all warnings.
     fn is_replaying(&self) -> bool;
 

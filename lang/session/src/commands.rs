@@ -34,6 +34,9 @@ impl Session {
         fate: Fate,
         world: &mut Outside,
     ) -> Result<()> {
+        if matches!(command, Command::Vars | Command::Stale | Command::Refresh | Command::Graph(_)) {
+            self.scope.history.borrow().look_at_files(&self.context.saved.borrow());
+        }
         match command {
             Command::Help(None) => say(world, &help::overview(self.library())),
             Command::Help(Some(topic)) => say(world, &self.help(&topic.name)?),
@@ -165,6 +168,7 @@ impl Session {
             script.text += &format!(":del {}\n", script.extra_names.join(", "));
         }
         replace_file(&path, &script.text).map_err(|why| error!("cannot write `{}`: {why}", path.display()))?;
+        world.note_write(&path);
         self.confirm(world, &format!("Wrote {}.", path.display()))
     }
 

@@ -11,7 +11,7 @@ use sumac_syntax::ast::{Command, ExprKind, Ident, Span, Stmt, StmtKind};
 use sumac_vm::{Globals, Outcome, Position, SourceId, Vm, World};
 
 use crate::RustCells;
-use crate::history::{Draws, Files, Form, History, LAST_SHOWN, Mentions, Obstacle, Run, Touched, Version};
+use crate::history::{Draws, Files, Form, History, LAST_SHOWN, Mentions, Obstacle, Run, Saved, Touched, Version};
 use crate::replay::Replay;
 use crate::source::{Source, Sources};
 
@@ -92,6 +92,7 @@ pub struct Context {
     pub random: Cell<RandomStream>,
     /// What `:digits` has set.
     pub digits: Cell<usize>,
+    pub saved: RefCell<Saved>,
     pub args: RefCell<Vec<String>>,
     pub rust: RefCell<Option<Box<dyn RustCells>>>,
 }
@@ -118,6 +119,7 @@ impl Context {
             frames: RefCell::default(),
             random: Cell::new(fresh_stream()),
             digits: Cell::new(crate::show::FEWEST_DIGITS),
+            saved: RefCell::default(),
             args: RefCell::default(),
             rust: RefCell::default(),
         })

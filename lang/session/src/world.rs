@@ -146,6 +146,10 @@ impl Environment for Outside<'_> {
         Ok(())
     }
 
+    fn note_write(&mut self, path: &Path) {
+        self.context.saved.borrow_mut().note(path);
+    }
+
     fn is_replaying(&self) -> bool {
         self.context.is_muted()
     }

@@ -131,6 +131,7 @@ fn save(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         (Format::Xlsx, _) => bail!("xlsx files can be loaded but not saved"; "spreadsheets open .csv"),
     });
     written.map_err(cannot_save)?;
+    host.note_write(&path);
     warnings.into_iter().for_each(|warning| host.warn(warning.context(name)));
     Ok(Value::None)
 }

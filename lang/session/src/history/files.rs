@@ -1,4 +1,5 @@
-//! Fingerprints of the files that a statement read, so that a replay never sees other contents.
+//! Fingerprints of the files that a statement read, so that a replay never sees other contents, and an edit makes
+//! the statement stale.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,6 +9,7 @@ use std::time::SystemTime;
 
 use rustc_hash::{FxBuildHasher, FxHasher};
 use sumac_array::{Result, bail};
+use sumac_runtime::Name;
 
 /// A larger file is known by its length and time of change, as reading it twice would slow every load.
 const LARGEST_HASHED: u64 = 16 << 20;
@@ -25,6 +27,27 @@ enum Fingerprint {
 
 #[derive(Clone, Default, Hash)]
 pub struct Files(BTreeMap<PathBuf, Fingerprint>);
+
+/// The files that the session has written and their folders, each with the length and time of change that it left.
+#[derive(Default)]
+pub struct Saved(BTreeMap<PathBuf, (u64, SystemTime)>);
+
+fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = fs::metadata(path).ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
+}
+
+impl Saved {
+    pub fn note(&mut self, path: &Path) {
+        let Ok(path) = path.canonicalize() else { return };
+        self.0.extend(path.ancestors().take(2).filter_map(|path| Some((path.to_owned(), stamp(path)?))));
+    }
+
+    /// Whether the file is there, and something other than the session wrote it last.
+    fn is_foreign(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.0.get(&path).copied() != stamp(&path))
+    }
+}
 
 fn fingerprint(path: &Path) -> Fingerprint {
     if let Ok(entries) = fs::read_dir(path) {
@@ -77,6 +100,17 @@ impl Files {
             ),
             _ => Ok(()),
         }
+    }
+
+    /// Those that another program has changed; like deleting a name, deleting a file changes nothing. `seen` keeps
+    /// what files are now, so that each is read once.
+    pub fn edited(&self, saved: &Saved, seen: &mut Files) -> Vec<Name> {
+        let differs = |&(path, &then): &(&PathBuf, &Fingerprint)| {
+            then != Fingerprint::Unrepeatable
+                && saved.is_foreign(path)
+                && then != *seen.0.entry(path.clone()).or_insert_with(|| fingerprint(path))
+        };
+        self.0.iter().filter(differs).map(|(path, _)| path.to_string_lossy().as_ref().into()).collect()
     }
 
     pub fn check_all(&self) -> Result<()> {

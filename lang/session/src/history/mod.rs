@@ -22,7 +22,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use sumac_runtime::{Name, Value};
 
-pub use self::files::Files;
+pub use self::files::{Files, Saved};
 pub use self::mentions::Mentions;
 use self::snapshot::Snapshots;
 pub use self::step::{Draws, Form, Key, Obstacle, Run, Step, Version, ancestors};

@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumac_runtime::Name;
 
-use super::{Form, History, LAST_SHOWN, Step, Version, has_results};
+use super::{Form, History, LAST_SHOWN, Saved, Step, Version, has_results};
 
 /// Naming more causes than this helps nobody, and would make long chains quadratic.
 const MOST_CAUSES: usize = 32;
@@ -16,7 +16,7 @@ const OTHER_DRAWS: &str = "the random stream";
 
 pub struct Stale {
     pub version: Rc<Version>,
-    /// The names that have changed.
+    /// The names and files that have changed.
     pub causes: Vec<Name>,
 }
 
@@ -128,6 +128,14 @@ impl History {
         self.live().iter().filter_map(|version| self.get(&version.name).cloned()).collect()
     }
 
+    /// Finds the files that have been edited since statements read them. That reads them all, so only commands do it.
+    pub fn look_at_files(&self, saved: &Saved) {
+        let mut seen = Default::default();
+        for step in self.steps.iter().filter_map(Weak::upgrade) {
+            step.edited.replace(step.files.edited(saved, &mut seen));
+        }
+    }
+
     /// Every stale name, oldest first.
     pub fn stale(&self) -> Vec<Stale> {
         let mut findings = self.findings(false);
@@ -206,6 +214,7 @@ impl History {
             finding.inherit(&findings.of(read), has_changed);
         }
         finding.own_input = step.writes.iter().find(|&name| finding.causes.contains(name)).cloned();
+        finding.causes.extend(step.edited.borrow().iter().cloned());
         let shifts = findings.shifts.get(&step.place).into_iter().flatten().cloned();
         for cause in shifts.chain(self.turns.displace(step).then(|| OTHER_DRAWS.into())) {
             finding.firm.insert(cause.clone());
@@ -264,7 +273,7 @@ impl History {
         Some(top.pile().find(|layer| layer.lineage == version.lineage).unwrap_or(top))
     }
 
-    /// Whether running the step now would give it other inputs or draws than it had.
+    /// Whether running the step now would give it other inputs, files or draws than it had.
     pub fn has_other_inputs(&self, step: &Step) -> bool {
         let differs = |read: &Rc<Version>| self.counterpart(read).is_some_and(|now| now.lineage != read.lineage);
         let is_unseated = |prior: &Rc<Version>| {
@@ -272,7 +281,10 @@ impl History {
             pile.any(|layer| layer.step.order == step.order && layer.is_unseated())
         };
         let inputs = step.inputs();
-        inputs.reads.iter().any(differs) || inputs.priors.iter().any(is_unseated) || self.turns.displace(step)
+        !step.edited.borrow().is_empty()
+            || inputs.reads.iter().any(differs)
+            || inputs.priors.iter().any(is_unseated)
+            || self.turns.displace(step)
     }
 
     /// The statements that may have to run again: in their order, but each after those that it needs.

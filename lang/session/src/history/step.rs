@@ -113,6 +113,8 @@ pub struct Step {
     pub form: Form,
     pub draws: Draws,
     pub files: Files,
+    /// Those of its files that another program had changed when history last looked.
+    pub(super) edited: RefCell<Vec<Name>>,
     pub writes: Vec<Name>,
     inputs: RefCell<Inputs>,
     obstacle: Cell<Option<Obstacle>>,
@@ -128,8 +130,8 @@ impl Step {
         writes: Vec<Name>,
     ) -> Step {
         let (Rank { order, place }, Run { source, span, form, obstacle, draws, files, .. }) = (rank, run);
-        let (inputs, obstacle) = (RefCell::new(inputs), Cell::new(obstacle));
-        Step { order, place, identity, is_steered, source, span, form, draws, files, writes, inputs, obstacle }
+        let (edited, inputs, obstacle) = (RefCell::default(), RefCell::new(inputs), Cell::new(obstacle));
+        Step { order, place, identity, is_steered, source, span, form, draws, files, edited, writes, inputs, obstacle }
     }
 
     pub fn prior(&self, name: &str) -> Option<Rc<Version>> {

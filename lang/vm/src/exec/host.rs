@@ -51,6 +51,10 @@ impl Environment for Machine<'_> {
         self.world.note_read(path)
     }
 
+    fn note_write(&mut self, path: &Path) {
+        self.world.note_write(path);
+    }
+
     fn is_replaying(&self) -> bool {
         self.world.is_replaying()
     }
