@@ -9,7 +9,7 @@ use super::gaps::{Spectrum, of_used_values, used_columns};
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, first};
 use super::systems::solve_gradient;
 use super::triangular::{asymmetry, fold_lower};
-use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, square};
+use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, identity, restack, square};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
@@ -134,7 +134,8 @@ impl Routine for General {
 
     fn gradients(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
         let [values, v] = at.outputs else { bail!("internal error: `{}` kept no eigenvectors", self.name) };
-        let mut core = diagonal_matrix(&at.cotangent(0)?)?;
+        let is_defective = defective(self.name, values, v, &at.masked(0)?.mask()?)?;
+        let mut core = diagonal_matrix(&at.cotangent(0)?)?.mul(is_defective.select(f64::NAN, 1)?)?;
         if let Some(Some(by_v)) = at.cotangents.get(1) {
             let mixing = v.adjoint()?.matmul(&fix_phases(v, by_v, None)?)?;
             // Each vector keeps its length, so the gradient along it has no effect.
@@ -145,6 +146,16 @@ impl Routine for General {
         let gradient = solve_gradient(self.name, &v.adjoint()?, &core.matmul(&v.adjoint()?)?)?;
         Ok(vec![Some(if at.inputs[0].dtype().is_complex() { gradient } else { gradient.real()? })])
     }
+}
+
+/// A column that says which of the `used` values repeat and lack vectors of their own, as in a Jordan block. They move
+/// as a root of a change, so their slopes are infinite, and the formula would give what is left when those cancel.
+fn defective(name: &'static str, values: &Tensor, vectors: &Tensor, used: &Tensor) -> Result<Tensor> {
+    const WORST_CONDITION: f64 = 1e4;
+    let (v, n) = (vectors.stop_gradient(), vectors.rows());
+    let left = solve_gradient(name, &v, &restack(&identity(n, n, v.dtype())?, v.stack_shape())?)?;
+    let conditions = left.abs()?.reduce_keeping(Reducer::Sum, &[v.rank() - 1])?;
+    Spectrum::new(values, as_row(used)?)?.repeats()?.and(conditions.gt(WORST_CONDITION * n as f64)?)
 }
 
 /// The eigenvalues, on behalf of the function `name`.

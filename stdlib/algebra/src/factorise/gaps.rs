@@ -33,11 +33,20 @@ impl Spectrum {
         Ok(Spectrum { values: as_row(values)?, used, noise: largest.mul(1024.0 * f64::EPSILON)? })
     }
 
-    fn invert(&self, divisors: &Tensor, used: &Tensor) -> Result<Tensor> {
+    fn is_lost(&self, divisors: &Tensor) -> Result<Tensor> {
         // Values in `f32` were computed in `f64`, and then rounded.
         let rounding = self.values.stop_gradient().abs()?.mul(8.0 * epsilon(self.values.dtype()))?;
-        let is_lost = divisors.stop_gradient().abs()?.le(self.noise.add(rounding)?)?;
-        used.select(Tensor::from(1).div(is_lost.select(f64::NAN, divisors)?)?, 0)
+        divisors.stop_gradient().abs()?.le(self.noise.add(rounding)?)
+    }
+
+    fn invert(&self, divisors: &Tensor, used: &Tensor) -> Result<Tensor> {
+        used.select(Tensor::from(1).div(self.is_lost(divisors)?.select(f64::NAN, divisors)?)?, 0)
+    }
+
+    /// A column that says which of the used values repeat.
+    pub fn repeats(&self) -> Result<Tensor> {
+        let pairs = self.is_lost(&self.values.sub(self.column()?)?)?.and(self.used_pairs(false)?)?;
+        pairs.reduce_keeping(Reducer::Any, &[pairs.rank() - 1])?.and(self.used.matrix_transpose()?)
     }
 
     fn used_pairs(&self, with_diagonal: bool) -> Result<Tensor> {

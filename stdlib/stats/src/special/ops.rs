@@ -74,12 +74,25 @@ pub static BETALN: ScalarOp =
         |args| map1(&GAMMALN, args[0])?.add(map1(&GAMMALN, args[1])?)?.sub(map1(&GAMMALN, &args[0].add(args[1])?)?),
     );
 
+/// `digamma(to) - digamma(from)`, given `step`, which is `to - from` before rounding. Far out the two cancel, so there
+/// their asymptotic series are subtracted term by term.
+fn digamma_rise(from: &Tensor, to: &Tensor, step: &Tensor) -> Result<Tensor> {
+    let (u, v) = (over(1.0, from)?, over(1.0, to)?);
+    let share = step.mul(&u)?;
+    let higher = u.mul(&u)?.add(v.mul(&v)?)?.div(-120)?.add(1.0 / 12.0)?.mul(u.add(&v)?)?;
+    let series = map1(&LOG1P, &share)?.add(share.mul(&v)?.mul(higher.add(0.5)?)?)?;
+    let is_far = from.gt(400)?.and(share.abs()?.lt(0.5)?)?;
+    is_far.select(series, map1(&DIGAMMA, to)?.sub(map1(&DIGAMMA, from)?)?)
+}
+
 fn betaln_slope(args: &[Tensor], wrt: usize) -> Result<Tensor> {
-    map1(&DIGAMMA, &args[wrt])?.sub(map1(&DIGAMMA, &args[0].add(&args[1])?)?)
+    digamma_rise(&args[wrt], &args[0].add(&args[1])?, &args[1 - wrt])?.neg()
 }
 
 pub static COMB: ScalarOp = in_f64!("comb", cost 300, [n, k] counting::comb(n, k)).partial(|p| {
-    let own = map1(&DIGAMMA, &p.args[p.wrt].add(1)?)?.sub(map1(&DIGAMMA, &p.x().sub(p.y())?.add(1)?)?)?;
+    let rest = p.x().sub(p.y())?;
+    let step = if p.wrt == 0 { p.y().clone() } else { p.y().sub(&rest)? };
+    let own = digamma_rise(&rest.add(1)?, &p.args[p.wrt].add(1)?, &step)?;
     p.out.mul_or_zero(if p.wrt == 0 { own } else { own.neg()? })
 });
 
