@@ -79,8 +79,8 @@ impl Flattener {
             _ if value.shape().is_none() => bail!("{} is {}, which cannot be saved", quote(key), value.describe()),
             _ => {
                 self.leaves.push((key.to_owned(), value.clone()));
-                // A literal takes the dtype of what it meets, and must still do so when a run is resumed.
-                if value.is_weak() && value.as_scalar().is_some() { json!({"weak": key}) } else { key.into() }
+                // A literal or a mask such as `where(m, 0, -inf)` takes the dtype of what it meets, and must still do so when a run is resumed.
+                if value.is_weak() { json!({"weak": key}) } else { key.into() }
             }
         })
     }
@@ -135,7 +135,10 @@ fn build(node: &Json, leaves: &mut HashMap<&str, &Value>) -> Option<Value> {
         "dtype" => DType::from_name(contents.as_str()?)?.into(),
         "weak" => {
             let leaf = build(contents, leaves)?;
-            leaf.as_scalar().map_or(leaf, |scalar| Value::from_scalar(scalar, true))
+            match leaf.as_scalar() {
+                Some(scalar) => Value::from_scalar(scalar, true),
+                None => leaf.into_tensor().ok()?.weak().into(),
+            }
         }
         "complex" => {
             let pairs = build(contents, leaves)?.to_array().ok()?;
