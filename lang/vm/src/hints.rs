@@ -99,8 +99,8 @@ fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Opt
     scored.filter(|&(distance, _)| distance <= allowed).min().map(|(_, other)| other)
 }
 
-/// Whether `name` is a slip of the fingers for `function`. A letter more at an end, or another in a short name, usually
-/// makes another function (`sqrtm`, `sind`, `dct`), for which this one would be a wrong answer.
+/// Whether `name` is a slip of the fingers for `function`. A letter more at an end, or another consonant or digit,
+/// usually makes another function (`sqrtm`, `sind`, `idst`), for which this one would be a wrong answer.
 fn is_slip(name: &str, function: &str) -> bool {
     let letters = |text: &str| text.to_lowercase().chars().filter(|&c| c != '_').collect::<Vec<_>>();
     let sorted = |mut letters: Vec<char>| {
@@ -108,12 +108,20 @@ fn is_slip(name: &str, function: &str) -> bool {
         letters
     };
     let (typed, meant) = (letters(name), letters(function));
+    let skeleton = |letters: &[char]| {
+        let mut kept: Vec<char> = letters.iter().copied().filter(|&c| !"aeiou".contains(c)).collect();
+        kept.dedup();
+        kept
+    };
     let same_ends = typed.first() == meant.first() && typed.last() == meant.last();
     match strsim::generic_damerau_levenshtein(&typed, &meant) {
         0 => true,
         1 if typed.len() < 3 => false,
         1 if typed.len() < meant.len() => typed.first() == meant.first(),
-        1 => (same_ends && meant.len() >= 4) || sorted(typed) == sorted(meant),
+        1 => {
+            (same_ends && meant.len() >= 4 && (meant.len() >= 8 || skeleton(&typed) == skeleton(&meant)))
+                || sorted(typed) == sorted(meant)
+        }
         _ => false,
     }
 }

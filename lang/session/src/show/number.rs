@@ -12,6 +12,9 @@ pub const FEWEST_DIGITS: usize = 3;
 /// Numbers that agree to this share of their size differ only by rounding.
 const ROUNDING: f64 = 1e-14;
 
+/// Whole numbers up to this, such as times in microseconds, are exact, so any gap between them is real.
+const EXACT: f64 = (1u64 << 53) as f64;
+
 /// The numbers of one column, all of one dtype, padded to equal widths. Each gets `digits` significant ones, and as
 /// many as tell it from the others and from those that `beside` gives for its position.
 pub fn column(numbers: &[Scalar], digits: usize, beside: &dyn Fn(usize) -> Vec<Scalar>) -> Vec<String> {
@@ -51,10 +54,13 @@ struct Needed {
 
 impl Needed {
     fn new(x: f64, digits: usize, others: impl Iterator<Item = f64>) -> Needed {
-        let text = if digits > 14 { format!("{:e}", x.abs()) } else { format!("{:.14e}", x.abs()) };
+        let is_exact = |x: f64| x.fract() == 0.0 && x.abs() <= EXACT;
+        let text = if digits > 14 || is_exact(x) { format!("{:e}", x.abs()) } else { format!("{:.14e}", x.abs()) };
         let (mantissa, power) = text.split_once('e').unwrap_or_default();
         let (all, power) = (mantissa.replace('.', "").trim_end_matches('0').len() as i32, power.parse().unwrap_or(0));
-        let gaps = others.map(|other| (other - x).abs()).filter(|&gap| gap > ROUNDING * x.abs());
+        let differs =
+            |&other: &f64| (other - x).abs() > if is_exact(x) && is_exact(other) { 0.0 } else { ROUNDING * x.abs() };
+        let gaps = others.filter(differs).map(|other| (other - x).abs());
         let telling = f64::from(power + 1) - gaps.fold(f64::INFINITY, f64::min).log10().floor();
         Needed { x, power, least: (telling as i32).max(digits as i32).min(all), all }
     }
@@ -119,6 +125,7 @@ mod tests {
         assert_eq!(shown(&[1.0 / 3.0, 0.0, f64::NAN]), ["0.3333", "0.0000", "   nan"]);
         assert_eq!(shown(&[1000.0, 1.25e-7, -1e300]), ["1000.0     ", "   1.25e-07", "  -1.0e+300"]);
         assert_eq!(shown(&[0.00012344]), ["0.0001234"]);
+        assert_eq!(shown(&[1.7e15 + 1.0, 1.7e15 + 2.0]), ["1.700000000000001e+15", "1.700000000000002e+15"]);
     }
 
     #[test]

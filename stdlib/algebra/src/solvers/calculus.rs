@@ -94,7 +94,7 @@ fn check_order(f: &Value) -> Result<()> {
     if (is_time(a) && !is_time(b)) || (matches!(a, "x" | "") && b == "y") {
         let (first, second) = (&first.name, &second.name);
         bail!("`odeint` calls `f(y, t)`, the state first, but this function takes `({first}, {second})`";
-            "write `({second}, {first})`; if `{first}` is the state, call the parameters `({first}_now, t)`");
+            "write `({second}, {first})`; if `{first}` is the state, call the parameters `(state, t)`");
     }
     Ok(())
 }
