@@ -45,7 +45,7 @@ PAST = {
     "a growing array": ("x = [1.0]\nwhile true { x = concat((x, x)) }", "memory"),
     "growing text": ('s = "ab"\nwhile true { s = s + s }', "memory"),
     "a growing tuple": ("t = (1, 2)\nwhile true { t = (...t, ...t) }", "memory"),
-    "many small arrays": ("t = ()\nwhile true { t = append(t, rand(40)) }", "memory"),
+    "many small arrays": ("t = (); x = ones(40)\nwhile true { t = append(t, x + 1) }", "memory"),
     "many texts": ('t = ()\nwhile true { t = append(t, "abc" * 10000) }', "memory"),
     "a chain of tuples": ('t = ()\nwhile true { t = (t, "x" * 2000) }', "memory"),
     "an endless tape": ("grad(t => { while true { t = t * 1.0001 }; t })(1.0)", "memory"),
