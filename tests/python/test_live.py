@@ -1,5 +1,6 @@
 """Output that changes while a run goes on, in a real terminal, in a pipe and through a Jupyter client."""
 
+import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -63,5 +64,7 @@ def test_the_bar_stands_under_a_rewritten_line(tmp_path: Path) -> None:
     terminal.type(COUNTING + "\r", until="░")
     row = terminal.screen.cursor.y
     assert terminal.screen.display[row - 1].split()[0] == "count" and "count" not in terminal.cursor_line
-    lines = terminal.enter("\x03", end="")
+    # At a typed Ctrl-C, the terminal would drop the output that is still on its way, even in mid-character.
+    terminal.child.kill(signal.SIGINT)
+    lines = terminal.enter(end="")
     assert not any("░" in line for line in lines) and sum(line.startswith("count") for line in lines) == 1

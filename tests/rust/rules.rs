@@ -11,9 +11,9 @@ use sumac_session::Session;
 use super::calls::{Call, attempt, items};
 use super::sandbox::sandboxed;
 
-/// They take or give no arrays of numbers.
+/// They take or give no arrays of numbers, and nor do plots.
 const NO_ARRAYS: &str = "fields lift str table tree_map grad value_and_grad jacobian hessian jvp vjp vmap to_stablehlo \
-    to_linalg plot scatter bar hist errorbar fill_between heatmap imshow contour subplots";
+    to_linalg";
 
 /// They take tables, trees or text, or give distributions or functions. The tests of their families check their slopes.
 const STRUCTURED: &str = "summarize merge pivot value_counts describe drop regress tree_leaves tree_map_with_path \
@@ -102,7 +102,10 @@ fn for_each_argument(
 ) {
     let defs: Vec<&Def> = Session::new()
         .library()
-        .defs()
+        .families()
+        .iter()
+        .filter(|family| family.name != "Plots")
+        .flat_map(|family| family.defs)
         .filter(|def| wanted(def) && !listed(NO_ARRAYS, def.name) && !listed(STRUCTURED, def.name))
         .collect();
     let mut faults = Vec::new();
@@ -180,8 +183,11 @@ const SPECIAL_POINTS: [(&str, f64, usize); 4] = [
     ("1e200 * plain", 1e200, 1),
 ];
 
-/// A huge step climbs many of their stairs.
-const STAIRS: &str = "round floor ceil trunc rint fract fmod";
+/// A huge step crosses many of their stairs or waves.
+const STAIRS: &str = "round floor ceil trunc rint fract fmod unwrap jv yv";
+
+/// They refuse every special point, as a cutoff lies strictly between 0 and 1.
+const CUTOFFS: &str = "butter firwin";
 
 fn special_points(session: &mut Session, def: &Def, _: bool) -> Result<bool, String> {
     if listed(OWN_SLOPE, def.name) || attempt(session, "plain = f64(real(given)); f(plain);").is_err() {
@@ -208,7 +214,7 @@ fn special_points(session: &mut Session, def: &Def, _: bool) -> Result<bool, Str
 fn derivatives_at_special_points_are_right_or_not_finite() {
     for_each_argument(
         |def| is_function(def) && def.effect == Effect::Pure,
-        |name| [DISCRETE, OWN_SLOPE].iter().any(|list| listed(list, name)),
+        |name| [DISCRETE, OWN_SLOPE, CUTOFFS].iter().any(|list| listed(list, name)),
         special_points,
     );
 }
