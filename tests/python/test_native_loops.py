@@ -1,13 +1,13 @@
 """Loops in machine code give what the interpreter gives, errors included, and what CPython gives."""
 
 import os
-import platform
 import random
 import time
 from unittest import mock
 
 import numpy as np
 import pytest
+from both_ways import assert_alike
 from harness import evaluate, run
 from kernels import running_kernel
 
@@ -96,21 +96,10 @@ class Programs:
         return [start, loop, shown, f"fn work() {{ {start}; {loop}; {shown} }}", "work()"]
 
 
-def transcript(cells, mode):
-    """What each cell prints, errors included. A failure keeps the session, so later cells show what it left behind."""
-    with mock.patch.dict(os.environ, SUMAC_NATIVE=mode), running_kernel() as kernel:
-        answers = [kernel.execute(cell) for cell in cells]
-    return [(answer.stream(), answer.reply.get("traceback")) for answer in answers]
-
-
 def test_random_loops_leave_what_the_interpreter_leaves():
     cells = [SETUP, *(line for seed in range(SEEDS) for line in Programs(seed).lines())]
-    interpreted, compiled = transcript(cells, "never"), transcript(cells, "always")
-    for position, (expected, got) in enumerate(zip(interpreted, compiled, strict=True)):
-        assert got == expected, cells[max(position - 2, 0) : position + 1]
-    errors = [error for _, error in interpreted[2::5]]
+    errors = [error for _, error in assert_alike(cells)[2::5]]
     assert 0.2 < errors.count(None) / SEEDS < 0.9, "some loops should finish, and some fail"
-    assert "internal error" not in str(errors)
 
 
 def edit_distance(a, b):
@@ -215,7 +204,6 @@ def test_a_compiled_loop_can_be_interrupted(loop):
         assert "interrupted" in kernel.answer(request).reply["evalue"]
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="loops are compiled only on x86-64")
 def test_hot_loops_are_compiled_and_short_ones_are_not():
     plan = "f(v) = v / 2; t = 0.0; x = ones(5)\n:explain for k in 0..{} {{ t += f(x[k % 5]) }}"
     assert "machine code" in run(plan.format(100_000)).stdout

@@ -132,6 +132,28 @@ impl Array {
         self.buffer.capacity()
     }
 
+    /// The bytes from the first element to the end of the buffer.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.buffer.capacity() - self.offset * self.dtype.size()
+    }
+
+    /// Whether the address lies in the buffer.
+    #[inline]
+    pub fn holds(&self, address: usize) -> bool {
+        address.wrapping_sub(self.buffer.data() as usize) < self.buffer.capacity()
+    }
+
+    /// Another array in the same buffer, whose first element is at `address`.
+    ///
+    /// # Safety
+    /// The address must be aligned for `dtype`, and every element that the strides reach must be an initialised one.
+    pub unsafe fn reinterpreted(&self, address: usize, shape: &[usize], strides: &[isize], dtype: DType) -> Array {
+        let offset = (address - self.buffer.data() as usize) / dtype.size();
+        let (shape, strides) = (Shape::from_slice(shape), Strides::from_slice(strides));
+        Array { buffer: self.buffer.clone(), offset, shape, strides, dtype }
+    }
+
     /// Equal for arrays that share a buffer.
     pub fn buffer_id(&self) -> usize {
         self.buffer.data() as usize
@@ -183,6 +205,14 @@ impl Array {
             *self = self.copy()?;
         }
         Ok(self.as_ptr().cast_mut())
+    }
+
+    /// As [`Array::make_mut`], for a writer that may also use the [room](Array::room) after the elements.
+    pub fn take_over(&mut self) -> Result<()> {
+        self.make_mut()?;
+        // SAFETY: zero makes no claim about what arrays see.
+        unsafe { self.buffer.set_filled(0) };
+        Ok(())
     }
 
     /// The elements, if they are row-major and of type `T`.

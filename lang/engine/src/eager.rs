@@ -4,15 +4,14 @@ use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 use sumac_array::shape::{self, contiguous_strides};
-use sumac_array::{Array, C128, DType, Error, Result, Shape, memory, with_dtype};
-use sumac_simd::fold::{Folds, Tile};
+use sumac_array::{Array, C128, DType, Error, Result, memory, with_dtype};
 use sumac_simd::moves::{Block, Moves};
 use sumac_simd::{Loop, Operands, tables};
 
 use crate::func::{failure, output_dtype};
 use crate::node::Scalarwise;
 use crate::strided::{self, Axis, broadcast_strides};
-use crate::{Func, Lazy, Reducer, note};
+use crate::{Func, Lazy, Reducer, SmallReduction, note};
 
 /// Up to this many elements, a broadcast operand is laid out on the stack.
 const TINY: usize = 64;
@@ -106,42 +105,21 @@ pub(crate) fn overflow(operation: &str, dtype: DType) -> Error {
     failure(format!("integer overflow: the result of `{operation}` does not fit in {dtype}"))
 }
 
-/// Reduces an array that is not empty.
+/// Reduces the array that `plan` was made for.
 pub(crate) fn reduce(
     array: &Array,
     reducer: Reducer,
-    folds: &Folds,
-    axes: &[usize],
+    plan: &SmallReduction,
     shape: &[usize],
     dtype: DType,
 ) -> Result<Array> {
     note(|| {
         format!("generic {} -> {} {dtype}: {}", shape::format(array.shape()), shape::format(shape), reducer.name())
     });
-    let (rank, mut reordered) = (array.rank(), Scratch::new());
-    let elements = if array.is_contiguous() && axes[0] == rank - axes.len() {
-        array.as_ptr()
-    } else {
-        let order: Shape = (0..rank).filter(|axis| !axes.contains(axis)).chain(axes.iter().copied()).collect();
-        let permuted = array.permute(&order)?;
-        lay_out(&permuted, permuted.shape(), array.size(), &mut reordered)
-    };
-    // SAFETY: the elements are `rows` dense rows, each has an accumulator, and `finish` writes every result.
+    // SAFETY: the plan describes the array, and writes every result.
     unsafe {
         let result = Array::uninit(shape, dtype)?;
-        let rows = result.size();
-        let mut room = SmallVec::<[MaybeUninit<u128>; TINY]>::with_capacity(rows);
-        let accumulators = room.as_mut_ptr().cast();
-        (folds.start)(accumulators, rows);
-        folds.across.run(&Tile {
-            accumulators,
-            row_step: 1,
-            elements,
-            rows,
-            columns: array.size() / rows,
-            position: 0,
-        });
-        let fits = (folds.finish)(result.as_ptr().cast_mut(), 1, accumulators, rows);
+        let fits = plan.run(array.as_ptr(), result.as_ptr().cast_mut());
         if fits { Ok(result) } else { Err(overflow(reducer.name(), dtype)) }
     }
 }

@@ -97,6 +97,11 @@ impl Func {
         self.0.loops[dtype as usize].is_some_and(|routine| routine.can_fail)
     }
 
+    /// The loop for operands of this dtype.
+    pub fn loop_for(&self, dtype: DType) -> Option<&'static Loop> {
+        self.0.loops[dtype as usize].as_ref()
+    }
+
     /// The loop for operands of these dtypes.
     #[inline]
     pub(crate) fn routine(&self, mut dtypes: impl ExactSizeIterator<Item = DType> + Clone) -> Result<&'static Loop> {
@@ -145,6 +150,12 @@ impl PartialEq for Func {
 }
 
 impl Eq for Func {}
+
+impl std::hash::Hash for Func {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
 
 impl fmt::Debug for Func {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -13,7 +13,7 @@ use crate::eager;
 use crate::func::{kind, output_dtype};
 use crate::node::{Node, Op, Scalarwise, stored};
 use crate::tuning::{SMALL, UNROLLED};
-use crate::{Func, Reducer, funcs, plan, unchecked};
+use crate::{Func, Reducer, SmallReduction, funcs, plan, unchecked};
 
 /// An array, or the pending operation that will give it. Operations on small arrays run at once.
 #[derive(Clone)]
@@ -273,8 +273,10 @@ impl Lazy {
             let is_one = matches!(reducer, Reducer::Prod | Reducer::WrappingProd | Reducer::All);
             return Ok(Array::full(&shape, Scalar::Bool(is_one).wrapping_cast(dtype))?.into());
         }
-        if let Some(array) = self.ready().filter(|array| array.size() <= SMALL) {
-            return eager::reduce(array, reducer, folds, axes, &shape, dtype).map(Lazy::from);
+        if let Some(array) = self.ready()
+            && let Some(plan) = SmallReduction::plan(reducer, array.dtype(), source, array.strides(), axes)
+        {
+            return eager::reduce(array, reducer, &plan, &shape, dtype).map(Lazy::from);
         }
         if let (Reducer::Sum, &[axis], Some(node)) = (reducer, axes, self.pending())
             && dtype.is_float()

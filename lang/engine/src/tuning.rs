@@ -31,6 +31,10 @@ pub const CACHED: usize = tuned(1 << 15, 100);
 pub const PARALLEL_WORK: usize = tuned(1 << 19, 200);
 /// The elements that one job of a simple parallel loop covers.
 pub const JOB: usize = tuned(1 << 16, 32);
+/// The most elements of a right operand in a product that is not cut into blocks.
+pub const SMALL_FACTOR: usize = tuned(4096, 16);
+/// The most multiplications in such a product.
+pub const SMALL_PRODUCT: usize = tuned(1 << 20, 100);
 /// Of the summed axis in one block of a matrix product.
 pub const DEPTH: usize = tuned(512, 5);
 /// With a shorter summed axis, computing half of a symmetric product is quicker than mirroring it.

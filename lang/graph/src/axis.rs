@@ -206,9 +206,13 @@ pub fn vmap(inputs: &[Tensor], mapped: &[bool], f: TensorFn) -> Result<Vec<Tenso
         };
         f(&inputs.iter().zip(mapped).map(item).collect::<Result<Vec<_>>>()?)
     })?;
-    // An item of an array of integers gives way to floats, but the array does not, nor what is made of it.
-    let are_all_weak = |stack: &Tensor| stack.clone().made_of(inputs).is_weak();
-    Ok(stacks.into_iter().map(|stack| if are_all_weak(&stack) { stack } else { stack.typed() }).collect())
+    Ok(stacks.into_iter().map(|stack| stacked_kind(stack, inputs)).collect())
+}
+
+/// A result of mapping over `inputs`. An item of an array of integers gives way to floats, but the array does not, nor
+/// what is made of it.
+pub fn stacked_kind(stack: Tensor, inputs: &[Tensor]) -> Tensor {
+    if stack.dtype().is_inexact() && stack.clone().made_of(inputs).is_weak() { stack } else { stack.typed() }
 }
 
 /// A tensor of `shape` that differs for every item of the running batch levels, as a random draw must.

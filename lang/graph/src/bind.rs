@@ -73,24 +73,23 @@ pub(crate) fn write(prim: &Prim, target: &mut Tensor, rest: &[&Tensor]) -> Resul
 }
 
 /// Applies any primitive.
-pub(crate) fn bind_any(prim: &Prim, args: &[Tensor]) -> Result<Vec<Tensor>> {
-    let refs: Vec<&Tensor> = args.iter().collect();
+pub fn bind_any(prim: &Prim, mut args: Vec<Tensor>) -> Result<Vec<Tensor>> {
     match prim {
-        Prim::Call(op) => Tensor::call_shared(op, args),
+        Prim::Call(op) => Tensor::call_shared(op, &args),
         Prim::StopGradient => Ok(vec![args[0].stop_gradient()]),
         Prim::Update(..) | Prim::Scatter(_) => {
-            let mut target = args[0].clone();
-            write(prim, &mut target, &refs[1..])?;
+            let mut target = args.remove(0);
+            write(prim, &mut target, &args.iter().collect::<Vec<_>>())?;
             Ok(vec![target])
         }
-        _ => Ok(vec![bind(prim, &refs)?]),
+        _ => Ok(vec![bind(prim, &args.iter().collect::<Vec<_>>())?]),
     }
 }
 
 impl Tensor {
     /// Applies an opaque operation.
     pub fn call(op: impl Opaque, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        if inputs.iter().any(Tensor::is_traced) {
+        if inputs.iter().any(Tensor::is_traced) || op.is_control() {
             return Tensor::call_shared(&(Rc::new(op) as Rc<dyn Opaque>), inputs);
         }
         run(&op, inputs)
@@ -101,9 +100,12 @@ impl Tensor {
         Tensor::call(op, inputs)?.pop().ok_or_else(|| error!("internal error: an operation gave no result"))
     }
 
-    pub(crate) fn call_shared(op: &Rc<dyn Opaque>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub fn call_shared(op: &Rc<dyn Opaque>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         match handler(inputs.iter()) {
-            Handler::Engine => run(&**op, inputs),
+            Handler::Engine => match op.is_control().then(level::innermost_builder).flatten() {
+                Some(builder) => builder.call(op, inputs),
+                None => run(&**op, inputs),
+            },
             Handler::Tape(tape) => tape.call(op, inputs),
             Handler::Batch { level, length } => crate::branch::unguarded(|| batch::call(level, length, op, inputs)),
             Handler::Stage(builder) => builder.call(op, inputs),

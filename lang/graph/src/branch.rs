@@ -16,8 +16,9 @@ thread_local! {
     static GUARDS: RefCell<Vec<Tensor>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Whether a vectorised branch is running, which only some items take.
 #[inline]
-pub(crate) fn is_guarded() -> bool {
+pub fn is_guarded() -> bool {
     GUARDS.with_borrow(|guards| !guards.is_empty())
 }
 
@@ -92,7 +93,9 @@ impl Fork {
     /// The error for branches that cannot be merged: it asks for loops, or, while exporting, is `reason` itself.
     pub fn give_up(&self, reason: Error) -> Error {
         match self.condition.batch_level() {
-            Some(level) if !self.condition.is_staged() => reason.with_kind(ErrorKind::NeedsLoop(level)),
+            Some(level) if !self.condition.is_staged() || crate::is_compiling() => {
+                reason.with_kind(ErrorKind::NeedsLoop(level))
+            }
             _ => reason,
         }
     }
@@ -137,6 +140,25 @@ pub fn cond(condition: &Tensor, branch: &mut dyn FnMut(bool) -> Result<Vec<Tenso
     let fork = Fork::new(condition)?;
     let (yes, no) = (fork.branch(true, || branch(true))?, fork.branch(false, || branch(false))?);
     fork.join(&yes, &no)
+}
+
+type Way<'a> = &'a dyn Fn() -> Result<Tensor>;
+
+impl Tensor {
+    /// Whether its values can choose between two ways of computing at less cost than doing the careful one.
+    pub fn can_branch(&self) -> bool {
+        !self.is_batched() && (!self.is_staged() || self.is_plain())
+    }
+
+    /// The `usual` result if all of these floats are finite and at least `least`, and else the `careful` one.
+    pub fn if_within(&self, least: f64, usual: Way, careful: Way) -> Result<Tensor> {
+        if !self.is_staged() {
+            let is_usual = self.peek()?.scalars().all(|value| (least..f64::INFINITY).contains(&value.to_f64()));
+            return if is_usual { usual() } else { careful() };
+        }
+        let is_usual = self.ge(least)?.and(self.lt(f64::INFINITY)?)?.reduce_all(crate::Reducer::All)?;
+        Ok(cond(&is_usual, &mut |taken| Ok(vec![if taken { usual() } else { careful() }?]))?.swap_remove(0))
+    }
 }
 
 /// A staged `if`. Its operands are the condition, then the inputs of `yes`, then those of `no`.

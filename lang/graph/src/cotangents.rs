@@ -109,47 +109,16 @@ impl Cotangent {
     }
 }
 
-/// The cotangent of one value so far.
-#[derive(Clone, Default)]
-pub(crate) enum Sum {
-    #[default]
-    Zero,
-    /// A plain `f64` scalar that is used.
-    Number(f64),
-    Tensor(Cotangent),
-}
-
-impl Sum {
-    pub fn into_cotangent(self) -> Option<Cotangent> {
-        match self {
-            Sum::Zero => None,
-            Sum::Number(value) => Some(Tensor::scalar(value.into()).into()),
-            Sum::Tensor(cotangent) => Some(cotangent),
-        }
-    }
-
-    /// The elements, for writing, of an `f64` array that no transform traces and that has no mask.
-    #[inline]
-    pub fn plain_values(&mut self) -> Option<&mut [f64]> {
-        match self {
-            Sum::Tensor(Cotangent { value, used: None }) if value.lazy().is_some() => {
-                value.array_mut().ok()?.values_mut().ok()
-            }
-            _ => None,
-        }
-    }
-}
-
 /// One sum for each id.
 pub(crate) struct Cotangents {
-    sums: Vec<Sum>,
+    sums: Vec<Option<Cotangent>>,
     /// For each id, whether any slope lies between it and the inputs. If none does, a mask would change nothing.
     needs_mask: Vec<bool>,
 }
 
 impl Cotangents {
     pub fn new(needs_mask: Vec<bool>) -> Cotangents {
-        Cotangents { sums: vec![Sum::Zero; needs_mask.len()], needs_mask }
+        Cotangents { sums: vec![None; needs_mask.len()], needs_mask }
     }
 
     pub fn needs_mask(&self, input: &Input) -> bool {
@@ -157,58 +126,23 @@ impl Cotangents {
     }
 
     pub fn get(&self, id: u32) -> Option<Cotangent> {
-        self.sums[id as usize].clone().into_cotangent()
+        self.sums[id as usize].clone()
     }
 
     pub fn take(&mut self, id: usize) -> Option<Cotangent> {
-        self.take_sum(id).into_cotangent()
-    }
-
-    #[inline]
-    pub fn take_sum(&mut self, id: usize) -> Sum {
-        std::mem::take(&mut self.sums[id])
-    }
-
-    #[inline]
-    pub fn plain_values(&mut self, id: u32) -> Option<&mut [f64]> {
-        self.sums[id as usize].plain_values()
+        self.sums[id].take()
     }
 
     pub fn add(&mut self, id: u32, mut cotangent: Cotangent) -> Result<()> {
         cotangent
             .used
             .take_if(|used| !self.needs_mask[id as usize] || used.known_scalar().is_some_and(Scalar::is_true));
-        match (cotangent.value.known_scalar(), &cotangent.used) {
-            (Some(Scalar::F64(value)), None) => self.add_sum(id, Sum::Number(value)),
-            _ => self.add_sum(id, Sum::Tensor(cotangent)),
-        }
-    }
-
-    #[inline]
-    pub fn add_sum(&mut self, id: u32, term: Sum) -> Result<()> {
-        match (&mut self.sums[id as usize], term) {
-            (slot @ Sum::Zero, term) => *slot = term,
-            (Sum::Number(sum), Sum::Number(term)) => *sum += term,
-            (slot, term) => {
-                if let Some(term) = term.into_cotangent()
-                    && let Some(sum) = std::mem::take(slot).into_cotangent()
-                {
-                    *slot = Sum::Tensor(sum.add(&term)?);
-                }
-            }
-        }
+        let sum = self.take(id as usize);
+        self.sums[id as usize] = Some(match sum {
+            Some(sum) => sum.add(&cotangent)?,
+            None => cotangent,
+        });
         Ok(())
-    }
-
-    /// Adds `cotangent * slope`.
-    #[inline]
-    pub fn add_scaled(&mut self, id: u32, cotangent: &Sum, slope: f64) -> Result<()> {
-        match cotangent {
-            Sum::Zero => Ok(()),
-            Sum::Number(value) => self.add_sum(id, Sum::Number(value * slope)),
-            Sum::Tensor(cotangent) if slope == 1.0 => self.add(id, cotangent.clone()),
-            Sum::Tensor(cotangent) => self.add(id, cotangent.times(slope)?),
-        }
     }
 
     /// Adds to an operand's cotangent, unless it is a constant. Undoes the operand's broadcast and promotion.

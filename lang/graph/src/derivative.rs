@@ -4,6 +4,7 @@
 
 use sumac_array::{Result, bail};
 
+use crate::tape::Walk;
 use crate::{Cotangent, Tape, Tensor, without_warnings};
 
 /// A function on flat lists of tensors.
@@ -54,7 +55,18 @@ impl Linearized {
     /// The same within a derivative rule: masks go in and come out, and nothing warns.
     pub fn pull_in_rule(&self, cotangents: &[Cotangent]) -> Result<Vec<Cotangent>> {
         let seeds: Vec<(&Tensor, Cotangent)> = self.outputs.iter().zip(cotangents.iter().cloned()).collect();
-        let pulled = self.tape.walk(&seeds, &self.inputs, true, None)?.into_iter().zip(&self.inputs);
+        self.or_unused(self.tape.walk(&seeds, &self.inputs, Walk::Onward(None))?)
+    }
+
+    /// The rule of compiled code, for which `f` does the same work an operation at a time. A warning names those.
+    pub fn pull_through(inputs: &[Tensor], f: TensorFn, cotangents: &[Cotangent]) -> Result<Vec<Cotangent>> {
+        let linear = crate::nan_origin::outside_rules(|| Linearized::new(inputs, f))?;
+        let seeds: Vec<(&Tensor, Cotangent)> = linear.outputs.iter().zip(cotangents.iter().cloned()).collect();
+        linear.or_unused(linear.tape.walk_inside(&seeds, &linear.inputs)?)
+    }
+
+    fn or_unused(&self, pulled: Vec<Option<Cotangent>>) -> Result<Vec<Cotangent>> {
+        let pulled = pulled.into_iter().zip(&self.inputs);
         pulled.map(|(cotangent, input)| cotangent.map_or_else(|| Cotangent::unused(&input.ty()), Ok)).collect()
     }
 

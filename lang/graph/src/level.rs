@@ -70,9 +70,22 @@ pub(crate) fn batch_levels() -> Vec<(u32, usize)> {
     RUNNING.with_borrow(|running| running.iter().filter_map(as_batch).collect())
 }
 
-/// Whether a function is being exported.
+/// Whether code is being recorded, for export or for the compiler, and so must have no effects.
 pub fn is_staging() -> bool {
     innermost_builder().is_some()
+}
+
+pub fn is_exporting() -> bool {
+    innermost_builder().is_some_and(|builder| builder.dialect.is_some())
+}
+
+pub fn is_compiling() -> bool {
+    innermost_builder().is_some_and(|builder| builder.dialect.is_none())
+}
+
+/// Whether a tape outside the builder of this level is recording, and so may yet differentiate what that stages.
+pub(crate) fn is_under_tape(level: u32) -> bool {
+    innermost(|own, transform| (own < level && matches!(transform, Transform::Tape)).then_some(())).is_some()
 }
 
 /// Whether the code being exported lies in a loop or branch of the module, which may run it any number of times.
@@ -93,6 +106,9 @@ pub fn is_differentiating() -> bool {
 /// Call this before an effect such as `print`: it makes vectorised code run again as loops, so that the effect
 /// happens once per item, and it fails while exporting.
 pub fn require_unbatched(effect: &str) -> Result<()> {
+    if is_compiling() {
+        bail!("`{effect}` has an effect");
+    }
     if is_staging() {
         bail!("cannot export `{effect}`: an exported function can only compute");
     }

@@ -1,7 +1,7 @@
 //! Sumac's graph: tensors, the few primitives that every operation is made of, and the transforms over them.
 //!
 //! A [`Tensor`] is either a value of the engine, computed or pending, or a tracer of a transform: a gradient
-//! [`Tape`], a batch [`Axis`], or a [`Program`] being staged for export. Each transform has a level, later ones
+//! [`Tape`], a batch [`Axis`], or a [`Program`] being staged for export or compiling. Each transform has a level, later ones
 //! higher. A primitive goes to the highest level among its operands, whose rule passes it down, so transforms compose.
 
 mod assign;
@@ -18,13 +18,13 @@ mod kink;
 mod level;
 mod loops;
 mod nan_origin;
-mod number;
 mod opaque;
 pub mod ops;
 mod prim;
 mod product_sum;
 mod promote;
 mod pullback;
+mod recorder;
 mod recording;
 mod reduce;
 mod scalar_op;
@@ -34,18 +34,21 @@ mod tape;
 mod tensor;
 mod warnings;
 
-pub use axis::{Axis, per_element, tabulate, vmap};
-pub use branch::{Cond, Fork, cond};
+pub use axis::{Axis, per_element, stacked_kind, tabulate, vmap};
+pub use bind::bind_any;
+pub use branch::{Cond, Fork, cond, is_guarded};
 pub use cotangents::Cotangent;
 pub use derivative::{Linearized, TensorFn, jvp};
 pub use index::{Affine, Index};
-pub use level::{is_batching, is_differentiating, is_staging, is_staging_control_flow, require_unbatched};
+pub use level::{
+    is_batching, is_compiling, is_differentiating, is_exporting, is_staging, is_staging_control_flow, require_unbatched,
+};
 pub use loops::{For, While, for_loop, try_stage_for, while_loop};
-pub use number::Number;
-pub use opaque::{Batching, Opaque, Operand, Pullback};
+pub use opaque::{Batching, Opaque, Operand, Pullback, Recorded, Shortcut};
 pub use prim::{Contraction, Labels, Prim, Type};
 pub use product_sum::{mean_of_products, sum_of_products};
 pub use promote::{Class, Kind, Typing, common_dtype};
+pub use recorder::{Check, Recorder, record_unless_failed, values_wanted};
 pub use recording::{derivative_order, without_derivatives};
 pub use reduce::kept_shape;
 pub use scalar_op::{Derivative, Partial, ScalarOp, Spelling};

@@ -1,6 +1,8 @@
 //! Operations that the graph cannot see into: a sort, an FFT, a factorisation.
 
 use std::any::Any;
+use std::cell::Cell;
+use std::rc::Rc;
 
 use sumac_array::{Array, Result, Shape};
 use sumac_engine::Reducer;
@@ -22,6 +24,33 @@ pub trait Opaque: Any {
     /// pullback of a holomorphic map is its plain transpose, not conjugated.
     fn pullback(&self, _at: &Pullback) -> Result<Vec<Option<Tensor>>> {
         Err(crate::pullback::no_rule(self.name()))
+    }
+
+    /// For an operation that keeps what its derivative needs while it runs. A tape calls this in place of the
+    /// operation, with the `active` inputs being those that it watches.
+    fn record(&self, _inputs: &[Tensor], _active: &[bool]) -> Option<Result<Recorded>> {
+        None
+    }
+
+    /// Whether [`Opaque::pullback`] adds to [`Pullback::sums`] and gives those, so that reading a part of a large
+    /// input costs only that part on the way back.
+    fn accumulates(&self) -> bool {
+        false
+    }
+
+    /// Whether it belongs in a program that is being recorded even when all its inputs are known.
+    fn is_control(&self) -> bool {
+        false
+    }
+
+    /// A quicker way for compiled code to run it on row-major inputs of these types.
+    fn shortcut(&self, _inputs: &[Type]) -> Option<Shortcut> {
+        None
+    }
+
+    /// Whether the last run has left a warning, which only the interpreter can give. Asking forgets it.
+    fn has_warned(&self) -> bool {
+        false
     }
 
     /// The inputs' cotangents, with which of their elements are used: by default, all if any result is.
@@ -50,6 +79,18 @@ pub trait Opaque: Any {
     }
 }
 
+/// Takes the addresses of the inputs and then of the results, and gives false where [`Opaque::run`] has to decide.
+pub type Shortcut = Box<dyn Fn(&[*mut u8]) -> bool + Send + Sync>;
+
+/// What [`Opaque::record`] gives.
+pub struct Recorded {
+    pub results: Vec<Tensor>,
+    /// For each result, whether it depends on an active input.
+    pub active: Vec<bool>,
+    /// The operation whose pullback the tape is to call.
+    pub rule: Rc<dyn Opaque>,
+}
+
 /// How an opaque operation runs on a batch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Batching {
@@ -67,6 +108,8 @@ pub struct Pullback<'a> {
     pub cotangents: &'a [Option<Tensor>],
     /// One per input: whether its cotangent is needed.
     pub wanted: &'a [bool],
+    /// One per input if the operation [accumulates](Opaque::accumulates): its cotangent so far, for the rule to take.
+    pub sums: &'a [Cell<Option<Tensor>>],
     /// One per output: see [`Cotangent::used`].
     pub used: &'a [Option<Tensor>],
     /// One per input: whether its cotangent's mask is needed.

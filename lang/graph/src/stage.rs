@@ -1,4 +1,4 @@
-//! Staging: recording a function's primitives as a program, for export.
+//! Staging: recording a function's primitives as a program, for export or for the compiler.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -7,12 +7,14 @@ use std::rc::Rc;
 use sumac_array::{Array, Result, Shape, Site, View, bail, site};
 
 use crate::bind::bind_any;
-use crate::level::{Level, Transform, innermost_builder};
+use crate::level::{Level, Transform, innermost_builder, is_compiling};
 use crate::tensor::Repr;
 use crate::{Opaque, Prim, Tensor, TensorFn, Type};
 
 /// The most primitives in one program. Only an unrolled loop comes near it.
 const MAX_EQUATIONS: usize = 1_000_000;
+/// The same for the compiler, which has no need to succeed.
+const MAX_COMPILED: usize = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -31,7 +33,7 @@ pub struct Equation {
     pub site: Site,
 }
 
-/// A closed function: equations in topological order, with none unused.
+/// A closed function: equations in the order in which they were recorded.
 #[derive(Clone, Default)]
 pub struct Program {
     pub types: Vec<Type>,
@@ -51,7 +53,7 @@ impl Program {
         };
         for equation in &self.equations {
             site::set(equation.site);
-            let results = bind_any(&equation.prim, &read(&values, &equation.inputs))?;
+            let results = bind_any(&equation.prim, read(&values, &equation.inputs))?;
             values.extend(equation.outputs.iter().copied().zip(results));
         }
         Ok(read(&values, &self.outputs))
@@ -66,7 +68,8 @@ impl Program {
         self.types.len() - 1
     }
 
-    fn drop_unused(&mut self) {
+    /// Drops what no output depends on, even if it can fail.
+    pub fn drop_unused(&mut self) {
         let mut used = vec![false; self.types.len()];
         self.outputs.iter().for_each(|&var| used[var] = true);
         for equation in self.equations.iter().rev() {
@@ -81,7 +84,10 @@ impl Program {
 
 /// Records `f` for arguments of the given types. Whatever does not depend on them is computed, and becomes a constant.
 pub fn stage(dialect: Dialect, inputs: &[Type], f: TensorFn) -> Result<Program> {
-    let builder = Builder::new(dialect);
+    if is_compiling() {
+        bail!("an export is not compiled");
+    }
+    let builder = Builder::new(Some(dialect));
     let (program, captured) = builder.record(inputs.iter().map(|ty| (ty.clone(), false)), f)?.0;
     if !captured.is_empty() {
         bail!("cannot export a function that captures a value which is being differentiated, mapped or exported");
@@ -94,7 +100,8 @@ pub(crate) type Closure = (Program, Vec<Tensor>);
 
 pub(crate) struct Builder {
     pub level: u32,
-    dialect: Dialect,
+    /// `None` for the compiler, which takes every operation as it is and keeps those that are unused.
+    pub dialect: Option<Dialect>,
     program: RefCell<Program>,
     /// Constants and captures by address. The tensor is held so that the address is not used again.
     lifted: RefCell<HashMap<usize, (Tensor, Var)>>,
@@ -103,7 +110,7 @@ pub(crate) struct Builder {
 
 impl Builder {
     /// A builder for the next level, which runs only during [`Builder::enter`].
-    fn new(dialect: Dialect) -> Rc<Builder> {
+    pub fn new(dialect: Option<Dialect>) -> Rc<Builder> {
         let level = Level::open(|_| Transform::Tape).0;
         Rc::new(Builder {
             level,
@@ -114,7 +121,7 @@ impl Builder {
         })
     }
 
-    /// A builder for a branch or loop body of the function being exported.
+    /// A builder for a branch or loop body of the function being recorded.
     pub fn nested() -> Result<Rc<Builder>> {
         match innermost_builder() {
             Some(outer) => Ok(Builder::new(outer.dialect)),
@@ -133,14 +140,40 @@ impl Builder {
         inputs: impl Iterator<Item = (Type, bool)>,
         f: TensorFn,
     ) -> Result<(Closure, Vec<bool>)> {
-        let parameter = |(ty, weak): (Type, bool)| {
-            let var = self.program.borrow_mut().declare(ty);
-            self.program.borrow_mut().inputs.push(var);
-            self.tracer(var).with_weak(weak)
-        };
-        let parameters: Vec<Tensor> = inputs.map(parameter).collect();
+        let parameters: Vec<Tensor> = inputs.map(|(ty, weak)| self.parameter(ty).with_weak(weak)).collect();
         let outputs = self.enter(|| f(&parameters))?;
         Ok((self.finish(&outputs)?, outputs.iter().map(Tensor::is_weak).collect()))
+    }
+
+    pub fn parameter(self: &Rc<Self>, ty: Type) -> Tensor {
+        let var = self.program.borrow_mut().declare(ty);
+        self.program.borrow_mut().inputs.push(var);
+        self.tracer(var)
+    }
+
+    /// What one of this builder's values stands for: a constant, a tracer from outside, or else itself.
+    fn resolve(self: &Rc<Self>, var: Var) -> Tensor {
+        let captured = self.captured.borrow().iter().find(|entry| entry.1 == var).map(|entry| entry.0.clone());
+        let constant = || Some(self.program.borrow().constants.iter().find(|entry| entry.0 == var)?.1.clone().into());
+        captured.or_else(constant).unwrap_or_else(|| self.tracer(var))
+    }
+
+    /// The primitive that gave a value, and its operands.
+    pub fn definition(self: &Rc<Self>, var: Var) -> Option<(Prim, Vec<Tensor>)> {
+        let equation = self.program.borrow().equations.iter().rfind(|equation| equation.outputs == [var])?.clone();
+        Some((equation.prim, equation.inputs.iter().map(|&input| self.resolve(input)).collect()))
+    }
+
+    /// How many equations and variables there are.
+    pub fn extent(&self) -> (usize, usize) {
+        let program = self.program.borrow();
+        (program.equations.len(), program.types.len())
+    }
+
+    /// Drops the equations that came after an extent. Inputs stay.
+    pub fn rewind(&self, (equations, vars): (usize, usize)) {
+        self.program.borrow_mut().equations.truncate(equations);
+        self.lifted.borrow_mut().retain(|_, (tensor, var)| *var < vars || tensor.is_traced());
     }
 
     pub fn finish(&self, outputs: &[Tensor]) -> Result<Closure> {
@@ -149,7 +182,9 @@ impl Builder {
         let (captured, vars): (Vec<Tensor>, Vec<Var>) = self.captured.take().into_iter().unzip();
         self.lifted.take();
         program.inputs.extend(vars);
-        program.drop_unused();
+        if self.dialect.is_some() {
+            program.drop_unused();
+        }
         Ok((program, captured))
     }
 
@@ -198,6 +233,9 @@ impl Builder {
 
     fn equate(&self, prim: Prim, inputs: Vec<Var>, types: Vec<Type>) -> Result<Vec<Var>> {
         let mut program = self.program.borrow_mut();
+        if self.dialect.is_none() && program.equations.len() >= MAX_COMPILED {
+            bail!("it takes more than {MAX_COMPILED} operations");
+        }
         if program.equations.len() >= MAX_EQUATIONS {
             bail!("cannot export more than {MAX_EQUATIONS} operations"; "a loop that cannot be exported as a loop is written out in full");
         }
@@ -207,8 +245,8 @@ impl Builder {
     }
 
     pub fn bind(self: &Rc<Self>, prim: &Prim, args: &[&Tensor]) -> Result<Tensor> {
-        if let Prim::Map(op) = prim
-            && let (None, Some(expand)) = (op.spelling.get(self.dialect, args[0].dtype()), op.expansion)
+        if let (Prim::Map(op), Some(dialect)) = (prim, self.dialect)
+            && let (None, Some(expand)) = (op.spelling.get(dialect, args[0].dtype()), op.expansion)
         {
             let typed: Vec<Tensor> = args.iter().map(|&arg| arg.clone().typed()).collect();
             return expand(&typed.iter().collect::<Vec<_>>());
@@ -219,7 +257,7 @@ impl Builder {
 
     pub fn call(self: &Rc<Self>, op: &Rc<dyn Opaque>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let types = op.types(&inputs.iter().map(Tensor::ty).collect::<Vec<_>>())?;
-        if let Some(expanded) = op.expand(self.dialect, inputs) {
+        if let Some(expanded) = self.dialect.and_then(|dialect| op.expand(dialect, inputs)) {
             return expanded;
         }
         let inputs = inputs.iter().map(|input| self.lift(input)).collect::<Result<_>>()?;

@@ -4,16 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use smallvec::SmallVec;
-use sumac_array::{Result, Site, bail, interrupt, memory, shape, site};
+use sumac_array::{Error, Result, Site, bail, interrupt, memory, shape, site};
 
 use crate::bind::{bind, write};
 use crate::cotangents::{Cotangent, Cotangents};
 use crate::level::{Level, Transform};
 use crate::nan_origin::{self, Name, Search};
-use crate::number::{Calls, NumberEntry, Slopes};
 use crate::pullback::{self, Needs};
 use crate::tensor::Repr;
-use crate::{Opaque, Prim, Pullback, Tensor, Type, warnings};
+use crate::{Opaque, Prim, Pullback, Recorded, Tensor, Type, warnings};
 
 /// Records what is computed from the values that it watches, until it is closed or dropped.
 /// After that, those values behave as plain ones.
@@ -26,7 +25,15 @@ pub(crate) struct Recording {
     pub level: u32,
     pub open: Cell<bool>,
     entries: RefCell<Vec<Entry>>,
-    pub calls: RefCell<Vec<Calls>>,
+}
+
+/// The ways to walk back over a tape.
+pub(crate) enum Walk<'a> {
+    /// Compiled code takes its own way back, which keeps no masks. That matters only where a NaN comes out.
+    Quick,
+    Careful(Option<&'a mut Search>),
+    /// With masks for the inputs, whose cotangents go on beyond this tape.
+    Onward(Option<&'a mut Search>),
 }
 
 /// An operand as the walk back sees it.
@@ -49,6 +56,10 @@ impl Applied {
     pub fn has_slope(&self) -> bool {
         pullback::has_slope(&self.prim)
     }
+
+    pub fn is_compiled(&self) -> bool {
+        matches!(&self.prim, Prim::Call(op) if op.accumulates())
+    }
 }
 
 /// Entry `k` describes the value with id `k`.
@@ -58,7 +69,6 @@ pub(crate) enum Entry {
     /// A result of the next `Applied`, other than its last.
     Result,
     Applied(Box<Applied>),
-    Number(NumberEntry),
 }
 
 impl Entry {
@@ -68,13 +78,9 @@ impl Entry {
 
     /// The ids that its cotangent goes to.
     pub fn inputs(&self) -> impl Iterator<Item = u32> {
-        let direct = match self {
-            Entry::Watched(earlier) => [*earlier, None],
-            Entry::Number(entry) => entry.inputs(),
-            _ => [None; 2],
-        };
+        let earlier = if let Entry::Watched(earlier) = self { *earlier } else { None };
         let operands = self.applied().into_iter().flat_map(|applied| &applied.inputs);
-        direct.into_iter().chain(operands.map(|input| input.id)).flatten()
+        earlier.into_iter().chain(operands.filter_map(|input| input.id))
     }
 }
 
@@ -85,7 +91,6 @@ fn needs_masks(entries: &[Entry], beyond: bool) -> Vec<bool> {
         let has_slope = match entry {
             Entry::Watched(_) => beyond,
             Entry::Applied(applied) => applied.has_slope(),
-            Entry::Number(entry) => entry.has_slope(),
             Entry::Result => true,
         };
         needs.push(has_slope || entry.inputs().any(|id| needs[id as usize]));
@@ -102,12 +107,7 @@ impl Default for Tape {
 impl Tape {
     pub fn new() -> Tape {
         let level = Level::open(|_| Transform::Tape);
-        let recording = Rc::new(Recording {
-            level: level.0,
-            open: Cell::new(true),
-            entries: RefCell::default(),
-            calls: RefCell::default(),
-        });
+        let recording = Rc::new(Recording { level: level.0, open: Cell::new(true), entries: RefCell::default() });
         crate::recording::enrol(&recording);
         Tape { recording, level: Cell::new(Some(level)) }
     }
@@ -151,13 +151,20 @@ impl Tape {
     pub fn pull(&self, seeds: &[(&Tensor, &Tensor)], inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
         let seed = |&(output, seed)| Ok((output, Cotangent::seed(self.recording.split(seed).1)?));
         let seeds: Vec<(&Tensor, Cotangent)> = seeds.iter().map(seed).collect::<Result<_>>()?;
-        let pulled = self.walk(&seeds, inputs, false, None)?;
+        let mut pulled = self.walk(&seeds, inputs, Walk::Quick)?;
+        let has_compiled = self.recording.entries.borrow().iter().filter_map(Entry::applied).any(Applied::is_compiled);
+        if has_compiled || crate::is_compiling() {
+            let mut values = pulled.iter().flatten().map(|cotangent| &cotangent.value);
+            if !values.try_fold(true, |all, value| Ok::<_, Error>(all && nan_origin::has_no_nan(value)?))? {
+                pulled = self.walk(&seeds, inputs, Walk::Careful(None))?;
+            }
+        }
         for (input, cotangent) in inputs.iter().zip(&pulled) {
             if let Some((id, cotangent)) = self.recording.id_beneath(input).zip(cotangent.as_ref())
                 && nan_origin::deserves_warning(&cotangent.value)?
             {
                 let mut search = Search::new(self.recording.entries.borrow().len());
-                self.walk(&seeds, inputs, false, Some(&mut search))?;
+                self.walk(&seeds, inputs, Walk::Careful(Some(&mut search)))?;
                 warnings::raise(search.warning(&self.recording.entries.borrow(), id)?);
                 break;
             }
@@ -165,14 +172,33 @@ impl Tape {
         Ok(pulled.into_iter().map(|cotangent| Some(cotangent?.value)).collect())
     }
 
-    /// The walk back. The inputs' cotangents have their masks only if they are to go on `beyond` this tape.
+    /// The same for a part of a derivative, whose NaNs are looked for at the end of the whole.
+    pub fn pull_part(&self, seeds: &[(&Tensor, &Tensor)], inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+        let seeds: Vec<(&Tensor, Cotangent)> =
+            seeds.iter().map(|&(output, seed)| (output, seed.clone().into())).collect();
+        Ok(self.walk(&seeds, inputs, Walk::Quick)?.into_iter().map(|cotangent| Some(cotangent?.value)).collect())
+    }
+
+    /// The walk over what compiled code has done, on behalf of the tape that holds that code.
+    pub(crate) fn walk_inside(
+        &self,
+        seeds: &[(&Tensor, Cotangent)],
+        inputs: &[Tensor],
+    ) -> Result<Vec<Option<Cotangent>>> {
+        let id = |tensor: &Tensor| self.recording.id_beneath(tensor);
+        let ends = [seeds.iter().map(|seed| id(seed.0)).collect(), inputs.iter().map(id).collect()];
+        Search::go_inside(&self.recording.entries.borrow(), ends, |search| {
+            self.walk(seeds, inputs, Walk::Onward(search))
+        })
+    }
+
     pub(crate) fn walk(
         &self,
         seeds: &[(&Tensor, Cotangent)],
         inputs: &[Tensor],
-        beyond: bool,
-        mut search: Option<&mut Search>,
+        mut way: Walk,
     ) -> Result<Vec<Option<Cotangent>>> {
+        let (beyond, is_quick) = (matches!(way, Walk::Onward(_)), matches!(way, Walk::Quick));
         let recording = &self.recording;
         let ids: Vec<Option<u32>> = inputs.iter().map(|input| recording.id_beneath(input)).collect();
         let first = ids.iter().flatten().min().map_or(usize::MAX, |&id| id as usize);
@@ -189,27 +215,27 @@ impl Tape {
         // A program's own rule may read what this tape watches, which on the way back is a constant.
         let _paused = Paused(recording, recording.open.replace(false));
         let (entries, caller) = (recording.entries.borrow(), site::current());
-        let calls = recording.calls.borrow();
-        let mut slopes = Slopes::new(&calls);
         let mut found: Vec<(u32, Cotangent)> = Vec::new();
         for (id, entry) in entries.iter().enumerate().skip(first).rev() {
             if id % 256 == 0 {
                 interrupt::check()?;
             }
+            if let Walk::Careful(Some(search)) | Walk::Onward(Some(search)) = &way {
+                search.approach(&entries, id);
+            }
             match entry {
-                Entry::Number(entry) => entry.step_back(id, &mut slopes, &mut cotangents)?,
                 Entry::Watched(earlier) if let Some(cotangent) = cotangents.take(id) => {
                     earlier.map_or(Ok(()), |earlier| cotangents.add(earlier, cotangent.clone()))?;
                     found.push((id as u32, cotangent));
                 }
                 Entry::Applied(applied) => {
                     site::set(applied.site);
-                    nan_origin::within_rule(&applied.name, || step_back(applied, id, &mut cotangents))
+                    nan_origin::within_rule(&applied.name, || step_back(applied, id, &mut cotangents, is_quick))
                         .map_err(|error| error.at(applied.site))?;
                 }
                 _ => {}
             }
-            if let Some(search) = &mut search {
+            if let Walk::Careful(Some(search)) | Walk::Onward(Some(search)) = &mut way {
                 search.follow(&entries, id, &cotangents)?;
             }
         }
@@ -234,7 +260,6 @@ impl Drop for Tape {
         self.close();
         // Values that outlive the tape must not keep what it saved alive.
         self.recording.entries.take();
-        self.recording.calls.take();
     }
 }
 
@@ -250,7 +275,7 @@ pub fn check_objective(y: &Tensor) -> Result<()> {
     Ok(())
 }
 
-fn step_back(applied: &Applied, id: usize, cotangents: &mut Cotangents) -> Result<()> {
+fn step_back(applied: &Applied, id: usize, cotangents: &mut Cotangents, is_quick: bool) -> Result<()> {
     let Prim::Call(op) = &applied.prim else {
         return cotangents.take(id).map_or(Ok(()), |cotangent| pullback::apply(applied, cotangent, cotangents));
     };
@@ -261,9 +286,22 @@ fn step_back(applied: &Applied, id: usize, cotangents: &mut Cotangents) -> Resul
         return Ok(());
     }
     let wanted: Vec<bool> = applied.inputs.iter().map(|input| input.id.is_some()).collect();
+    let adds = is_quick && op.accumulates();
+    let so_far =
+        |input: &Input| Cell::new(input.id.filter(|_| adds).and_then(|id| Some(cotangents.take(id as usize)?.value)));
+    let sums: SmallVec<[_; 4]> = applied.inputs.iter().map(so_far).collect();
     let needs_mask: Vec<bool> = applied.inputs.iter().map(|input| cotangents.needs_mask(input)).collect();
-    let at = Pullback { inputs, outputs, cotangents: &given, used: &used, wanted: &wanted, needs_mask: &needs_mask };
-    let pulled = op.pull(&at)?;
+    let at = Pullback {
+        inputs,
+        outputs,
+        cotangents: &given,
+        used: &used,
+        wanted: &wanted,
+        needs_mask: &needs_mask,
+        sums: &sums,
+    };
+    let pulled =
+        if adds { op.pullback(&at)?.into_iter().map(|sum| sum.map(Cotangent::from)).collect() } else { op.pull(&at)? };
     for (input, cotangent) in applied.inputs.iter().zip(pulled) {
         if let Some(cotangent) = cotangent {
             cotangents.give(input, || Ok(cotangent))?;
@@ -310,8 +348,7 @@ impl Recording {
         }
     }
 
-    #[inline]
-    pub fn next_id(&self, entry: Entry) -> Result<u32> {
+    fn next_id(&self, entry: Entry) -> Result<u32> {
         let mut entries = self.entries.borrow_mut();
         if entries.len() % (1 << 16) == (1 << 16) - 1 {
             // What the entries save is mostly too small for the arrays' own count to see.
@@ -375,14 +412,19 @@ impl Recording {
 
     pub fn call(self: &Rc<Self>, op: &Rc<dyn Opaque>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let primals: Vec<Tensor> = inputs.iter().map(|input| detached(self.split(input).1)).collect::<Result<_>>()?;
-        let results = Tensor::call_shared(op, &primals)?;
-        let mut applied = self.applied(&Prim::Call(op.clone()), &inputs.iter().collect::<Vec<_>>());
+        let watched: Vec<bool> = inputs.iter().map(|input| self.id_of(input).is_some()).collect();
+        let Recorded { results, active, rule } = op.record(&primals, &watched).unwrap_or_else(|| {
+            let results = Tensor::call_shared(op, &primals)?;
+            let active = results.iter().map(|result| result.dtype().is_inexact()).collect();
+            Ok(Recorded { results, active, rule: op.clone() })
+        })?;
+        let mut applied = self.applied(&Prim::Call(rule), &inputs.iter().collect::<Vec<_>>());
         applied.saved = primals.into_iter().chain(results.iter().cloned()).collect();
         let entries = (1..results.len()).map(|_| Entry::Result).chain([Entry::Applied(applied)]);
-        let trace = |(result, entry): (Tensor, Entry)| match result.dtype().is_inexact() {
+        let trace = |((result, entry), is_active): ((Tensor, Entry), bool)| match is_active {
             true => self.push(entry, result),
             false => self.next_id(entry).map(|_| result),
         };
-        results.into_iter().zip(entries).map(trace).collect()
+        results.into_iter().zip(entries).zip(active).map(trace).collect()
     }
 }

@@ -228,9 +228,14 @@ impl Tensor {
         self.level() != 0
     }
 
-    /// Whether a derivative with respect to it is being recorded.
+    /// Whether a derivative with respect to it is being recorded, or may be once the code being compiled runs.
     pub fn is_taped(&self) -> bool {
-        self.layers().any(|layer| matches!(layer.repr(), Repr::Taped { .. }))
+        self.layers().any(|layer| match layer.repr() {
+            Repr::Staged { builder, ty, .. } => {
+                builder.dialect.is_none() && ty.dtype.is_inexact() && crate::level::is_under_tape(builder.level)
+            }
+            repr => matches!(repr, Repr::Taped { .. }),
+        })
     }
 
     /// Whether it varies along an index or a `vmap`.
@@ -245,7 +250,7 @@ impl Tensor {
         })
     }
 
-    /// Whether it depends on the arguments of a function being exported.
+    /// Whether it depends on the arguments of code that is being exported or compiled.
     pub fn is_staged(&self) -> bool {
         self.layers().any(|layer| matches!(layer.repr(), Repr::Staged { .. }))
     }
@@ -334,6 +339,8 @@ impl Tensor {
     fn not_concrete(&self) -> Error {
         if let Some(level) = self.batch_level() {
             error!("this needs one value, but it varies along an index").with_kind(ErrorKind::NeedsLoop(level))
+        } else if self.is_staged() && crate::is_compiling() {
+            crate::recorder::value_wanted()
         } else if self.is_staged() {
             error!("cannot export this: it needs a value that depends on the function's arguments";
                 "shapes, slice bounds and options must be known when exporting; `where` can often replace a mask")

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use sumac_array::{Error, Result, bail};
+use sumac_graph::Tensor;
 
 use crate::{Library, Name, Value};
 
@@ -45,6 +46,9 @@ pub trait Environment {
     fn script_args(&self) -> Vec<String>;
 }
 
+/// Gives the results for the item at a position.
+pub type ItemBody<'a> = &'a mut dyn FnMut(&mut dyn Host, &Tensor) -> Result<Vec<Tensor>>;
+
 /// The VM, as a library function sees it.
 pub trait Host: Environment {
     /// Calls a function or a dtype. The last of `args` go by `names`.
@@ -63,6 +67,14 @@ pub trait Host: Environment {
     }
 
     fn library(&self) -> &Library;
+
+    /// While code is being compiled, this takes the place of [`Environment::next_stream`]: it gives the seed and the
+    /// stream's number, as `i64` scalars.
+    fn next_traced_stream(&mut self) -> Result<[Tensor; 2]>;
+
+    /// For a `body` that has had to run on single items, `done` times so far: its results for all of `count` positions,
+    /// stacked, if that can and should be done by compiled code.
+    fn compile_items(&mut self, count: usize, done: usize, body: ItemBody) -> Result<Option<Vec<Tensor>>>;
 
     /// Runs a file, and gives its names as a record.
     fn import(&mut self, path: &str) -> Result<Value>;

@@ -127,6 +127,10 @@ impl Source {
         format!("{}:{line}:{column}", self.name)
     }
 
+    pub fn line_of(&self, span: Span) -> usize {
+        self.line_and_column(self.range(span).start).0
+    }
+
     fn range(&self, span: Span) -> Range<usize> {
         let start = self.text.floor_char_boundary(span.start as usize);
         start..self.text.ceil_char_boundary(span.end as usize).max(start)

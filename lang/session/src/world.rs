@@ -160,6 +160,14 @@ impl Environment for Outside<'_> {
 }
 
 impl World for Outside<'_> {
+    fn upcoming_stream(&self) -> RandomStream {
+        self.context.random.get()
+    }
+
+    fn line_of(&self, location: Location) -> Option<usize> {
+        Some(self.context.sources.borrow().get(location.source.0)?.line_of(location.span))
+    }
+
     fn import(&mut self, vm: &mut Vm, path: &str) -> Result<Value> {
         let context = self.context.clone();
         let running: Vec<_> = context.frames.borrow().iter().map(|frame| frame.source.path.clone()).collect();

@@ -112,14 +112,27 @@ impl<T: Real, const FUSED: bool, const N: usize> Pack<T, FUSED, N> {
         (r.map(T::of), rounded)
     }
 
+    /// For `|x| <= π/4`.
+    #[inline(always)]
+    pub fn sin_small(self) -> Self {
+        let z = self * self;
+        // The sum loses the sign of a zero.
+        (self * z).times_plus(z.polynomial(T::SIN_TAIL), self).zip(self, T::copysign)
+    }
+
+    /// For `|x| <= π/4`.
+    #[inline(always)]
+    pub fn cos_small(self) -> Self {
+        let z = self * self;
+        z.times_plus(z.times_plus(z.polynomial(T::COS_TAIL), Self::of(-0.5)), Self::of(1.0))
+    }
+
     /// The sine of `x + quadrants π/2`.
     #[inline(always)]
     fn shifted_sine(self, quadrants: f64) -> Self {
         let (r, rounded) = self.quadrant();
-        let (z, rounded) = (r * r, if quadrants == 0.0 { rounded } else { rounded + Self::of(quadrants) });
-        // The sum loses the sign of a zero.
-        let sine = (r * z).times_plus(z.polynomial(T::SIN_TAIL), r).zip(r, T::copysign);
-        let cosine = z.times_plus(z.times_plus(z.polynomial(T::COS_TAIL), Self::of(-0.5)), Self::of(1.0));
+        let rounded = if quadrants == 0.0 { rounded } else { rounded + Self::of(quadrants) };
+        let (sine, cosine) = (r.sin_small(), r.cos_small());
         Pack::from_fn(|k| T::by_quadrant(rounded.0[k], sine.0[k], cosine.0[k]))
     }
 

@@ -108,19 +108,40 @@ unsafe fn one_by_one<K: Kernel<N>, const N: usize>(operands: &Operands) -> Resul
     Ok(())
 }
 
+/// For machine code to call on floats. The parameters past the function's own are ignored.
+extern "C" fn direct<K: Kernel<N>, const N: usize>(first: K::In, second: K::In, third: K::In) -> K::Out {
+    let inputs = std::array::from_fn(|position| [first, second, third][position]);
+    K::complete(inputs).unwrap_or_else(|_| K::common(inputs))
+}
+
+/// The address of a C function that takes one element of each operand, and gives the result.
+#[derive(Clone, Copy)]
+pub struct Direct(pub *const ());
+
+// SAFETY: it is the address of code, which nothing writes.
+unsafe impl Sync for Direct {}
+// SAFETY: as above.
+unsafe impl Send for Direct {}
+
 /// One function on one element type.
 #[derive(Clone, Copy)]
 pub struct Loop {
     pub output: Kind,
     /// Whether some input is an error.
     pub can_fail: bool,
+    /// For a function of floats that cannot fail, and gives a float or a bool.
+    pub direct: Option<Direct>,
     pub(crate) vector: Versions<Operands>,
     pub(crate) scalar: unsafe fn(&Operands) -> Result<(), String>,
 }
 
 impl Loop {
     pub const fn of<K: Kernel<N>, const N: usize>(can_fail: bool) -> Loop {
-        Loop { output: K::Out::KIND, can_fail, vector: Versions::of::<Elementwise<K, N>>(), scalar: one_by_one::<K, N> }
+        let is_direct =
+            matches!((K::In::KIND, K::Out::KIND), (Kind::F32 | Kind::F64, Kind::F32 | Kind::F64 | Kind::Bool));
+        let direct = if is_direct && !can_fail { Some(Direct(direct::<K, N> as *const ())) } else { None };
+        let vector = Versions::of::<Elementwise<K, N>>();
+        Loop { output: K::Out::KIND, can_fail, direct, vector, scalar: one_by_one::<K, N> }
     }
 
     /// # Safety

@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use crate::pack::Pack;
-use crate::{Body, Lane, Level, Loop, Operands, Real, Versions, is_far};
+use crate::{Body, Direct, Lane, Level, Loop, Operands, Real, Versions, is_far};
 
 /// One way to compute a function.
 trait Formula {
@@ -17,7 +17,7 @@ trait Formula {
 trait Function: Formula {
     /// A quicker formula, which gives the same bits for the arguments that are usual.
     type Usual: Formula;
-    /// How many neighbours must all be usual for it to be used; 0 if there is none.
+    /// How many neighbours must all be usual for a loop to use it; 0 if only single elements do.
     const STRETCH: usize = 0;
     /// For the arguments that [`is_far`], if the formula cannot take them.
     const FAR: Option<fn(f64) -> f64> = None;
@@ -91,7 +91,7 @@ unsafe fn baseline<F: Function, T: Real>(operands: &Operands) -> bool {
     }
 }
 
-fn one<F: Function, T: Real>(x: T) -> T {
+extern "C" fn one<F: Function, T: Real>(x: T) -> T {
     #[cfg_attr(target_arch = "x86_64", target_feature(enable = "fma"))]
     unsafe fn fused<F: Function, T: Real>(x: T) -> T {
         let pack = Pack::<T, true>::all(x);
@@ -113,7 +113,13 @@ unsafe fn one_by_one<F: Function, T: Real>(&Operands { output, inputs, count }: 
 
 const fn routine<F: Function, T: Real + Lane>() -> Option<Loop> {
     let vector = Versions::of::<Chains<F, T, true>>().with_baseline(baseline::<F, T>);
-    Some(Loop { output: T::KIND, can_fail: false, vector, scalar: one_by_one::<F, T> })
+    Some(Loop {
+        output: T::KIND,
+        can_fail: false,
+        direct: Some(Direct(one::<F, T> as *const ())),
+        vector,
+        scalar: one_by_one::<F, T>,
+    })
 }
 
 macro_rules! formula {
@@ -155,8 +161,8 @@ functions! {
     EXPM1 expm1;
     LOG log, or log_normal for 512 if |x| (x >= T::MIN_POSITIVE) & (x < T::of(f64::INFINITY));
     LOG1P log1p;
-    SIN sin_near, far libm::sin;
-    COS cos_near, far libm::cos;
+    SIN sin_near, far libm::sin, or sin_small for 0 if |x| x.abs() <= T::of(0.78);
+    COS cos_near, far libm::cos, or cos_small for 0 if |x| x.abs() <= T::of(0.78);
     TANH tanh;
     SIGMOID sigmoid;
     ERF erf, or erf_near for 64 if |x| x.abs() <= T::of(2.0);

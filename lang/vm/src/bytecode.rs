@@ -10,8 +10,8 @@ use sumac_syntax::ast::{BinaryOp, CompareOp, Expr, Ident, Reducer, Span};
 
 use crate::Globals;
 use crate::affine::Affine;
+use crate::exec::Heat;
 use crate::flow::Liveness;
-use crate::native;
 use crate::report::{Location, SourceId};
 
 pub type Reg = u32;
@@ -406,7 +406,7 @@ pub struct Proto {
     pub loops: Vec<LoopExtent>,
     /// Kept only once a branch has had to fork, or a loop has been compiled.
     pub liveness: OnceCell<Liveness>,
-    pub native: native::Loops,
+    pub heat: Heat,
     /// Better hints for some fetches that may fail, by instruction.
     pub hints: Vec<(usize, String)>,
     pub globals: Globals,

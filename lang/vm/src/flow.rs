@@ -91,6 +91,11 @@ pub fn changes(instr: &Instr) -> impl Iterator<Item = Reg> {
     writes(instr).chain((instr.op == Op::Fetch).then_some(instr.a))
 }
 
+/// The registers whose values an instruction looks at.
+pub fn operands<'a>(instr: &'a Instr, groups: &'a [Group]) -> impl Iterator<Item = Reg> + 'a {
+    reads(instr, groups).chain((form(instr.op).a == Target::Changed).then_some(instr.a))
+}
+
 pub fn mentions<'a>(instr: &'a Instr, groups: &'a [Group]) -> impl Iterator<Item = Reg> + 'a {
     reads(instr, groups).chain(changes(instr))
 }
@@ -197,10 +202,6 @@ impl Liveness {
             }
         }
         this
-    }
-
-    pub fn starts_block(&self, pc: usize) -> bool {
-        self.starts.binary_search(&pc).is_ok()
     }
 
     fn block_of(&self, pc: usize) -> usize {

@@ -208,18 +208,21 @@ impl Globals {
         }
     }
 
-    /// As [`Globals::peek`], but follows a redirection too.
-    pub(crate) fn find_quietly(&self, at: u32) -> Option<Value> {
+    /// What [`Globals::read`] gives, if it would have nothing to log.
+    pub(crate) fn read_again(&self, at: u32) -> Option<Found> {
         let table = self.0.borrow();
-        let (Some(other), slot) = (&table.redirect, &table.slots[at as usize]) else {
-            return self.peek(at, Value::clone);
+        let slot = &table.slots[at as usize];
+        let found = match (&table.redirect, slot.held) {
+            (Some(other), _) => other.read_again(other.slot(&slot.name))?,
+            _ if is_set(&slot.value) => (slot.logged == table.log.id).then(|| Found::Value(slot.value.clone()))?,
+            (_, Some(position)) => Found::Held(position),
+            _ => Found::Nothing,
         };
-        let is_defined = other.defines(&slot.name) || other.0.borrow().redirect.is_some();
-        if is_defined {
-            other.find_quietly(other.slot(&slot.name))
+        Some(if matches!(found, Found::Nothing) && is_set(&slot.predefined) {
+            Found::Value(slot.predefined.clone())
         } else {
-            Some(slot.predefined.clone()).filter(is_set)
-        }
+            found
+        })
     }
 
     pub(crate) fn remember_predefined(&self, slot: u32, value: Value) {

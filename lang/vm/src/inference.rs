@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use sumac_array::{DType, Error, Result, error, shape};
+use sumac_array::{DType, Error, Result, bail, error, shape};
+use sumac_graph::Tensor;
 use sumac_runtime::Value;
 use sumac_syntax::ast::Span;
 
@@ -20,18 +21,36 @@ struct Constraint<'a> {
     span: Span,
 }
 
+/// Whether it is an integer that is not known until compiled code runs.
+fn varies(value: &Value) -> bool {
+    matches!(value, Value::Tensor(own) if own.is_staged() && own.is_plain() && own.rank() == 0 && own.dtype().is_signed())
+}
+
 /// For each index: its start, its end, and the length of the axes that it subscripts bare, or -1 if there are none.
-pub fn infer(nest: &Nest, operands: &[Value], proto: &Proto) -> Result<Vec<[i64; 3]>> {
+pub fn infer(nest: &Nest, operands: &[Value], proto: &Proto) -> Result<Vec<[Value; 3]>> {
+    let bounds = |at: usize| [&operands[at], &operands[at + 1]];
+    // Among the terms of a subscript, an operand that varies is numbered after the indices.
+    let is_varying = |term: usize| {
+        nest.indices.get(term).is_none_or(|index| index.given.is_some_and(|at| bounds(at).into_iter().any(varies)))
+    };
     let mut ranges: Vec<Option<Range<i64>>> = Vec::new();
     for index in &nest.indices {
-        let bound = |at: usize| operators::check_bound(&operands[at]).and_then(|()| operands[at].to_int());
+        let known = |bound: &Value| if varies(bound) { Ok(0) } else { bound.to_int() };
+        let bound = |at: usize| operators::check_bound(&operands[at]).and_then(|()| known(&operands[at]));
         let given = index.given.map(|at| Ok(bound(at)?..bound(at + 1)?)).transpose();
         ranges.push(given.map_err(|error| report::place(error, proto.locate(index.name.span)))?);
     }
     let mut constraints = Vec::new();
     for access in &nest.accesses {
-        constrain(access, operands, proto, &mut constraints)?;
+        constrain(nest, access, operands, proto, &mut constraints)?;
     }
+    let is_inferred = |term: usize| nest.indices.get(term).is_some_and(|index| index.given.is_none());
+    let has_term = |constraint: &Constraint, test: &dyn Fn(usize) -> bool| {
+        constraint.subscript.terms.iter().any(|term| test(term.0))
+    };
+    let unknown: Vec<Constraint> = constraints
+        .extract_if(.., |constraint| constraint.bare.is_none() && has_term(constraint, &is_varying))
+        .collect();
     for (index, own) in nest.indices.iter().enumerate().filter(|(_, own)| own.given.is_none()) {
         let mut bare = constraints.iter().filter(|constraint| constraint.bare == Some(index));
         if let Some(first) = bare.next()
@@ -40,13 +59,16 @@ pub fn infer(nest: &Nest, operands: &[Value], proto: &Proto) -> Result<Vec<[i64;
             return Err(two_lengths(&own.name.name, [first, other], operands, proto));
         }
     }
-    while let Some(unknown) = ranges.iter().position(Option::is_none) {
+    while let Some(first) = ranges.iter().position(Option::is_none) {
         let mut ends: Vec<Option<i64>> = vec![None; ranges.len()];
         for (index, end) in constraints.iter().filter_map(|constraint| constraint.bound(&ranges)) {
             ends[index] = Some(ends[index].map_or(end, |other| other.min(end)));
         }
         if ends.iter().all(Option::is_none) {
-            let name = &nest.indices[unknown].name;
+            if !unknown.is_empty() {
+                bail!("the range of an index varies");
+            }
+            let name = &nest.indices[first].name;
             return Err(report::place(hints::unbounded_index(&name.name), proto.locate(name.span)));
         }
         for (range, end) in ranges.iter_mut().zip(ends) {
@@ -56,15 +78,37 @@ pub fn infer(nest: &Nest, operands: &[Value], proto: &Proto) -> Result<Vec<[i64;
     let bare = |index| {
         constraints.iter().find(|constraint| constraint.bare == Some(index)).map_or(-1, |bare| bare.length as i64)
     };
-    Ok(ranges
-        .into_iter()
-        .flatten()
-        .enumerate()
-        .map(|(at, range)| [range.start, range.end.max(range.start), bare(at)])
-        .collect())
+    let described = |(at, range): (usize, Range<i64>)| {
+        let [start, end] = match nest.indices[at].given.filter(|_| is_varying(at)) {
+            Some(given) => {
+                let [start, end] = bounds(given).map(|bound| Ok(bound.to_tensor()?.cast(DType::I64)?.weak()));
+                let start: Tensor = start?;
+                [start.clone(), start.maximum(end?)?].map(Value::from)
+            }
+            None => [range.start, range.end.max(range.start)].map(Value::weak_int),
+        };
+        Ok([start, end, Value::weak_int(bare(at))])
+    };
+    let ranges: Vec<[Value; 3]> = ranges.into_iter().flatten().enumerate().map(described).collect::<Result<_>>()?;
+    // Compiled code takes it that what varies does not shorten a range, and checks.
+    for constraint in unknown.iter().filter(|constraint| has_term(constraint, &is_inferred)) {
+        let mut highest = Tensor::from(constraint.subscript.constant);
+        for &(term, by) in &constraint.subscript.terms {
+            let extreme = match ranges.get(term) {
+                _ if is_inferred(term) && bare(term) < 0 => bail!("the range of an index varies"),
+                Some([start, end, _]) if by > 0 => end.to_tensor()?.sub(1)?.maximum(start.to_tensor()?)?,
+                Some([start, ..]) => start.to_tensor()?,
+                None => operands[term - ranges.len()].to_tensor()?,
+            };
+            highest = highest.add(extreme.cast(DType::I64)?.mul(by)?)?;
+        }
+        highest.lt(constraint.length as i64)?.holds_everywhere()?;
+    }
+    Ok(ranges)
 }
 
 fn constrain<'a>(
+    nest: &Nest,
     access: &'a Access,
     operands: &[Value],
     proto: &Proto,
@@ -95,6 +139,7 @@ fn constrain<'a>(
             Bounding::Affine(form, leaves, span) => {
                 let mut forms = leaves.iter().map(|leaf| match *leaf {
                     Leaf::Index(index) => Some(Linear::index(index)),
+                    Leaf::Operand(at) if varies(&operands[at]) => Some(Linear::index(nest.indices.len() + at)),
                     Leaf::Operand(at) if operands[at].dtype().is_some_and(DType::is_integer) => {
                         operands[at].to_int().ok().map(Linear::constant)
                     }
@@ -102,8 +147,16 @@ fn constrain<'a>(
                 });
                 let bare =
                     if let (Affine::Leaf, [Leaf::Index(index)]) = (form, &leaves[..]) { Some(*index) } else { None };
-                if let (Some(subscript), Some(&length)) = (form.linear(&mut forms), lengths.get(axis)) {
-                    constraints.push(Constraint { subscript, length, bare, access, span: *span });
+                let is_varying = |leaf: &Leaf| matches!(*leaf, Leaf::Operand(at) if varies(&operands[at]));
+                let is_inferred = |leaf: &Leaf| matches!(*leaf, Leaf::Index(at) if nest.indices[at].given.is_none());
+                match (form.linear(&mut forms), lengths.get(axis)) {
+                    (Some(subscript), Some(&length)) => {
+                        constraints.push(Constraint { subscript, length, bare, access, span: *span });
+                    }
+                    _ if leaves.iter().any(is_varying) && leaves.iter().any(is_inferred) => {
+                        bail!("the range of an index varies")
+                    }
+                    _ => {}
                 }
                 axis += 1;
             }

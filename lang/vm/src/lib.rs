@@ -13,7 +13,6 @@ mod globals;
 mod hints;
 mod inference;
 mod membership;
-mod native;
 mod operators;
 mod report;
 mod select;

@@ -11,7 +11,7 @@ use sumac_runtime::{Args, Closure, Code, Function, Host, Library, Module, Name, 
 use sumac_syntax::ast::{Expr, Stmt};
 
 use crate::bytecode::Proto;
-use crate::exec::{Loan, Machine, Paths, Progress};
+use crate::exec::{Loan, Machine, Paths, Progress, Sites, Tracer};
 use crate::{Globals, Location, SourceId, World};
 
 /// What Rust gives a thread unless asked for more.
@@ -59,6 +59,10 @@ pub struct Vm {
     pub(crate) loans: Vec<Option<Loan>>,
     pub(crate) paths: Option<Paths>,
     pub(crate) progress: Option<Progress>,
+    /// About how many nanoseconds have gone into what compiling would spare.
+    pub(crate) work: u64,
+    pub(crate) sites: Sites,
+    pub(crate) tracer: Option<Box<Tracer>>,
     pub(crate) warned: FxHashSet<(Site, String)>,
 }
 
@@ -86,6 +90,9 @@ impl Vm {
             loans: Vec::new(),
             paths: None,
             progress: None,
+            work: 0,
+            sites: Sites::default(),
+            tracer: None,
             warned: FxHashSet::default(),
         };
         vm.set_stack_size(DEFAULT_STACK);
@@ -132,6 +139,7 @@ impl Vm {
     /// Forgets the frames that a caught panic left behind, and gives their top-level names back.
     /// Call it only while nothing is running.
     pub fn recover(&mut self) {
+        self.tracer.take().iter_mut().for_each(|tracer| tracer.restore(&mut self.stack));
         self.loans.drain(..).flatten().for_each(|loan| _ = loan.repay(&mut self.stack));
         self.running.drain(..).for_each(|globals| globals.reclaim(&mut self.stack));
         self.stack.clear();
@@ -142,6 +150,9 @@ impl Vm {
 
     fn machine<'a>(&'a mut self, world: &'a mut dyn World) -> Machine<'a> {
         self.interrupt = interrupt::current();
+        if self.stack.is_empty() {
+            self.sites.forget();
+        }
         Machine { vm: self, world }
     }
 }

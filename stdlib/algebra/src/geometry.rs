@@ -95,17 +95,20 @@ fn sum_of_squares(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 fn euclidean(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     // Between `1 / safe` and `safe`, squares neither overflow nor lose digits; `shift` brings anything else there.
     let (safe, shift) = if x.dtype() == DType::F32 { (1e12, 2f64.powi(85)) } else { (1e140, 2f64.powi(600)) };
-    if !x.is_batched() && !x.is_staged() {
-        let total = sum_of_squares(x, axes)?.computed()?;
-        if total.peek()?.scalars().all(|total| (1.0 / (safe * safe)..f64::INFINITY).contains(&total.to_f64())) {
-            return total.sqrt();
-        }
+    let scaled = || {
+        let largest = extreme(&x.stop_gradient().abs()?, axes, true)?;
+        let scale = largest
+            .gt(safe)?
+            .select(1.0 / shift, largest.lt(1.0 / safe)?.select(shift, 1.0)?)?
+            .cast(largest.dtype())?;
+        let total = sum_of_squares(&x.mul(scale.reshape(&kept_shape(x.shape(), axes))?)?, axes)?;
+        total.length()?.div(scale)?.with_square(|| sum_of_squares(x, axes))
+    };
+    if !x.can_branch() {
+        return scaled();
     }
-    let largest = extreme(&x.stop_gradient().abs()?, axes, true)?;
-    let scale =
-        largest.gt(safe)?.select(1.0 / shift, largest.lt(1.0 / safe)?.select(shift, 1.0)?)?.cast(largest.dtype())?;
-    let total = sum_of_squares(&x.mul(scale.reshape(&kept_shape(x.shape(), axes))?)?, axes)?;
-    total.length()?.div(scale)?.with_square(|| sum_of_squares(x, axes))
+    let total = sum_of_squares(x, axes)?.computed()?;
+    total.if_within(1.0 / (safe * safe), &|| total.sqrt(), &scaled)
 }
 
 fn vector_norm(x: &Tensor, axis: usize, power: f64) -> Result<Tensor> {

@@ -30,11 +30,6 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("if 1 > 2 { error(\"impossible\") } else { \"fine\" }", "fine")]),
 ];
 
-/// Whether a check on arguments passes. An exported function cannot fail, so there it always does.
-pub(crate) fn holds_everywhere(condition: &Tensor) -> Result<bool> {
-    Ok(condition.is_staged() || condition.reduce_all(Reducer::All)?.item()?.is_true())
-}
-
 /// The row-major position of the first false element, and how many there are.
 fn failures(holds: &Tensor) -> Result<Option<(usize, usize)>> {
     let count = |tensor: Tensor| Ok::<_, Error>(tensor.item()?.to_integer().unwrap_or(0) as usize);
@@ -61,6 +56,9 @@ fn assert(a: &Args) -> Result<()> {
     let holds = a.tensor(0)?;
     if !holds.dtype().is_bool() {
         bail!("`assert` takes bool values, not {}", holds.dtype(); "write a comparison, such as `x != 0`");
+    }
+    if sumac_graph::is_compiling() && holds.holds_everywhere()? {
+        return Ok(());
     }
     let Some((first, count)) = failures(&holds)? else { return Ok(()) };
     require_unbatched("assert")?;

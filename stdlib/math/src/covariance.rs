@@ -4,7 +4,6 @@ use sumac_array::{DType, Result, bail, shape};
 use sumac_graph::{Reducer, Tensor};
 use sumac_runtime::{Args, Def, Value};
 
-use crate::checks::holds_everywhere;
 use crate::create::table_matrix;
 use crate::reduce::mean;
 use crate::shaping::{diagonal, with_rank};
@@ -78,7 +77,7 @@ fn observation_weights(a: &Args, name: &str, count: usize) -> Result<Option<Tens
             shape::format(weights.shape())
         );
     }
-    if !holds_everywhere(&weights.ge(0)?)? {
+    if !weights.ge(0)?.holds_everywhere()? {
         bail!("`{name}` cannot be negative or NaN");
     }
     weights.cast(DType::F64).map(Some)

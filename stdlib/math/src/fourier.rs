@@ -172,16 +172,22 @@ pub(crate) fn rfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor> 
     let x = fitted(x, n, axis)?;
     let length = x.shape()[axis];
     if suits_halving(&x, length) {
-        return along_last(&x.cast(DType::F64)?, axis, |x| {
-            Ok(fourier_lanes::run(x.array()?, fourier_lanes::from_real)?.into())
-        });
+        return halved(&x.cast(DType::F64)?, axis, (length / 2 + 1, DType::C128), fourier_lanes::from_real);
     }
     fft(&x, None, axis)?.slice(axis, 0, length / 2 + 1)
 }
 
 /// Whether real signals of this length can take the transforms that cost half as much, which have no rules of their own.
 fn suits_halving(x: &Tensor, length: usize) -> bool {
-    length >= 64 && length.is_multiple_of(2) && x.size() > 0 && !x.is_traced()
+    length >= 64 && length.is_multiple_of(2) && x.size() > 0 && x.is_plain()
+}
+
+/// One of those transforms, whose lanes come out with this length and dtype.
+fn halved(x: &Tensor, axis: usize, lanes: (usize, DType), transform: fn(&Array) -> Result<Array>) -> Result<Tensor> {
+    along_last(x, axis, |x| {
+        let ty = Type::new(&[&x.shape()[..x.rank() - 1], &[lanes.0]].concat(), lanes.1);
+        Tensor::from_plain(&[x], ty, move |x| fourier_lanes::run(x[0].clone(), transform))
+    })
 }
 
 /// NumPy's `irfft`, giving `n` points.
@@ -190,7 +196,7 @@ pub(crate) fn irfft(x: &Tensor, n: Option<usize>, axis: usize) -> Result<Tensor>
     let n = points(n.unwrap_or(2 * own.saturating_sub(1)))?;
     let half = fitted(&x.cast(DType::C128)?, Some(n / 2 + 1), axis)?;
     let signal = if suits_halving(&half, n) {
-        along_last(&half, axis, |half| Ok(fourier_lanes::run(half.array()?, fourier_lanes::to_real)?.into()))?
+        halved(&half, axis, (n, DType::F64), fourier_lanes::to_real)?
     } else {
         let mirror = half.slice(axis, 1, n.div_ceil(2))?.flip(axis)?.conj()?;
         ifft(&Tensor::concat(&[half, mirror], axis)?, None, axis)?.real()?

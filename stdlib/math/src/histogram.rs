@@ -4,7 +4,6 @@ use sumac_array::{Array, DType, Result, Scalar, bail, interrupt, shape};
 use sumac_graph::{Class, Combine, Reducer, Tensor};
 use sumac_runtime::{Args, Def, Value, show_float};
 
-use crate::checks::holds_everywhere;
 use crate::create::linspace;
 use crate::quantiles::interquartile_range;
 use crate::reduce::{mean, var};
@@ -41,7 +40,7 @@ fn histogram_range(x: &Tensor, a: &Args) -> Result<(Tensor, Tensor)> {
         None => (x.reduce_all(Reducer::Min)?, x.reduce_all(Reducer::Max)?),
     };
     let span = high.sub(&low)?;
-    if !holds_everywhere(&span.ge(0)?.and(span.lt(f64::INFINITY)?)?)? {
+    if !span.ge(0)?.and(span.lt(f64::INFINITY)?)?.holds_everywhere()? {
         bail!("`histogram` needs a finite, increasing range, not {} to {}", show_float(known(&low)?), show_float(known(&high)?);
             "give `range=(low, high)`, or leave such values out with `x[isfinite(x)]`");
     }
@@ -89,7 +88,7 @@ fn histogram_edges(x: &Tensor, a: &Args) -> Result<Tensor> {
         if edges.rank() != 1 || edges.size() < 2 || !a.is_none("range") {
             bail!("edges given as `bins` must be a vector of at least two numbers, and go without a `range`");
         }
-        if !holds_everywhere(&edges.slice(0, 0, edges.size() - 1)?.le(edges.slice(0, 1, edges.size())?)?)? {
+        if !edges.slice(0, 0, edges.size() - 1)?.le(edges.slice(0, 1, edges.size())?)?.holds_everywhere()? {
             bail!("edges given as `bins` must be in increasing order");
         }
         return Ok(edges);
@@ -101,7 +100,7 @@ fn histogram_edges(x: &Tensor, a: &Args) -> Result<Tensor> {
         bail!("`histogram` needs at least one bin");
     }
     let edges = linspace(&low, &high, count.saturating_add(1), true)?.0.cast(x.dtype())?.computed()?;
-    if !holds_everywhere(&difference(&edges, 0)?.gt(0)?)? {
+    if !difference(&edges, 0)?.gt(0)?.holds_everywhere()? {
         bail!("the range of this histogram is too narrow for {count} bins in {}", x.dtype());
     }
     Ok(edges)

@@ -4,7 +4,6 @@ use sumac_array::{Array, DType, Result, bail};
 use sumac_graph::{Class, Tensor};
 use sumac_runtime::{Args, Def};
 
-use crate::checks::holds_everywhere;
 use crate::scalar::logic::{isfinite, isnan};
 use crate::search::searchsorted;
 use crate::signal::vector;
@@ -27,7 +26,7 @@ fn interp(a: &Args) -> Result<Tensor> {
     let mut values = values.cast(values.dtype().promote(DType::F64))?;
     if let Some(period) = a.optional("period", Args::tensor)? {
         let period = period.abs()?;
-        if period.rank() > 0 || !holds_everywhere(&period.gt(0)?)? || !a.is_none("left") || !a.is_none("right") {
+        if period.rank() > 0 || !period.gt(0)?.holds_everywhere()? || !a.is_none("left") || !a.is_none("right") {
             bail!("the `period` of `interp` is one number other than zero, and goes without `left` and `right`");
         }
         (x, knots) = (x.modulo(&period)?, knots.modulo(&period)?);
@@ -44,7 +43,7 @@ fn interp(a: &Args) -> Result<Tensor> {
         None => values.pick(0, end),
     };
     let line = Polyline { beyond: [outside("left", 0)?, outside("right", last)?], knots, values };
-    if !holds_everywhere(&isnan(&line.knots.pick(0, last)?)?.not()?)? {
+    if !isnan(&line.knots.pick(0, last)?)?.not()?.holds_everywhere()? {
         bail!("the points `xp` of `interp` cannot be NaN");
     }
     let after = searchsorted(&line.knots, &x, true, "the points `xp` of `interp`")?;

@@ -19,6 +19,7 @@ mod padding;
 mod quantiles;
 mod random;
 mod random_bits;
+mod random_draw;
 mod reduce;
 mod scalar;
 mod scan;

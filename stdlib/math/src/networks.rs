@@ -4,7 +4,6 @@ use sumac_array::{DType, Result, Scalar, Shape, Step, View, bail, shape};
 use sumac_graph::{Class, Labels, Reducer, Tensor, kept_shape};
 use sumac_runtime::{Args, Def, Value};
 
-use crate::checks::holds_everywhere;
 use crate::padding::pad;
 use crate::reduce::{finite_peak, mean, shifted_logsumexp};
 
@@ -73,7 +72,7 @@ fn one_hot(labels: &Tensor, classes: usize) -> Result<Tensor> {
         let checked = Tensor::iota(classes)?.get(&[sumac_graph::Index::Strict(labels)])?;
         return checked.expand_dims(checked.rank())?.eq(Tensor::iota(classes)?);
     }
-    if !holds_everywhere(&labels.ge(0)?.and(labels.lt(classes as i64)?)?)? {
+    if !labels.ge(0)?.and(labels.lt(classes as i64)?)?.holds_everywhere()? {
         let [low, high] = [Reducer::Min, Reducer::Max].map(|end| labels.reduce_all(end)?.item());
         bail!("the labels of `one_hot` must lie in the range 0..{classes}, but they run from {} to {}", low?, high?);
     }

@@ -4,7 +4,6 @@ use sumac_array::{DType, Result, Scalar, Shape, bail, shape};
 use sumac_graph::{CastMode, Class, Reducer, Tensor, common_dtype, kept_shape};
 use sumac_runtime::{Args, Def, Value};
 
-use crate::checks::holds_everywhere;
 use crate::reduce::{count, reduced};
 use crate::scalar::arithmetic::{CEIL, FLOOR, RINT};
 use crate::scalar::logic::{isfinite, isnan};
@@ -154,7 +153,7 @@ fn weight_shares(x: &Tensor, axes: &[usize], a: &Args) -> Result<Tensor> {
     };
     let weights = weights.stop_gradient().cast(DType::F64)?;
     let total = weights.sum(&[0])?;
-    if !holds_everywhere(&weights.ge(0)?)? || !holds_everywhere(&total.gt(0)?.and(isfinite(&total)?)?)? {
+    if !weights.ge(0)?.holds_everywhere()? || !total.gt(0)?.and(isfinite(&total)?)?.holds_everywhere()? {
         bail!("`weights` must be finite and not negative, and cannot all be zero");
     }
     let running = take_along_axis(&weights, &argsort(&values, 0, false)?, 0)?.scan(Reducer::Sum, 0, false)?;
@@ -187,7 +186,7 @@ fn quantile(a: &Args, whole: f64) -> Result<Value> {
     let (x, given) = (a.tensor(0)?, a.tensor("q")?);
     let (axes, method) = (a.axes("axis", x.rank())?, METHODS[a.choice("method", &METHODS)?]);
     Class::Ordered.check(a.name(), given.dtype())?;
-    if !holds_everywhere(&given.ge(0)?.and(given.le(whole)?)?)? {
+    if !given.ge(0)?.and(given.le(whole)?)?.holds_everywhere()? {
         bail!("the `q` of `{}` must lie between 0 and {whole}", a.name(); "`quantile` takes fractions, and `percentile` percentages");
     }
     let (sorted, q) = (sorted_lanes(&x, &axes, a.name())?, given.cast(DType::F64)?.div(whole)?);

@@ -1,17 +1,19 @@
 //! Random draws. Each call takes one stream, and is fresh for every element under `vmap` and index notation.
 
 use std::f64::consts::FRAC_1_SQRT_2;
+use std::marker::PhantomData;
 
 use rustc_hash::FxHashMap;
 use sumac_array::{Array, C128, DType, Element, Result, Scalar, Shape, bail, interrupt, memory, shape};
 use sumac_graph::{
-    CastMode, Class, Tensor, is_batching, is_staging, is_staging_control_flow, per_element, require_unbatched,
+    CastMode, Class, Tensor, Type, is_batching, is_compiling, is_staging, is_staging_control_flow, ops, per_element,
+    require_unbatched,
 };
 use sumac_runtime::{Args, Def, Host, RandomStream, Value};
 
-use crate::checks::holds_everywhere;
 use crate::create::new_shape;
 use crate::random_bits::{Words, ZIGGURAT, fill};
+use crate::random_draw::{Draw, Sampler, stream_of};
 use crate::sorting::argsort;
 use crate::take::take_items;
 
@@ -35,7 +37,7 @@ pub(crate) const DEFS: &[Def] = &[
         if is_one_number(a) {
             return Ok(Words::at(next_stream(host, a)?, 0).uniform().into());
         }
-        Ok(standard_uniform(&new_shape(a)?, a.dtype(1)?, next_stream(host, a)?)?.into())
+        Ok(standard_uniform(host, a, &new_shape(a)?, a.dtype(1)?)?.into())
     })
     .random()
     .examples(&[("seed(0); round(rand(2), 3)", "[0.012, 0.242]")]),
@@ -43,7 +45,7 @@ pub(crate) const DEFS: &[Def] = &[
         if is_one_number(a) {
             return Ok(Words::at(next_stream(host, a)?, 0).normal(&ZIGGURAT).into());
         }
-        Ok(standard_normal(&new_shape(a)?, a.dtype(1)?, next_stream(host, a)?)?.into())
+        Ok(standard_normal(host, a, &new_shape(a)?, a.dtype(1)?)?.into())
     })
     .random()
     .examples(&[("seed(0); round(randn(2), 3)", "[0.016, -0.289]")]),
@@ -59,9 +61,9 @@ pub(crate) const DEFS: &[Def] = &[
         "Uniform random numbers from `low` to `high`.",
         |host, a| {
             let (low, high, shape) = parameters(a)?;
-            let unit = standard_uniform(&shape, low.dtype(), next_stream(host, a)?)?;
+            let unit = standard_uniform(host, a, &shape, low.dtype())?;
             let span = high.sub(&low)?;
-            if !holds_everywhere(&span.ge(0)?.and(span.lt(f64::INFINITY)?)?)? {
+            if !span.ge(0)?.and(span.lt(f64::INFINITY)?)?.holds_everywhere()? {
                 bail!("`uniform` needs a finite range, with `low` at most `high`"; "for several numbers, pass `size=`");
             }
             Ok(unit.mul(span)?.add(low)?.into())
@@ -74,10 +76,10 @@ pub(crate) const DEFS: &[Def] = &[
         "Normal random numbers with this mean and standard deviation.",
         |host, a| {
             let (mean, deviation, shape) = parameters(a)?;
-            if !holds_everywhere(&deviation.lt(0)?.not()?)? {
+            if !deviation.lt(0)?.not()?.holds_everywhere()? {
                 bail!("the `scale` of `normal` is a standard deviation, so it cannot be negative");
             }
-            Ok(standard_normal(&shape, mean.dtype(), next_stream(host, a)?)?.mul(deviation)?.add(mean)?.into())
+            Ok(standard_normal(host, a, &shape, mean.dtype())?.mul(deviation)?.add(mean)?.into())
         },
     )
     .random()
@@ -94,7 +96,8 @@ pub(crate) const DEFS: &[Def] = &[
         "The items of an array or rows of a table, or the integers below `x`, in random order.",
         |host, a| {
             let count = population(a)?;
-            chosen(a, &distinct(count, count, next_stream(host, a)?)?)
+            let order = positions(host, a, &[count], None, move |_, stream| distinct(count, count, stream))?;
+            chosen(a, &order)
         },
     )
     .random()
@@ -102,6 +105,9 @@ pub(crate) const DEFS: &[Def] = &[
 ];
 
 fn next_stream(host: &mut dyn Host, a: &Args) -> Result<RandomStream> {
+    if is_compiling() {
+        bail!("`{}` is not compiled in this form", a.name());
+    }
     // A replayed statement repeats the draws that it made, so they are constants of the module.
     if is_staging() && (!host.is_replaying() || is_staging_control_flow()) {
         bail!("cannot export `{}`: an exported function cannot draw random numbers", a.name();
@@ -112,28 +118,50 @@ fn next_stream(host: &mut dyn Host, a: &Args) -> Result<RandomStream> {
 
 /// Whether this is a bare `rand()` or `randn()`, which scalar loops call too often to make an array for.
 fn is_one_number(a: &Args) -> bool {
-    a.rest().is_empty() && !a.was_passed(1) && !is_batching()
+    a.rest().is_empty() && !a.was_passed(1) && !is_batching() && !is_compiling()
 }
 
-fn draw<T: Element>(shape: &[usize], stream: RandomStream, sample: impl Fn(&mut Words) -> T + Sync) -> Result<Tensor> {
+fn draw<T: Element>(host: &mut dyn Host, a: &Args, shape: &[usize], sample: impl Sampler<T>) -> Result<Tensor> {
+    if is_compiling() {
+        return draw_traced(host, shape, 0.into(), sample);
+    }
+    draw_from(shape, next_stream(host, a)?, |words| sample(words, 0))
+}
+
+fn draw_from<T: Element>(
+    shape: &[usize],
+    stream: RandomStream,
+    sample: impl Fn(&mut Words) -> T + Sync,
+) -> Result<Tensor> {
     per_element(shape, |whole| fill(whole, stream, sample))
 }
 
-fn standard_uniform(shape: &[usize], dtype: DType, stream: RandomStream) -> Result<Tensor> {
+fn draw_traced<T: Element>(
+    host: &mut dyn Host,
+    shape: &[usize],
+    parameter: Tensor,
+    sample: impl Sampler<T>,
+) -> Result<Tensor> {
+    let [seed, stream] = host.next_traced_stream()?;
+    Tensor::call_one(Draw { shape: shape.into(), sample, element: PhantomData }, &[seed, stream, parameter])
+}
+
+fn standard_uniform(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType) -> Result<Tensor> {
     match dtype {
-        DType::F64 => draw(shape, stream, |words| words.uniform()),
-        DType::F32 => draw(shape, stream, |words| words.uniform_f32()),
+        DType::F64 => draw(host, a, shape, |words: &mut Words, _| words.uniform()),
+        DType::F32 => draw(host, a, shape, |words: &mut Words, _| words.uniform_f32()),
         other => bail!("`rand` makes {} values, not {other}", Class::Float.name(); "`randint` makes integers"),
     }
 }
 
-fn standard_normal(shape: &[usize], dtype: DType, stream: RandomStream) -> Result<Tensor> {
+fn standard_normal(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType) -> Result<Tensor> {
     let ziggurat = &*ZIGGURAT;
     match dtype {
-        DType::F64 => draw(shape, stream, |words| words.normal(ziggurat)),
-        DType::F32 => draw(shape, stream, |words| words.normal(ziggurat) as f32),
-        DType::C128 => draw(shape, stream, |words| {
-            let part = |offset: usize| Words::at(stream, 2 * words.position + offset).normal(ziggurat) * FRAC_1_SQRT_2;
+        DType::F64 => draw(host, a, shape, move |words: &mut Words, _| words.normal(ziggurat)),
+        DType::F32 => draw(host, a, shape, move |words: &mut Words, _| words.normal(ziggurat) as f32),
+        DType::C128 => draw(host, a, shape, move |words: &mut Words, _| {
+            let part =
+                |offset: usize| Words::at(words.stream(), 2 * words.position + offset).normal(ziggurat) * FRAC_1_SQRT_2;
             C128::new(part(0), part(1))
         }),
         other => bail!("`randn` makes {} values, not {other}", Class::Inexact.name(); "`randint` makes integers"),
@@ -174,6 +202,14 @@ fn randint(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
     let (shape, dtype) = (draw_shape(a, &low, &high)?, a.dtype("dtype")?);
     [low.dtype(), high.dtype()].into_iter().try_for_each(|given| Class::Integer.check("randint", given))?;
     Class::Bits.check("randint", dtype)?;
+    if is_compiling() && [&low, &high].iter().all(|bound| bound.rank() == 0) && dtype == DType::I64 {
+        let low = low.cast(dtype)?;
+        let count = high.cast(dtype)?.sub(&low)?.computed()?;
+        if count.gt(0)?.holds_everywhere()? {
+            let drawn = draw_traced(host, &shape, count, |words: &mut Words, count| words.below(count) as i64)?;
+            return Ok(Tensor::map(&ops::WRAPPING_ADD, &[&drawn, &low])?.typed().into());
+        }
+    }
     // One pair of bounds for all, or one for each element.
     let spread =
         if low.size() == 1 && high.size() == 1 { shape::broadcast(low.shape(), high.shape())? } else { shape.clone() };
@@ -195,7 +231,7 @@ fn randint(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
         Ok((first as i64, (end - first) as u64))
     };
     let ranges: Vec<(i64, u64)> = low.scalars().zip(high.scalars()).map(range).collect::<Result<_>>()?;
-    let drawn = draw(&shape, next_stream(host, a)?, |words| {
+    let drawn = draw_from(&shape, next_stream(host, a)?, |words| {
         let (first, count) = if ranges.len() == 1 { ranges[0] } else { ranges[words.position % ranges.len()] };
         first.wrapping_add(words.below(count) as i64)
     })?;
@@ -249,13 +285,26 @@ fn distinct(count: usize, wanted: usize, stream: RandomStream) -> Result<Tensor>
     })
 }
 
-fn probabilities(a: &Args, count: usize) -> Result<Array> {
-    let given = a.tensor("p")?;
-    Class::Ordered.check("choice", given.dtype())?;
-    if given.shape() != [count] {
-        bail!("`choice` has {count} items to choose from, but `p` has shape {}", shape::format(given.shape()));
+/// The positions that `pick` draws, given any weights. Compiled code calls it when it knows the stream.
+fn positions(
+    host: &mut dyn Host,
+    a: &Args,
+    shape: &[usize],
+    weights: Option<Tensor>,
+    pick: impl Fn(Option<&Array>, RandomStream) -> Result<Tensor> + 'static,
+) -> Result<Tensor> {
+    if !is_compiling() {
+        return pick(weights.map(|weights| weights.peek()).transpose()?.as_ref(), next_stream(host, a)?);
     }
-    let weights = given.cast(DType::F64)?.peek()?.contiguous()?;
+    let inputs: Vec<Tensor> =
+        host.next_traced_stream()?.into_iter().chain(weights.map(|own| own.stop_gradient())).collect();
+    Tensor::from_plain(&inputs, Type::new(shape, DType::I64), move |inputs| {
+        pick(inputs.get(2), stream_of(inputs))?.array()
+    })
+}
+
+fn probabilities(given: &Array) -> Result<Array> {
+    let weights = Tensor::from(given.clone()).cast(DType::F64)?.array()?.contiguous()?;
     let values = weights.values::<f64>()?;
     if !values.iter().all(|&weight| weight >= 0.0) {
         bail!("the probabilities `p` cannot be negative or NaN");
@@ -270,28 +319,39 @@ fn probabilities(a: &Args, count: usize) -> Result<Array> {
 
 fn choice(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
     let (count, shape) = (population(a)?, a.optional("size", Args::shape)?.unwrap_or_default());
-    let (wanted, replace) = (shape::checked_size(&shape)?, a.flag("replace")?);
-    let mut weights = if a.is_none("p") { None } else { Some(probabilities(a, count)?) };
+    let (weights, replace) = (a.optional("p", Args::tensor)?, a.flag("replace")?);
+    if let Some(given) = &weights {
+        Class::Ordered.check("choice", given.dtype())?;
+        if given.shape() != [count] {
+            bail!("`choice` has {count} items to choose from, but `p` has shape {}", shape::format(given.shape()));
+        }
+    }
+    let picked = positions(host, a, &shape.clone(), weights, move |weights, stream| {
+        pick(count, &shape, replace, weights, stream)
+    })?;
+    chosen(a, &picked)
+}
+
+fn pick(count: usize, shape: &[usize], replace: bool, weights: Option<&Array>, stream: RandomStream) -> Result<Tensor> {
+    let (wanted, mut weights) = (shape::checked_size(shape)?, weights.map(probabilities).transpose()?);
     let weights = weights.as_mut().map(Array::values_mut::<f64>).transpose()?;
     let possible = weights.as_ref().map_or(count, |weights| weights.iter().filter(|&&weight| weight > 0.0).count());
     if wanted > possible && (!replace || possible == 0) {
         bail!("`choice` cannot draw {wanted} {}from {possible}", if replace { "" } else { "different items " });
     }
-    let stream = next_stream(host, a)?;
-    let positions = match (weights, replace) {
-        (None, true) => draw(&shape, stream, |words| words.below(count as u64) as i64)?,
-        (None, false) => distinct(count, wanted, stream)?.reshape(&shape)?,
+    Ok(match (weights, replace) {
+        (None, true) => draw_from(shape, stream, |words| words.below(count as u64) as i64)?,
+        (None, false) => distinct(count, wanted, stream)?.reshape(shape)?,
         (Some(running), true) => {
             (1..count).for_each(|at| running[at] += running[at - 1]);
             let total = running[count - 1];
-            draw(&shape, stream, |words| running.partition_point(|&sum| sum / total <= words.uniform()) as i64)?
+            draw_from(shape, stream, |words| running.partition_point(|&sum| sum / total <= words.uniform()) as i64)?
         }
         // The items whose exponential clocks, each running at its own rate, ring first.
         (Some(rates), false) => {
             let times =
-                draw(&[count], stream, |words| -libm::log(1.0 - words.uniform()) / rates[words.position % count])?;
-            argsort(&times, 0, false)?.slice(0, 0, wanted)?.reshape(&shape)?
+                draw_from(&[count], stream, |words| -libm::log(1.0 - words.uniform()) / rates[words.position % count])?;
+            argsort(&times, 0, false)?.slice(0, 0, wanted)?.reshape(shape)?
         }
-    };
-    chosen(a, &positions)
+    })
 }

@@ -42,9 +42,14 @@ fn unit_interval(word: u64) -> f64 {
 }
 
 impl Words {
+    #[inline(always)]
     pub fn at(stream: RandomStream, position: usize) -> Words {
         let key = [stream.seed, stream.stream];
         Words { first: block(key, position / 4)[position % 4], key, position, retries: 0 }
+    }
+
+    pub fn stream(&self) -> RandomStream {
+        RandomStream { seed: self.key[0], stream: self.key[1] }
     }
 
     #[cold]
@@ -130,6 +135,17 @@ pub(crate) static ZIGGURAT: LazyLock<Ziggurat> = LazyLock::new(|| {
     Ziggurat { widths, heights: widths.map(density) }
 });
 
+/// Samples the elements from position `start`, which is a multiple of four.
+#[inline(always)]
+pub(crate) fn fill_from<T>(start: usize, values: &mut [T], stream: RandomStream, sample: impl Fn(&mut Words) -> T) {
+    let key = [stream.seed, stream.stream];
+    for (number, four) in (start / 4..).zip(values.chunks_mut(4)) {
+        for ((value, first), position) in four.iter_mut().zip(block(key, number)).zip(4 * number..) {
+            *value = sample(&mut Words { first, key, position, retries: 0 });
+        }
+    }
+}
+
 /// An array whose every element is sampled from its own words.
 pub(crate) fn fill<T: Element>(
     shape: &[usize],
@@ -137,14 +153,7 @@ pub(crate) fn fill<T: Element>(
     sample: impl Fn(&mut Words) -> T + Sync,
 ) -> Result<Array> {
     const CHUNK: usize = 1 << 14;
-    let key = [stream.seed, stream.stream];
-    let fill_chunk = |(chunk, values): (usize, &mut [T])| {
-        for (number, four) in (chunk * CHUNK / 4..).zip(values.chunks_mut(4)) {
-            for ((value, first), position) in four.iter_mut().zip(block(key, number)).zip(4 * number..) {
-                *value = sample(&mut Words { first, key, position, retries: 0 });
-            }
-        }
-    };
+    let fill_chunk = |(chunk, values): (usize, &mut [T])| fill_from(chunk * CHUNK, values, stream, &sample);
     let mut array = Array::zeros(shape, T::DTYPE)?;
     let values = array.values_mut::<T>()?;
     if values.len() <= CHUNK {

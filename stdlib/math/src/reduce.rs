@@ -194,7 +194,7 @@ pub fn squared_size(x: &Tensor) -> Result<Tensor> {
 /// The variance along `axes`, from deviations about the mean, so that a large offset costs no digits.
 pub(crate) fn var(x: &Tensor, axes: &[usize], ddof: f64) -> Result<Tensor> {
     // The reducer reads memory once, where the plain form reads it twice; but it is slow on short axes.
-    let squares = if !x.is_traced() && !x.dtype().is_complex() && count(x, axes) >= 64 {
+    let squares = if x.is_plain() && !x.dtype().is_complex() && count(x, axes) >= 64 {
         x.inexact()?.reduce(Reducer::Deviations, axes)?
     } else {
         squared_size(&x.sub(mean(x, axes)?.reshape(&kept_shape(x.shape(), axes))?)?)?.sum(axes)?
@@ -216,16 +216,17 @@ fn deviation(
     }
     // The scale's exponent is bounded, so that cotangents have room on their way through it.
     let (smallest, bound) = if x.dtype() == DType::F32 { (1e-15, 90) } else { (1e-145, 800) };
-    if !x.is_batched() && !x.is_staged() {
-        let plain = square()?.length()?.computed()?;
-        if plain.gt(smallest)?.and(isfinite(&plain)?)?.reduce_all(Reducer::All)?.item()?.is_true() {
-            return plain.with_square(square);
-        }
+    let scaled = || {
+        let peak = finite_peak(&without_nan(&x.stop_gradient().abs()?, 0.0)?, axes)?;
+        let scale = map1(&EXP2, &map1(&FLOOR, &map1(&LOG2, &peak)?)?.maximum(-bound)?.minimum(bound)?)?;
+        let scaled = variance(&x.div(&scale)?, axes, ddof)?.length()?;
+        scaled.mul(scale.reshape(scaled.shape())?)?.with_square(square)
+    };
+    if !x.can_branch() {
+        return scaled();
     }
-    let peak = finite_peak(&without_nan(&x.stop_gradient().abs()?, 0.0)?, axes)?;
-    let scale = map1(&EXP2, &map1(&FLOOR, &map1(&LOG2, &peak)?)?.maximum(-bound)?.minimum(bound)?)?;
-    let scaled = variance(&x.div(&scale)?, axes, ddof)?.length()?;
-    scaled.mul(scale.reshape(scaled.shape())?)?.with_square(square)
+    let plain = square()?.length()?.computed()?;
+    plain.if_within(smallest, &|| plain.clone().with_square(square), &scaled)
 }
 
 /// The largest element along `axes`, which stay with length 1, as a constant; zero where it is not finite.

@@ -6,7 +6,6 @@ use sumac_array::{DType, Result, Step, View, bail, shape};
 use sumac_graph::Tensor;
 use sumac_runtime::{Args, Def};
 
-use crate::checks::holds_everywhere;
 use crate::padding::pad_axis;
 use crate::scalar::logic::isfinite;
 use crate::scalar::map1;
@@ -70,7 +69,7 @@ fn slide(signal: &Tensor, kernel: &Tensor, a: &Args) -> Result<Tensor> {
     let (before, after) =
         [(width - 1, width - 1), (width / 2, (width - 1) / 2), (0, 0)][a.choice("mode", &["full", "same", "valid"])?];
     let products = |signal: &Tensor| Tensor::contract(&[(&windows(signal, width)?, &[0, 1]), (&kernel, &[1])], &[0]);
-    if before + after == 0 || (!kernel.is_traced() && holds_everywhere(&isfinite(&kernel)?)?) {
+    if before + after == 0 || (kernel.is_plain() && isfinite(&kernel)?.holds_everywhere()?) {
         return products(&pad_axis(signal, 0, before, after)?);
     }
     // The padding is masked, not multiplied, since zero times an infinity in the kernel would be NaN.

@@ -110,7 +110,7 @@ impl Opaque for Filter {
 /// sections, 2). Sections that run together hide each other's latency. Gives `none` for what is traced or complex.
 pub(crate) fn cascade(a: &Args) -> Result<Value> {
     let inputs = [a.tensor(0)?, a.tensor(1)?, a.tensor(2)?];
-    if inputs.iter().any(|input| input.is_traced() || input.dtype().is_complex()) {
+    if inputs.iter().any(|input| !input.is_plain() || input.dtype().is_complex()) {
         return Ok(Value::None);
     }
     let [sos, x, states] = inputs.map(|input| input.cast(DType::F64)?.array());

@@ -23,7 +23,7 @@ fn ordered(bits: i64) -> i64 {
 /// `running_median(x, size)`: the upper median of each run of a vector of floats; `none` if that is traced.
 pub(crate) fn running_median(a: &Args) -> Result<Value> {
     let (x, size) = (a.tensor(0)?, a.size(1)?);
-    if x.is_traced() {
+    if !x.is_plain() {
         return Ok(Value::None);
     }
     let samples = x.cast(DType::F64)?.array()?;

@@ -6,11 +6,13 @@ mod integer;
 mod order;
 mod product;
 mod range;
+mod small;
 
 use smallvec::SmallVec;
 use sumac_array::{Array, DType, Result, Shape, View, bail, shape};
 
-use crate::explain::note_whole;
+pub use self::small::SmallProduct;
+use crate::explain::{note, note_whole};
 use crate::{CastMode, Lazy, Reducer, funcs};
 
 type Labels = SmallVec<[u32; 4]>;
@@ -151,14 +153,20 @@ pub fn matmul(a: &Array, b: &Array) -> Result<Array> {
     if !a.shape().last().is_some_and(|&depth| matches(depth)) {
         bail!("cannot multiply shapes {} and {}", shape::format(a.shape()), shape::format(b.shape()));
     }
-    if a.dtype().is_inexact()
-        && !(a.shape().contains(&0) || b.shape().contains(&0))
-        && let Some(result) = product::small(a, b)
-    {
-        return result;
-    }
     let (left, right) = (2 - a.rank(), b.rank() - 1);
-    contract(&[(a, &[0, 1][left..]), (b, &[1, 2][..=right])], &[0, 2][left..=right], false)
+    let (own, other, output) = (&[0, 1][left..], &[1, 2][..=right], &[0, 2][left..=right]);
+    let described = [(a.shape(), a.strides(), own), (b.shape(), b.strides(), other)];
+    let Some(small) = SmallProduct::plan(a.dtype(), described, output) else {
+        return contract(&[(a, own), (b, other)], output, false);
+    };
+    let shape = &[a.shape()[0], b.shape()[right]][left..=right];
+    note(|| describe::product(describe::name(false, a.rank() > 1, b.rank() > 1), a, b, shape));
+    // SAFETY: the plan is for these arrays, and it writes the whole result.
+    unsafe {
+        let result = Array::uninit(shape, a.dtype())?;
+        small.run([a.as_ptr(), b.as_ptr()], result.as_ptr().cast_mut());
+        Ok(result)
+    }
 }
 
 /// Multiplies and sums in one fused kernel. The result has `wanted`'s order.

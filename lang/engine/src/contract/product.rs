@@ -6,77 +6,13 @@ use smallvec::smallvec;
 use sumac_array::shape::contiguous_strides;
 use sumac_array::{Array, DType, Result, Shape};
 use sumac_simd::Level;
-use sumac_simd::moves::{Block, Moves};
-use sumac_simd::products::{Dots, Products, ROWS, Run, Strip};
 
 use super::gemm::Gemm;
-use super::{Factor, Labels, Lengths, describe, fused};
-use crate::func::kind;
-use crate::note;
+use super::{Factor, Labels, Lengths, SmallProduct, fused};
 use crate::strided::{self, Axes, Axis};
 
-/// The most elements of a right operand that [`small`] takes.
-const FEW: usize = 1024;
 /// Columns that are neighbours in the result for fewer elements than this are not worth writing in place.
 const NARROW: usize = 8;
-
-/// `a @ b` with next to no setting up, if they are small. They must be inexact, of rank 1 or 2, matching and not empty.
-#[inline]
-pub(super) fn small(a: &Array, b: &Array) -> Option<Result<Array>> {
-    let (m, k, [a_pitch, a_step]) = match (a.shape(), a.strides()) {
-        (&[m, k], &[pitch, step]) => (m, k, [pitch, step]),
-        (shape, strides) => (1, shape[0], [0, strides[0]]),
-    };
-    let (n, b_step, b_across) = (b.shape().get(1).map_or(1, |&n| n), b.strides()[0], b.strides()[b.rank() - 1]);
-    let is_dots = n == 1 && a_step == 1 && b_step == 1 && k > 4;
-    if k * n > FEW || m * k > 32 * FEW || (n == 1 && !is_dots && m * k > FEW) {
-        return None;
-    }
-    let shape = &[m, n][2 - a.rank()..b.rank()];
-    note(|| describe::product(describe::name(false, a.rank() > 1, b.rank() > 1), a, b, shape));
-    let (products, size) = (Products::find(kind(a.dtype())), a.dtype().size());
-    let mut room = std::mem::MaybeUninit::<[sumac_array::C128; FEW]>::uninit();
-    // SAFETY: the strides are the operands' own, the room holds all of `b`, and the loops write the whole result.
-    Some(unsafe {
-        Array::uninit(shape, a.dtype()).inspect(|c| {
-            let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.as_ptr().cast_mut());
-            if is_dots {
-                return (products.dots)(&Dots { rows: m, length: k, a, a_pitch, x: b, y: c, y_step: 1 });
-            }
-            let (b, b_step) = if n == 1 || b_across == 1 {
-                (b, b_step)
-            } else {
-                let (target, target_strides, source_strides) =
-                    (room.as_mut_ptr().cast(), [n as isize, 1], [b_step, b_across]);
-                Moves::for_size(size).copy.run(&Block {
-                    target,
-                    target_strides,
-                    source: b,
-                    source_strides,
-                    rows: k,
-                    columns: n,
-                });
-                (target.cast_const(), n as isize)
-            };
-            for top in (0..m).step_by(ROWS) {
-                let row = |k: usize| (top + k).min(m - 1) * size;
-                (products.strip)(&Strip {
-                    rows: ROWS.min(m - top),
-                    columns: n,
-                    a: std::array::from_fn(|k| a.offset(row(k) as isize * a_pitch)),
-                    runs: &[Run { offset: 0, length: k }],
-                    a_step,
-                    a_ahead: 0,
-                    b,
-                    b_step,
-                    panel_step: products.panel_width as isize,
-                    c: std::array::from_fn(|k| c.add(row(k) * n)),
-                    accumulate: false,
-                });
-            }
-        })
-    })
-}
 
 /// Contracts two factors, each of whose labels is wanted or in both.
 pub(super) fn multiply(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths) -> Result<Factor> {
@@ -87,6 +23,15 @@ pub(super) fn multiply(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths
     let (mut batch, mut rows, mut columns) = (among(true, true), among(true, false), among(false, true));
     let mut labels: Labels =
         wanted.iter().copied().filter(|label| a.labels.contains(label) || b.labels.contains(label)).collect();
+    let described = [a, b].map(|factor| (factor.array.shape(), factor.array.strides(), &factor.labels[..]));
+    if let Some(small) = SmallProduct::plan(a.array.dtype(), described, &labels) {
+        // SAFETY: the plan is for these arrays, and it writes the whole result.
+        unsafe {
+            let array = Array::uninit(&lengths.shape(&labels), a.array.dtype())?;
+            small.run([a.array.as_ptr(), b.array.as_ptr()], array.as_ptr().cast_mut());
+            return Ok(Factor { array, labels });
+        }
+    }
     let count = |labels: &[u32]| labels.iter().map(|&label| lengths.of(label)).product::<usize>();
     let mut summed: Labels = a.labels.iter().copied().filter(|label| !wanted.contains(label)).collect();
     let is_thin = rows.is_empty() || columns.is_empty();

@@ -9,7 +9,11 @@ use crate::parse::Typing::{Effect, Free};
 use std::cell::RefCell;
 use std::mem::take;
 use sumac_array::{DType, Result, bail, error, interrupt, shape};
-use sumac_graph::{Tensor, cond, is_staging, try_stage_for, while_loop};
+use sumac_compiler::{POLICY, Policy};
+use sumac_graph::{Tensor, cond, is_batching, is_differentiating, is_staging, try_stage_for, while_loop};
+
+/// A loop of this many passes is worth compiling.
+const HOT: usize = 200;
 
 pub static OPS: &[OpDef] = &[
     many("func.call spirv.FunctionCall", 0, Free, call).up_to(MANY).with("callee"),
@@ -39,7 +43,7 @@ pub static OPS: &[OpDef] = &[
     many("scf.reduce", 0, Effect, |_| Ok(Vec::new())).up_to(MANY),
     many("cf.assert", 1, Effect, |c| {
         let holds = c.tensor(0)?;
-        if !holds.is_staged() && !truth(&holds)? {
+        if !condition(&holds)?.holds_everywhere()? {
             bail!("{}", c.attributes().text("msg")?.escape_debug());
         }
         Ok(Vec::new())
@@ -150,6 +154,24 @@ fn switch<'a>(
 type Pass<'f, 'a> = &'f mut dyn FnMut(&mut Machine<'a>, Vec<Item>) -> Result<Vec<Item>>;
 type Going<'f, 'a> = &'f mut dyn FnMut(&mut Machine<'a>, &[Item]) -> Result<Tensor>;
 
+fn is_hot(passes: usize) -> bool {
+    let is_wanted = if *POLICY == Policy::WhenHot { passes >= HOT } else { *POLICY == Policy::Always };
+    is_wanted && !is_staging() && !is_batching() && !is_differentiating()
+}
+
+/// The state that the `rest` of a loop leaves, unless that has to be interpreted.
+fn compiled<'a>(machine: &mut Machine<'a>, state: &[Item], rest: Pass<'_, 'a>) -> Result<Option<Vec<Item>>> {
+    let before = machine.buffers.clone();
+    let Ok(first) = machine.pack(before.len(), state) else { return Ok(None) };
+    let last = sumac_compiler::run_once(&first, &mut |tensors| {
+        let state = machine.unpack(before.len(), state, tensors)?;
+        let last = rest(machine, state)?;
+        machine.pack(before.len(), &last)
+    });
+    machine.buffers.clone_from(&before);
+    last?.map(|last| machine.unpack(before.len(), state, &last)).transpose()
+}
+
 fn repeat_while<'a>(
     machine: &mut Machine<'a>,
     mut state: Vec<Item>,
@@ -158,7 +180,16 @@ fn repeat_while<'a>(
 ) -> Result<Vec<Item>> {
     if !is_staging() {
         // The state is moved through the body, so that it can be written in place.
+        let (mut passes, mut has_tried) = (0, false);
         while truth(&going(machine, &state)?)? {
+            if is_hot(passes)
+                && !std::mem::replace(&mut has_tried, true)
+                && let Some(last) =
+                    compiled(machine, &state, &mut |machine, state| repeat_while(machine, state, going, pass))?
+            {
+                return Ok(last);
+            }
+            passes += 1;
             state = computed(pass(machine, state)?)?;
         }
         return Ok(state);
@@ -191,6 +222,11 @@ pub fn repeat<'a>(
     mut state: Vec<Item>,
     pass: CountedPass<'_, 'a>,
 ) -> Result<Vec<Item>> {
+    if is_hot(count)
+        && let Some(last) = compiled(machine, &state, &mut |machine, state| repeat(machine, count, state, pass))?
+    {
+        return Ok(last);
+    }
     if is_staging()
         && let Ok(first) = machine.pack(machine.buffers.len(), &state)
     {

@@ -6,7 +6,7 @@ use super::products::contract;
 use crate::arithmetic::number;
 use crate::ir::Attributes;
 use sumac_array::{DType, Result, bail, shape};
-use sumac_graph::{Tensor, is_staging};
+use sumac_graph::{Tensor, is_exporting};
 
 /// A tiny `f32` convolution rounds each product and adds them in the specification's order. Where terms cancel, the
 /// fused products of a GEMM differ from that by more than `check.expect_close` allows.
@@ -85,7 +85,7 @@ pub fn convolution(c: &mut Call) -> Result<Tensor> {
         ([(&patches, &x_labels[..]), (&kernel, &kernel_labels[..])], [&[n], &places[..], &features].concat());
     let terms = kernel.size() / outputs.max(1);
     let tiny = (1..=MAX_SEQUENTIAL_TERMS).contains(&terms) && patches.size() <= MAX_SEQUENTIAL_PATCHES && outputs <= 64;
-    let result = match tiny && x.dtype() == DType::F32 && c.dtype()? == DType::F32 && !is_staging() {
+    let result = match tiny && x.dtype() == DType::F32 && c.dtype()? == DType::F32 && !is_exporting() {
         true => sum_in_order(operands, &[&taps[..], &[i]].concat(), &output)?,
         false => contract(&operands, &output, c.dtype()?)?,
     };

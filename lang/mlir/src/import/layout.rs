@@ -89,6 +89,15 @@ pub enum Block {
     Indices { indices: Vec<Tensor>, gathered: Vec<usize>, lengths: Vec<usize> },
 }
 
+/// Compiled code leaves a position outside `0..=last` to the interpreter, for which that is an error.
+pub fn expect_within(position: &Tensor, last: usize) -> Result<()> {
+    if sumac_graph::is_compiling() && !position.is_batched() {
+        let position = position.cast(DType::I64)?;
+        position.ge(0)?.and(position.le(last as i64)?)?.holds_everywhere()?;
+    }
+    Ok(())
+}
+
 impl Block {
     /// With `clamp`, offsets move so that the block fits. Traced ones always do, since they cannot fail.
     pub fn new(source: &[usize], starts: &[Tensor], lengths: &[usize], strides: &[i64], clamp: bool) -> Result<Block> {
@@ -110,6 +119,9 @@ impl Block {
                 view.starts[axis] = integer(&starts[axis])?.clamp(0, room[axis] as i64) as usize;
             }
             return Ok(Block::View(view));
+        }
+        if !clamp {
+            starts.iter().zip(&room).try_for_each(|(start, &room)| expect_within(start, room))?;
         }
         let leading = (0..source.len()).rfind(|&axis| lengths[axis] != source[axis]).map_or(0, |last| last + 1);
         let single = lengths[..leading].iter().all(|&length| length == 1);

@@ -141,7 +141,7 @@ pub fn reduce_window(c: &mut Call) -> Result<Vec<Item>> {
     let sizes: Vec<usize> = within.iter().map(|&axis| list[axis].size).collect();
     let folds = c.machine.folds(region);
     let exact = folds.as_ref().is_some_and(|folds| folds.iter().all(|fold| matches!(fold, Fold::Max | Fold::Min)));
-    let sequential = shape::checked_size(&sizes)? <= SEQUENTIAL_WINDOW && !exact && !sumac_graph::is_staging();
+    let sequential = shape::checked_size(&sizes)? <= SEQUENTIAL_WINDOW && !exact && !sumac_graph::is_exporting();
     if !sequential && let Some((axis, reverse)) = as_scan(lengths, &list, &within) {
         // Padding repeats the initial value, which a scan may leave out only if it changes nothing.
         match folds.as_deref() {

@@ -1,6 +1,6 @@
 //! The table of `tensor`, and the reading of offsets, sizes and shapes that `memref` shares.
 
-use super::layout::{self, Block, clamped};
+use super::layout::{self, Block, clamped, expect_within};
 use super::machine::{Call, Item, integer, length, lengths, to_length};
 use super::region::{elementwise, scalar_results};
 use super::table::{MANY, OpDef, one};
@@ -65,7 +65,8 @@ pub fn shape_of(item: &Item) -> Result<&[usize]> {
     }
 }
 
-/// A known index outside its axis is an error. A traced one clamps, since it may belong to a branch not taken.
+/// A known index outside its axis is an error. A mapped or exported one clamps, since it may belong to a branch
+/// not taken.
 pub fn positions(lengths: &[usize], indices: &[Tensor]) -> Result<Vec<Tensor>> {
     if indices.len() != lengths.len() || indices.iter().any(|index| index.rank() != 0) {
         bail!("shape {} needs {} indices", shape::format(lengths), lengths.len());
@@ -74,7 +75,7 @@ pub fn positions(lengths: &[usize], indices: &[Tensor]) -> Result<Vec<Tensor>> {
         known if !(0..length as i64).contains(&known) => {
             bail!("index {known} is out of range for an axis of length {length}")
         }
-        _ if index.is_traced() => clamped(index, length - 1),
+        _ if index.is_traced() => expect_within(index, length - 1).and_then(|()| clamped(index, length - 1)),
         known => Ok(number(known, DType::I64)),
     };
     indices.iter().zip(lengths).map(position).collect()

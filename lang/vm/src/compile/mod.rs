@@ -263,7 +263,7 @@ fn builder(signature: Signature, kind: ProtoKind, globals: &Globals, source: Opt
         slots: Vec::new(),
         loops: Vec::new(),
         liveness: Default::default(),
-        native: Default::default(),
+        heat: Default::default(),
         hints: Vec::new(),
         globals: globals.clone(),
         source,
@@ -289,6 +289,6 @@ fn finish(mut builder: Builder, warnings: &mut Vec<Error>) -> Proto {
         warnings.push(report::place(warning, proto.locate(proto.spans[pc])));
     }
     flow::mark_last_uses(&mut proto);
-    proto.native = crate::native::Loops::new(&proto);
+    proto.heat = crate::exec::Heat::new(&proto);
     proto
 }

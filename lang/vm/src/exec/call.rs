@@ -11,11 +11,12 @@ use super::step::spread;
 use super::{Frame, Machine, finished};
 use crate::bytecode::{Detail, Instr, Proto, ProtoKind, Reg, flag};
 use crate::globals::is_set;
-use crate::native::Call;
 use crate::vm::{Reentrant, stack_position};
 use crate::{hints, operators, report};
 
-const MAX_CALL_DEPTH: usize = 10_000;
+pub const MAX_CALL_DEPTH: usize = 10_000;
+/// In nanoseconds, with a short body.
+const CALL_COST: u64 = 40;
 
 #[inline(always)]
 pub fn proto_of(closure: &Closure) -> Option<&Proto> {
@@ -134,6 +135,7 @@ impl Machine<'_> {
                 self.pop_frame(frame);
                 result
             }
+            (_, Some(_)) if self.is_tracing() => bail!("it runs statements of the session again"),
             (_, Some(code)) => {
                 (code.body)(self.vm, self.world, &mut Args::bind(function.signature(), args, names)?).and_then(settled)
             }
@@ -167,12 +169,16 @@ impl Machine<'_> {
         }
         let counts = usize::from(proto.kind == ProtoKind::Function);
         self.vm.depth += counts;
+        self.vm.work += CALL_COST;
         let result = if self.vm.depth > MAX_CALL_DEPTH || stack_position() < self.vm.stack_floor {
             Err(too_deep())
         } else if self.vm.interrupt.is_raised() {
             Err(Error::interrupted())
-        } else if proto.native.is_due(proto.code.len() - 1) && self.call_natively(frame, callee) {
-            Ok(proto.spare())
+        } else if self.is_tracing() {
+            self.trace_call(frame, callee)
+        } else if proto.heat.is_due(None) {
+            self.run_hot_call(frame, callee)
+                .and_then(|has_run| if has_run { Ok(proto.spare()) } else { self.dispatch(frame) })
         } else {
             self.dispatch(frame)
         };
@@ -181,17 +187,12 @@ impl Machine<'_> {
         result
     }
 
-    /// Gives whether machine code ran the whole call.
-    #[inline(never)]
-    fn call_natively(&mut self, frame: Frame, function: &Rc<Function>) -> bool {
-        let call = Call { function, calls_left: MAX_CALL_DEPTH - self.vm.depth, stack_floor: self.vm.stack_floor };
-        let end = frame.proto.code.len();
-        self.run_natively(frame, end - 1, Some(call)).pc == end
-    }
-
     fn call_library(&mut self, function: &LibraryFunction, args: &mut [Value], names: &[Name]) -> Result<Value> {
         let (def, signature) = (function.def, &function.signature);
         if def.effect != Effect::Pure {
+            if self.is_tracing() && def.effect != Effect::Random && def.name != "assert" {
+                bail!("`{}` has an effect", def.name);
+            }
             if let (Some(has_effects), Effect::Random | Effect::Output) = (&mut self.vm.hoisting, def.effect) {
                 *has_effects = true;
             }

@@ -12,10 +12,9 @@ use super::call::proto_of;
 use super::elements::{get_element, set_element};
 use super::registers::{Registers, clear};
 use super::step::Flow;
-use super::{Frame, Machine, quick, small};
+use super::{Frame, Machine, quick, trace};
 use crate::bytecode::{Instr, Op, Proto, Reg, flag, last};
 use crate::globals::is_set;
-use crate::native::Resumed;
 use crate::operators::holds;
 
 /// How many quick passes of a loop may go by between looks at the interrupt flag and the clock.
@@ -172,14 +171,9 @@ impl Machine<'_> {
                 }
 
                 Op::Jump => jump!(),
-                // Machine code would unroll an inner `for` that an export has to stage.
-                Op::Loop | Op::RangeNext | Op::EachNext
-                    if fuel > 0 && frame.proto.native.is_due(pc()) && !sumac_graph::is_staging() =>
-                {
-                    let Resumed { pc, work } = self.run_natively(frame, pc(), None);
-                    // Even the shortest run counts, or a loop that keeps leaving and entering would never be interrupted.
-                    fuel = (i64::from(fuel) - 1 - work / 64).max(0) as i32;
-                    (next, regs) = (&raw const frame.proto.code[pc], self.registers(frame));
+                Op::Loop | Op::RangeNext | Op::EachNext if fuel > 0 && frame.proto.heat.is_due(Some(pc())) => {
+                    let Some(target) = self.run_hot_loop(frame, pc())? else { return Ok(frame.proto.spare()) };
+                    (next, regs) = (&raw const frame.proto.code[target], self.registers(frame));
                     continue;
                 }
                 Op::Loop if fuel > 0 => {
@@ -210,7 +204,7 @@ impl Machine<'_> {
                     }
                 }
 
-                Op::RangeStart if self.vm.progress.is_some() && !sumac_graph::is_staging() => {
+                Op::RangeStart if self.vm.progress.is_some() && !sumac_graph::is_exporting() => {
                     if let (Value::Int(..), Value::Int(..)) = (regs.get(instr.b), regs.get(instr.c)) {
                         jump!()
                     }
@@ -251,8 +245,6 @@ impl Machine<'_> {
             }
 
             cold_path();
-            unless_none!(small::perform(regs, frame.proto, instr, instr.op == Op::Set1 && may_write(self)));
-            unless_none!(self.step_taped(frame, instr));
             let pc = pc();
             let target = if matches!(instr.op, Op::Loop | Op::RangeNext | Op::EachNext) && fuel <= 0 {
                 self.end_pass(frame, pc)?;
@@ -269,7 +261,7 @@ impl Machine<'_> {
 
     /// Gives the next instruction; `None` on a return, whose value it leaves in the frame's spare register.
     #[inline(never)]
-    fn step_slowly(&mut self, frame: Frame, pc: usize) -> Result<Option<usize>> {
+    pub(super) fn step_slowly(&mut self, frame: Frame, pc: usize) -> Result<Option<usize>> {
         let mut flow = self.step(frame, pc)?;
         if let Flow::Fork(fork) = &flow {
             flow = self.fork(frame, pc, fork, None)?;
@@ -287,7 +279,9 @@ impl Machine<'_> {
     /// How many quick passes a slow instruction counts as. What it leaves pending ends the fuel, so that the loop's
     /// next pass computes it.
     #[inline]
-    fn cost(&self, frame: Frame, instr: &Instr) -> i32 {
+    fn cost(&mut self, frame: Frame, instr: &Instr) -> i32 {
+        let size = if let Value::Tensor(tensor) = self.get(frame, instr.a) { tensor.size() } else { 0 };
+        self.vm.work += trace::SLOW + trace::cost_of_elements(size);
         match self.get(frame, instr.a) {
             Value::Tensor(tensor) if tensor.ready().is_none_or(|array| array.size() > 4096) => FUEL,
             _ if instr.op == Op::Call => FUEL / 16,

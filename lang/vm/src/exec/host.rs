@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use sumac_array::{Error, Result};
-use sumac_runtime::{Environment, Host, Library, Name, RandomStream, Value};
+use sumac_graph::Tensor;
+use sumac_runtime::{Environment, Host, ItemBody, Library, Name, RandomStream, Value};
 
 use super::Machine;
 
@@ -14,6 +15,14 @@ impl Host for Machine<'_> {
 
     fn library(&self) -> &Library {
         &self.vm.library
+    }
+
+    fn next_traced_stream(&mut self) -> Result<[Tensor; 2]> {
+        self.traced_stream()
+    }
+
+    fn compile_items(&mut self, count: usize, done: usize, body: ItemBody) -> Result<Option<Vec<Tensor>>> {
+        self.trace_items(count, done, &mut |this, position| body(this, position))
     }
 
     fn import(&mut self, path: &str) -> Result<Value> {

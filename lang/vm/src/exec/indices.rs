@@ -20,7 +20,7 @@ impl Machine<'_> {
         let group = frame.proto.group(instr);
         let Detail::Nest(nest) = &group.detail else { unreachable!("inference has a nest") };
         let ranges = inference::infer(nest, &self.operands(frame, group), frame.proto)?;
-        Ok(Value::tuple(ranges.into_iter().flatten().map(Value::weak_int)))
+        Ok(Value::tuple(ranges.into_iter().flatten()))
     }
 
     pub(super) fn hoist(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
@@ -34,6 +34,11 @@ impl Machine<'_> {
     pub(super) fn over(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
         let Detail::Over(over) = &frame.proto.group(instr).detail else { unreachable!("loops have indices") };
         let (all, body) = (self.b(frame, instr), self.c(frame, instr));
+        if self.is_tracing()
+            && let Some(value) = self.over_varying(over, &all, &body)?
+        {
+            return Ok(value);
+        }
         let range = |&index: &usize| Ok(all.item_at(3 * index)?.to_int()?..all.item_at(3 * index + 1)?.to_int()?);
         let ranges: Vec<Range<i64>> = over.indices.iter().map(range).collect::<Result<_>>()?;
         if let (true, Some(reducer)) = (over.ragged, over.reducer) {
@@ -46,8 +51,20 @@ impl Machine<'_> {
         };
         let is_empty =
             over.indices.iter().zip(&ranges).any(|(&index, range)| range.is_empty() && !has_empty_axis(index));
-        let (mut gives_text, sparse) = (false, std::cell::Cell::new(None));
+        let (mut gives_text, mut looped, known) = (false, 0, std::cell::Cell::new(None));
+        let may_compile = !over.factors || over.reducer == Some(Reducer::Sum);
         let mut run = |axes: &[Axis]| {
+            if may_compile && axes.iter().any(|axis| axis.fixed().is_some()) {
+                if let Some(terms) = self.compile_body(&body, &ranges, over.factors, looped)? {
+                    known.set(Some(match over.reducer {
+                        None => terms.into(),
+                        Some(Reducer::Sum) => terms.sum(&(0..ranges.len()).collect::<Shape>())?.into(),
+                        Some(reducer) => self.finish_reduction(reducer, terms, &ranges, over.inner)?,
+                    }));
+                    bail!("the value is known");
+                }
+                looped += 1;
+            }
             let value = match self.run_body(&body, axes) {
                 // The loops would not run the body at all. It ran only to show its type.
                 Err(error) if is_empty && error.kind() == ErrorKind::Program => return Ok(vec![0_i64.into()]),
@@ -63,27 +80,27 @@ impl Machine<'_> {
             if !over.inner
                 && let Some(whole) = crate::sparse::over(self, over.reducer, terms, axes)?
             {
-                sparse.set(Some(whole));
+                known.set(Some(whole));
                 bail!("the value is known");
             }
             terms.iter().map(Value::to_tensor).collect()
         };
-        let or_sparse = |error| sparse.take().ok_or(error);
+        let or_known = |error| known.take().ok_or(error);
         let Some(reducer) = over.reducer else {
             return match tabulate(&ranges, &mut run) {
                 Err(_) if gives_text => self.tabulate_text(&body, &ranges),
-                result => result.map(|mut all| all.swap_remove(0).into()).or_else(or_sparse),
+                result => result.map(|mut all| all.swap_remove(0).into()).or_else(or_known),
             };
         };
         if reducer == Reducer::Sum {
-            return sum_of_products(&ranges, &mut run).map(Value::from).or_else(or_sparse);
+            return sum_of_products(&ranges, &mut run).map(Value::from).or_else(or_known);
         }
         if over.factors {
-            return mean_of_products(&ranges, &mut run).map(Value::from).or_else(or_sparse);
+            return mean_of_products(&ranges, &mut run).map(Value::from).or_else(or_known);
         }
         match tabulate(&ranges, &mut run) {
             Ok(mut terms) => self.finish_reduction(reducer, terms.swap_remove(0), &ranges, over.inner),
-            Err(error) => or_sparse(error),
+            Err(error) => or_known(error),
         }
     }
 
@@ -152,7 +169,7 @@ impl Machine<'_> {
     }
 
     /// The library's function of the same name does the work, so that both agree on every edge case.
-    fn reduce(&mut self, reducer: Reducer, terms: Tensor, ranges: &[Range<i64>]) -> Result<Value> {
+    pub(super) fn reduce(&mut self, reducer: Reducer, terms: Tensor, ranges: &[Range<i64>]) -> Result<Value> {
         let Some(function) = self.library().function(reducer.spelling()).cloned() else {
             bail!("the library has no function `{}`", reducer.spelling());
         };

@@ -9,8 +9,7 @@ use sumac_syntax::ast::{BinaryOp, CompareOp};
 use super::step::{Flow, branch};
 use super::{Frame, Machine, finished};
 use crate::bytecode::{Instr, flag};
-use crate::native::{self, Call, Context, Resumed};
-use crate::{Vm, operators, report};
+use crate::{operators, report};
 
 const REPORT_EVERY: Duration = Duration::from_millis(50);
 
@@ -27,7 +26,7 @@ pub struct Progress {
 
 impl Machine<'_> {
     fn follow(&mut self, counter: usize, first: i64, total: u64) {
-        if self.vm.progress.is_none() {
+        if self.vm.progress.is_none() && !self.is_tracing() {
             self.vm.progress = Some(Progress { counter, first, total, seen: None, reported: false });
         }
     }
@@ -40,7 +39,7 @@ impl Machine<'_> {
     /// Ends the report on a loop of this frame.
     #[inline(always)]
     pub(super) fn leave_loops(&mut self, frame: Frame) {
-        if self.vm.progress.as_ref().is_some_and(|progress| progress.counter >= frame.base) {
+        if self.vm.progress.as_ref().is_some_and(|progress| progress.counter >= frame.base) && !self.is_tracing() {
             self.end_report();
         }
     }
@@ -60,7 +59,7 @@ impl Machine<'_> {
             .check()
             .and_then(|()| self.finish_frame(frame))
             .map_err(|error| report::place(error, frame.proto.locate(frame.proto.spans[pc])))?;
-        if let Some(progress) = &mut self.vm.progress {
+        if let (Some(progress), None) = (&mut self.vm.progress, &self.vm.tracer) {
             let now = Instant::now();
             if now - *progress.seen.get_or_insert(now) >= REPORT_EVERY
                 && let Value::Int(_, next) = self.vm.stack[progress.counter]
@@ -72,15 +71,6 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Goes on with a hot loop, or makes a `call`, in machine code as far as that gets: see [`native::run`].
-    pub(super) fn run_natively(&mut self, frame: Frame, pc: usize, call: Option<Call>) -> Resumed {
-        let Vm { stack, written, interrupt, .. } = &mut *self.vm;
-        native::run(
-            Context { proto: frame.proto, registers: &mut stack[frame.registers()], written, interrupt, call },
-            pc,
-        )
-    }
-
     pub(super) fn start_range(&mut self, frame: Frame, pc: usize) -> Result<Flow> {
         let instr = &frame.proto.code[pc];
         for reg in [instr.b, instr.c] {
@@ -89,14 +79,16 @@ impl Machine<'_> {
                 bound => operators::check_bound(bound).map(|()| bound)?,
             };
             let bound = match bound {
-                Value::Tensor(bound) if bound.is_staged() => bound.cast(sumac_array::DType::I64)?.weak().into(),
+                Value::Tensor(bound) if bound.is_staged() && (!bound.is_batched() || !self.is_tracing()) => {
+                    bound.cast(sumac_array::DType::I64)?.weak().into()
+                }
                 _ => Value::weak_int(bound.to_int()?),
             };
             self.set(frame, reg, bound);
         }
         if let (&Value::Int(_, first), &Value::Int(_, end)) = (self.get(frame, instr.b), self.get(frame, instr.c)) {
             self.follow(frame.at(instr.b), first, if end > first { end.abs_diff(first) } else { 0 });
-            if end > first && sumac_graph::is_staging() {
+            if end > first && sumac_graph::is_exporting() {
                 return self.stage_for(frame, pc, first..end);
             }
         }
@@ -143,7 +135,7 @@ impl Machine<'_> {
 
     /// Gives what is left in the loop's variable.
     pub(super) fn end_loop(&mut self, frame: Frame, instr: &Instr) -> Value {
-        if self.is_followed(frame.at(instr.b)) {
+        if self.is_followed(frame.at(instr.b)) && !self.is_tracing() {
             self.end_report();
         }
         self.set(frame, instr.c, Value::Unset);

@@ -18,10 +18,9 @@ mod loops;
 mod paths;
 mod quick;
 mod registers;
-mod small;
 mod step;
 mod tape;
-mod taped;
+mod trace;
 mod unshare;
 
 use smallvec::SmallVec;
@@ -33,6 +32,7 @@ pub(crate) use self::branch::Paths;
 pub(crate) use self::call::proto_of;
 pub(crate) use self::loans::Loan;
 pub(crate) use self::loops::Progress;
+pub(crate) use self::trace::{Heat, Sites, Tracer};
 use crate::bytecode::{Group, Instr, Proto, Reg, last};
 use crate::compile::Compiler;
 use crate::globals::is_set;
@@ -90,6 +90,8 @@ impl Machine<'_> {
         let outer_written = std::mem::replace(&mut self.vm.written, vec![false; frame.proto.template.len()]);
         let (outer_log, outer_site) = (globals.begin_log(), site::current());
         self.vm.running.push(globals.clone());
+        // A trace may come to a part of the library that has yet to be loaded.
+        let outer_tracer = self.vm.tracer.take();
 
         let result = self.dispatch(frame).and_then(|reg| finished(self.get(frame, reg).clone()));
         let result = result.and_then(|value| sumac_graph::flush().map(|()| value));
@@ -98,6 +100,10 @@ impl Machine<'_> {
         }
 
         self.vm.running.pop();
+        self.vm.tracer = outer_tracer;
+        if frame.base == 0 {
+            self.vm.sites.forget();
+        }
         self.leave_loops(frame);
         let written = std::mem::replace(&mut self.vm.written, outer_written);
         // Temporaries go first: one may be a tape, which the names' values must not stay tied to.
@@ -123,7 +129,9 @@ impl Machine<'_> {
     fn warn_once(&mut self, warning: Error) {
         let warning = warning.at(site::current());
         let key = (warning.site().unwrap_or_default(), warning.message().to_owned());
-        if !self.world.is_replaying() && self.vm.warned.insert(key) {
+        if self.is_tracing() && !self.vm.warned.contains(&key) {
+            self.defer_warning();
+        } else if !self.world.is_replaying() && self.vm.warned.insert(key) {
             self.world.warn(warning);
         }
     }

@@ -51,8 +51,13 @@ fn all_finished(values: Values) -> Result<Vec<Value>> {
 }
 
 impl Machine<'_> {
-    #[inline(never)]
+    #[inline]
     pub(super) fn step(&mut self, frame: Frame, pc: usize) -> Result<Flow> {
+        if self.is_tracing() { self.step_traced(frame, pc) } else { self.step_plainly(frame, pc) }
+    }
+
+    #[inline(never)]
+    pub(super) fn step_plainly(&mut self, frame: Frame, pc: usize) -> Result<Flow> {
         if let Some(place) = frame.proto.site(pc) {
             site::set(place);
         }
@@ -175,6 +180,10 @@ impl Machine<'_> {
     }
 
     pub(super) fn fetch(&mut self, frame: Frame, pc: usize) -> Result<Value> {
+        if self.is_tracing() { self.fetch_traced(frame, pc) } else { self.fetch_plainly(frame, pc) }
+    }
+
+    pub(super) fn fetch_plainly(&mut self, frame: Frame, pc: usize) -> Result<Value> {
         let (proto, instr) = (frame.proto, &frame.proto.code[pc]);
         let found = proto.globals.read(instr.d);
         if let Found::Held(position) = found {
@@ -253,7 +262,8 @@ impl Machine<'_> {
             (&[n], &[m, 1]) if m == n && !instr.has(flag::RIGHT_COLUMN) => n,
             _ => return,
         };
-        if length > 1 && self.vm.warned.insert((site::current(), String::new())) {
+        let key = (site::current(), String::new());
+        if length > 1 && !self.vm.warned.contains(&key) && (self.is_tracing() || self.vm.warned.insert(key)) {
             let (a, b) = (shape::format(left.shape()), shape::format(right.shape()));
             self.warn_once(error!("shapes {a} and {b} broadcast to ({length}, {length})";
                 "for one result per row, drop the column's second axis: `x[:, 0]`; if all pairs are meant, write `x[:, none]` here"));

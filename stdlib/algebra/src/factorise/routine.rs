@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use bytemuck::Pod;
 use smallvec::SmallVec;
 use sumac_array::{Array, C128, DType, Element, Error, Result, Shape, aside, error, interrupt, memory, shape, threads};
-use sumac_graph::{Batching, Cotangent, Dialect, Opaque, Operand, Pullback, Tensor, Type};
+use sumac_graph::{Batching, Cotangent, Dialect, Opaque, Operand, Pullback, Shortcut, Tensor, Type};
 use sumac_linalg::{Failure, Field};
 use sumac_runtime::Host;
 
@@ -208,6 +208,8 @@ const JOB_WORK: usize = 1 << 16;
 const SMALL_WORK: usize = 16 * 16 * 16;
 /// This much takes tens of milliseconds, so it runs where an interrupt need not wait for it.
 const LONG_WORK: usize = 1 << 30;
+/// Compiled code calls a routine directly on matrices of up to this many elements.
+const MOST_DIRECT: usize = 1024;
 /// Matrices of this much work use the threads themselves.
 const LARGE_WORK: usize = 1 << 24;
 
@@ -328,6 +330,33 @@ impl<R: Routine> Opaque for Stacked<R> {
         };
         let gradients = self.routine.gradients(&Pullback { cotangents: &conjugated(at.cotangents)?, ..*at })?;
         at.by_problem(at.inputs[0].rank() - 2, conjugated(&gradients)?)
+    }
+
+    fn shortcut(&self, inputs: &[Type]) -> Option<Shortcut> {
+        let (stack, sizes) = measure(&inputs[0].shape, inputs.get(1).map(|b| &*b.shape), inputs[0].dtype);
+        let (Sizes { m, n, k, .. }, routine, count) = (sizes, self.routine.clone(), inputs.len());
+        let is_small =
+            stack.is_empty() && (1..=MOST_DIRECT).contains(&(m * n)) && (count == 1 || (1..=MOST_DIRECT).contains(&k));
+        let bytes = |ty: &Type| ty.shape.iter().product::<usize>() * ty.dtype.size();
+        let lengths: Vec<usize> = routine.results(sizes).iter().map(bytes).collect();
+        (is_small && sizes.dtype == DType::F64).then_some(Box::new(move |addresses: &[*mut u8]| {
+            // SAFETY: the addresses are of row-major arrays of the types that it was made for, and nothing else refers
+            // to the results.
+            let (a, b, room) = unsafe {
+                let input = |at: usize, length: usize| std::slice::from_raw_parts(addresses[at].cast::<f64>(), length);
+                let result = |(&address, &length): (&*mut u8, &usize)| {
+                    address.write_bytes(0, length);
+                    std::slice::from_raw_parts_mut(address, length)
+                };
+                let room: SmallVec<[&mut [u8]; 3]> = addresses[count..].iter().zip(&lengths).map(result).collect();
+                (input(0, m * n), input(count - 1, m * k), room)
+            };
+            matches!(routine.compute(sizes, a, b, Outputs(room.into_iter())), Ok(None))
+        }))
+    }
+
+    fn has_warned(&self) -> bool {
+        self.warning.take().is_some()
     }
 
     fn batching(&self) -> Batching {

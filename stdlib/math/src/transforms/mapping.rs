@@ -1,7 +1,7 @@
 //! `vmap`, on nested tuples and records.
 
 use sumac_array::{Result, bail, shape};
-use sumac_graph::Tensor;
+use sumac_graph::{Index, Tensor, stacked_kind};
 use sumac_runtime::{Args, Function, Host, Tree, Value};
 
 use super::call::Call;
@@ -48,15 +48,36 @@ fn run(host: &mut dyn Host, call: &Call, in_axes: &Value, out_axes: &Value) -> R
     }
     let mapped: Vec<bool> = axes.iter().map(Option::is_some).collect();
     let mut output: Option<Tree> = None;
-    let stacks = sumac_graph::vmap(&leaves, &mapped, &mut |items| {
+    let mut apply = |host: &mut dyn Host, items: &[Tensor]| {
         let (first, second) = items.split_at(unnamed.leaves());
         let values = [unnamed.rebuild(first.to_vec()).to_items()?, named.rebuild(second.to_vec()).to_items()?].concat();
-        let (tree, results) = Tree::flatten_dense(&host.call_named(&call.function, values, &call.names)?)?;
+        let (tree, results) = Tree::flatten(&host.call_named(&call.function, values, &call.names)?)?;
         if *output.get_or_insert_with(|| tree.clone()) != tree {
             bail!("`vmap` can only stack numbers, nested alike for every item");
         }
         Ok(results)
-    })?;
+    };
+    let (mut done, mut compiled) = (0, None);
+    let stacks = sumac_graph::vmap(&leaves, &mapped, &mut |items| {
+        if let Some(first) = mapped.iter().position(|&is_mapped| is_mapped).filter(|&first| !items[first].is_batched())
+        {
+            compiled = host.compile_items(leaves[first].shape()[0], done, &mut |host, position| {
+                let at = [Index::Strict(position.clone())];
+                let item =
+                    |(leaf, &is_mapped): (&Tensor, &bool)| if is_mapped { leaf.get(&at) } else { Ok(leaf.clone()) };
+                apply(host, &leaves.iter().zip(&mapped).map(item).collect::<Result<Vec<_>>>()?)
+            })?;
+            done += 1;
+        }
+        if compiled.is_some() {
+            bail!("the other items are done");
+        }
+        apply(host, items)
+    });
+    let stacks = match compiled {
+        Some(stacks) => stacks.into_iter().map(|stack| stacked_kind(stack, &leaves)).collect(),
+        None => stacks?,
+    };
     let (output, mut axes) = (output.unwrap_or(Tree::Leaf), Vec::new());
     axes_of(out_axes, &output, "out_axes", &mut axes)?;
     let place = |(stack, axis): (&Tensor, Option<i64>)| match axis {

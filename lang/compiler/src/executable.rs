@@ -1,0 +1,282 @@
+//! A compiled program: making it, giving it its inputs, and reading what it leaves.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use sumac_array::interrupt::{self, Flag};
+use sumac_array::{Array, DType, Result, Scalar, Strides, with_dtype};
+use sumac_graph::{Opaque, Program, Type};
+
+use crate::code::Code;
+use crate::emit::{Layout, Output, emit, word};
+use crate::ir::{Op, Unit};
+use crate::passes::{Storage, lower};
+use crate::routines::{Owner, State, bytes};
+
+/// An elementwise operation that takes more additions than this is better left to the engine and its threads.
+const MOST_WORK: usize = 1 << 20;
+/// So is one with more elements, which the engine keeps in cache by blocks.
+const MOST_ELEMENTS: usize = 1 << 17;
+
+/// What the code may assume of an array that it is given.
+#[derive(Clone, Default)]
+pub struct Input {
+    /// Whether the caller gives it up, so that it may be written in place.
+    pub is_movable: bool,
+    /// Those that it always has. Otherwise it is made row-major.
+    pub strides: Option<Strides>,
+}
+
+pub enum Datum {
+    Scalar(Scalar),
+    Array(Array),
+}
+
+impl Datum {
+    pub fn into_array(self) -> Array {
+        match self {
+            Datum::Scalar(value) => Array::scalar(value),
+            Datum::Array(array) => array,
+        }
+    }
+}
+
+/// How a run ended.
+pub struct Left {
+    /// The exit's number; `None` for a failure that came before any mark. A program that ends takes exit 0.
+    pub exit: Option<usize>,
+    pub values: Vec<Datum>,
+    /// How many passes of its outermost loop came before the last that was begun.
+    pub passes: usize,
+}
+
+/// A program that has been through the passes, so that it can be judged before the cost of compiling it.
+pub struct Prepared {
+    unit: Unit,
+    storage: Storage,
+    inputs: Vec<Input>,
+}
+
+impl Prepared {
+    pub fn new(program: &Program, inputs: Vec<Input>) -> Result<Prepared> {
+        let (unit, storage) = lower(program, &inputs.iter().map(|input| input.is_movable).collect::<Vec<_>>())?;
+        Ok(Prepared { unit, storage, inputs })
+    }
+
+    /// About how many instructions it will take.
+    pub fn size(&self) -> usize {
+        let mut size = 0;
+        self.unit.body.visit(&mut |statement| {
+            let elements = |&var: &usize| self.unit.size(var).filter(|_| self.unit.is_tiny(var)).unwrap_or(20);
+            let each = if matches!(statement.op, Op::Contract(..)) { 4 } else { 1 };
+            size += 2 + each * statement.outputs.iter().map(elements).sum::<usize>();
+        });
+        size
+    }
+
+    /// Whether it works on arrays so large that the interpreter's cost is nothing, and the engine does better.
+    pub fn is_large(&self) -> bool {
+        let mut is_large = false;
+        self.unit.body.visit(&mut |statement| {
+            let members = if statement.op == Op::Fused {
+                &statement.blocks[0].statements[..]
+            } else {
+                std::slice::from_ref(statement)
+            };
+            for member in members {
+                let (var, cost) = match &member.op {
+                    Op::Map(func) => (member.outputs[0], func.cost() as usize),
+                    Op::Select | Op::Cast(_) | Op::Gather => (member.outputs[0], 1),
+                    Op::Write(..) => (member.inputs[1], 1),
+                    _ => continue,
+                };
+                is_large |= self.unit.size(var).is_some_and(|size| size > MOST_ELEMENTS || size * cost > MOST_WORK);
+            }
+        });
+        is_large
+    }
+
+    pub fn compile(self) -> Result<Executable> {
+        let (code, layout, calls) = emit(&self.unit, &self.storage, &self.inputs)?;
+        let is_dense = self.inputs.iter().map(|input| input.strides.is_none()).collect();
+        Ok(Executable { compiled: Compiled { code, layout, is_dense }, calls, workspace: RefCell::default() })
+    }
+}
+
+impl std::fmt::Display for Prepared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.unit.fmt(f)
+    }
+}
+
+/// The part that threads can share.
+pub(crate) struct Compiled {
+    code: Arc<Code>,
+    layout: Layout,
+    is_dense: Vec<bool>,
+}
+
+/// The memory that one thread keeps from run to run.
+#[derive(Default)]
+pub(crate) struct Workspace {
+    frame: Option<Array>,
+    buffers: Vec<Option<Array>>,
+}
+
+/// What a run needs besides its inputs.
+pub(crate) struct Context<'a> {
+    pub calls: &'a [Rc<dyn Opaque>],
+    pub records: &'a mut Vec<Array>,
+    pub interrupt: &'a Flag,
+    /// Recursion stops before the stack falls below this address.
+    pub stack_floor: usize,
+}
+
+pub struct Executable {
+    pub(crate) compiled: Compiled,
+    pub(crate) calls: Vec<Rc<dyn Opaque>>,
+    workspace: RefCell<Workspace>,
+}
+
+impl Executable {
+    /// The inputs must have the types and strides that it was made for. On an error it has not begun, and they are
+    /// still there.
+    pub fn run(&self, inputs: &mut [Datum], stack_floor: usize) -> Result<Left> {
+        self.run_with(inputs, &mut Vec::new(), stack_floor)
+    }
+
+    pub(crate) fn run_with(&self, inputs: &mut [Datum], records: &mut Vec<Array>, stack_floor: usize) -> Result<Left> {
+        let context = Context { calls: &self.calls, records, interrupt: &interrupt::current(), stack_floor };
+        self.compiled.run(&mut self.workspace.borrow_mut(), inputs, context)
+    }
+}
+
+fn is_of(datum: &Datum, ty: &Type) -> bool {
+    match datum {
+        Datum::Scalar(value) => ty.shape.is_empty() && value.dtype() == ty.dtype,
+        Datum::Array(array) => {
+            let skipped = usize::from(ty.shape.first() == Some(&crate::ROOM));
+            array.dtype() == ty.dtype && array.rank() > 0 && array.shape()[skipped..] == ty.shape[skipped..]
+        }
+    }
+}
+
+impl Compiled {
+    /// Everything that can fail: making the inputs fit, and giving each slot a buffer.
+    fn prepare(&self, workspace: &mut Workspace, inputs: &mut [Datum]) -> Result<()> {
+        let layout = &self.layout;
+        assert!(inputs.len() == layout.inputs.len(), "compiled code was given the wrong number of inputs");
+        for ((input, (ty, _)), &is_dense) in inputs.iter_mut().zip(&layout.inputs).zip(&self.is_dense) {
+            match input {
+                Datum::Array(array) if array.rank() == 0 => {
+                    *input = Datum::Scalar(array.get(&[]).unwrap_or(Scalar::Bool(false)))
+                }
+                Datum::Array(array) if is_dense && !array.is_contiguous() => *array = array.copy()?,
+                _ => {}
+            }
+            assert!(is_of(input, ty), "compiled code was given an input that is not of {ty}");
+        }
+        workspace.buffers.resize(layout.slots.len(), None);
+        for (slot, buffer) in layout.slots.iter().zip(&mut workspace.buffers) {
+            match slot.input {
+                Some((position, true)) if let Datum::Array(array) = &mut inputs[position] => array.take_over()?,
+                None if buffer.is_none() => *buffer = Some(bytes(slot.bytes.unwrap_or(0))?),
+                _ => {}
+            }
+        }
+        if workspace.frame.is_none() {
+            workspace.frame = Some(Array::zeros(&[layout.words + 2], DType::U64)?);
+        }
+        Ok(())
+    }
+
+    pub fn run(&self, workspace: &mut Workspace, inputs: &mut [Datum], context: Context) -> Result<Left> {
+        self.prepare(workspace, inputs)?;
+        let (layout, Workspace { frame: Some(frame), buffers }) = (&self.layout, workspace) else {
+            unreachable!("it was just made")
+        };
+        let word = |position: usize| frame.as_ptr().cast_mut().cast::<usize>().wrapping_add(position);
+        let flag = context.interrupt.atomic();
+        // SAFETY: the frame has all of the layout's words, and two for each input and slot.
+        let write = |position: usize, value: usize| unsafe { word(position).write(value) };
+        for (input, &(_, position)) in inputs.iter().zip(&layout.inputs) {
+            match input {
+                // SAFETY: two words hold an element of any type.
+                Datum::Scalar(value) => with_dtype!(value.dtype(), T => unsafe {
+                    word(position).cast::<T>().write(<T as sumac_array::Element>::from_scalar(*value));
+                }),
+                Datum::Array(array) => {
+                    write(position, array.as_ptr().expose_provenance());
+                    write(position + 1, array.size() * array.dtype().size());
+                }
+            }
+        }
+        for (slot, buffer) in layout.slots.iter().zip(buffers.iter_mut()) {
+            if let Some((position, true)) = slot.input {
+                *buffer =
+                    Some(std::mem::replace(&mut inputs[position], Datum::Scalar(Scalar::Bool(false))).into_array());
+            }
+            if let Some(buffer) = buffer {
+                write(slot.word, buffer.as_ptr().expose_provenance());
+                write(slot.word + 1, buffer.room());
+            }
+        }
+        let lent: SmallVec<[Array; 8]> = inputs
+            .iter()
+            .filter_map(|input| if let Datum::Array(array) = input { Some(array.clone()) } else { None })
+            .collect();
+        layout.constants.iter().for_each(|(array, position)| write(*position, array.as_ptr().expose_provenance()));
+        // Records that are there already belong to earlier runs, so new ones go in a chunk after theirs.
+        let end = context.records.last().map_or(0, |chunk| chunk.as_ptr().expose_provenance() + chunk.room());
+        let (routines, constants, Context { calls, records, stack_floor, .. }) =
+            (&layout.routines[..], &layout.constants[..], context);
+        let mut state = State { routines, calls, frame, buffers, lent: &lent, constants, records, outgrown: None };
+        let first = [(&raw mut state).expose_provenance(), flag.as_ptr().expose_provenance(), end, end, stack_floor, 0];
+        (word::STATE..word::COUNT).zip(first).for_each(|(position, value)| write(position, value));
+
+        // SAFETY: the code was made for this layout, whose words now describe arrays of the types that it expects. It
+        // checks every position, and writes only to buffers that nothing shares.
+        let (exit, passes) = unsafe {
+            let entry: unsafe extern "C" fn(*mut usize) -> usize = std::mem::transmute(self.code.address());
+            (&layout.exits[entry(word(0))], word(word::PASSES).read())
+        };
+        let mut escaped = SmallVec::<[usize; 8]>::new();
+        // The run cannot be undone, so what it leaves must not be lost to a limit. Only tiny arrays are allocated.
+        let values = exit.1.iter().map(|output| read(&state, output, &mut escaped)).collect::<Result<_>>();
+        for (position, (slot, buffer)) in layout.slots.iter().zip(buffers.iter_mut()).enumerate() {
+            if slot.input.is_some() || escaped.contains(&position) {
+                *buffer = None;
+            }
+        }
+        Ok(Left { exit: exit.0, values: values.expect("a tiny array can be allocated"), passes })
+    }
+}
+
+fn read(state: &State, Output { ty, word, is_inline }: &Output, escaped: &mut SmallVec<[usize; 8]>) -> Result<Datum> {
+    let (first, size) = (state.word(*word), ty.shape.iter().product());
+    // SAFETY: the exit has filled these words, with the elements or with a description of them.
+    unsafe {
+        if *is_inline {
+            return Ok(with_dtype!(ty.dtype, T => match std::slice::from_raw_parts(first.cast::<T>(), size) {
+                [value] if ty.shape.is_empty() => Datum::Scalar((*value).into()),
+                values => Datum::Array(Array::from_slice(&ty.shape, values)?),
+            }));
+        }
+        let (array, owner) = state.array(std::slice::from_raw_parts(first, 1 + 2 * ty.shape.len()), ty.dtype)?;
+        Ok(Datum::Array(match owner {
+            Owner::Buffer(position) => {
+                escaped.push(position);
+                array
+            }
+            // It is a broadcast of a tiny array, so its own elements are few.
+            Owner::Passing if state.frame.holds(array.as_ptr().addr()) => {
+                let kept = state.frame.copy()?;
+                let address = kept.as_ptr().addr() + (array.as_ptr().addr() - state.frame.as_ptr().addr());
+                kept.reinterpreted(address, array.shape(), array.strides(), ty.dtype)
+            }
+            Owner::Lent | Owner::Passing => array,
+        }))
+    }
+}

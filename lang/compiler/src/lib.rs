@@ -1,0 +1,30 @@
+//! Sumac's compiler: from a recorded [`Program`](sumac_graph::Program) to machine code.
+//!
+//! A program is made of the graph's primitives and of the [`Control`] operations here, which add branches, loops, ways
+//! out and arrays of varying length. `reverse` differentiates those. The `passes` turn a program into a flat `ir`,
+//! simplify it, fuse it and find which arrays can be written in place, and `emit` writes it out for Cranelift.
+//!
+//! Compiled code raises no error and gives no warning. It leaves by an exit, with the values from which the
+//! interpreter can do the same work again.
+
+mod code;
+mod control;
+mod emit;
+mod evaluate;
+mod executable;
+mod imported;
+mod ir;
+mod parallel;
+mod passes;
+mod reverse;
+mod routines;
+mod run;
+mod wide;
+
+pub use code::{POLICY, Policy};
+pub use control::{Control, ROOM, branch, is_placeholder, placeholder, window};
+pub use executable::{Datum, Executable, Input, Left, Prepared};
+pub use ir::TINY;
+pub use parallel::{ITEMS_PER_JOB, record_nest, tabulate};
+pub use passes::Copies;
+pub use run::{Whole, run_once};

@@ -1,0 +1,150 @@
+//! Recording programs for the compiler, and what code that is being recorded can ask of it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use sumac_array::{Array, Error, Result, bail, error};
+
+use crate::stage::Builder;
+use crate::tensor::Repr;
+use crate::{Opaque, Prim, Program, Reducer, Tensor, Type, Var, is_compiling};
+
+thread_local! {
+    static WANTED: Cell<usize> = const { Cell::new(0) };
+}
+
+/// How often code that was being compiled has needed a value which was not known, and has failed for that.
+pub fn values_wanted() -> usize {
+    WANTED.get()
+}
+
+#[cold]
+pub(crate) fn value_wanted() -> Error {
+    WANTED.set(WANTED.get() + 1);
+    error!("it needs to know a value that varies")
+}
+
+/// Runs `work`, and if that fails, takes what it has recorded out of the innermost program again.
+pub fn record_unless_failed<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let Some(builder) = crate::level::innermost_builder() else { return work() };
+    let before = builder.extent();
+    work().inspect_err(|_| builder.rewind(before))
+}
+
+/// Records one [`Program`], with the meaning that its operations have when they run at once: checks included.
+#[derive(Clone)]
+pub struct Recorder(Rc<Builder>);
+
+impl Default for Recorder {
+    /// It takes the next level, so it must be entered from where it was made.
+    fn default() -> Recorder {
+        Recorder(Builder::new(None))
+    }
+}
+
+impl Recorder {
+    /// Adds an input, which may be done at any time before [`Recorder::finish`].
+    pub fn parameter(&self, ty: Type) -> Tensor {
+        self.0.parameter(ty)
+    }
+
+    /// Runs `work` with its operations on tracers going to this program.
+    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.0.enter(work)
+    }
+
+    /// The program, and the tracers from outside that its last inputs stand for.
+    pub fn finish(&self, outputs: &[Tensor]) -> Result<(Program, Vec<Tensor>)> {
+        self.0.finish(outputs)
+    }
+}
+
+impl Tensor {
+    /// For a value of a program that is being recorded: what tells it from all others, whatever tensor holds it.
+    pub fn identity(&self) -> Option<(usize, Var)> {
+        let Repr::Staged { builder, var, .. } = self.live().repr() else { return None };
+        Some((Rc::as_ptr(builder).addr(), *var))
+    }
+
+    /// Whether no transform sees it: it is a value, or stands for one in code that is being compiled.
+    pub fn is_plain(&self) -> bool {
+        match self.live().repr() {
+            Repr::Staged { builder, .. } => builder.dialect.is_none() && !self.is_taped(),
+            repr => matches!(repr, Repr::Value(_)),
+        }
+    }
+
+    /// What `run` makes of the arrays of [plain](Tensor::is_plain) inputs, now or when the compiled code runs.
+    pub fn from_plain(
+        inputs: &[Tensor],
+        ty: Type,
+        run: impl Fn(&[Array]) -> Result<Array> + 'static,
+    ) -> Result<Tensor> {
+        Tensor::call_one(Plain(ty, Box::new(run)), inputs)
+    }
+
+    /// How many items of running batches it stands for.
+    pub fn items(&self) -> usize {
+        self.layers()
+            .map(|layer| if let Repr::Batched { stack, .. } = layer.repr() { stack.shape()[0] } else { 1 })
+            .product()
+    }
+
+    /// For such a value, the primitive that gave it and the operands, unless it is an input.
+    pub fn definition(&self) -> Option<(Prim, Vec<Tensor>)> {
+        let Repr::Staged { builder, var, .. } = self.live().repr() else { return None };
+        builder.definition(*var)
+    }
+
+    /// Whether these bools are all true. Compiled code takes it that they are, and hands over to the interpreter when
+    /// they are not. An exported function cannot fail, so there they always are.
+    pub fn holds_everywhere(&self) -> Result<bool> {
+        if !self.is_staged() {
+            return Ok(self.reduce_all(Reducer::All)?.item()?.is_true());
+        }
+        if is_compiling() {
+            let all_items = self.layers().last().unwrap_or(self);
+            Tensor::call(Check, &[all_items.reduce_all(Reducer::All)?])?;
+        }
+        Ok(true)
+    }
+}
+
+type Run = Box<dyn Fn(&[Array]) -> Result<Array>>;
+
+/// An operation with a result of this type, and no rules.
+struct Plain(Type, Run);
+
+impl Opaque for Plain {
+    fn name(&self) -> &str {
+        "a library call"
+    }
+
+    fn types(&self, _inputs: &[Type]) -> Result<Vec<Type>> {
+        Ok(vec![self.0.clone()])
+    }
+
+    fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
+        Ok(vec![(self.1)(inputs)?])
+    }
+}
+
+/// Takes one bool, and fails unless it is true.
+pub struct Check;
+
+impl Opaque for Check {
+    fn name(&self) -> &str {
+        "check"
+    }
+
+    fn types(&self, _inputs: &[Type]) -> Result<Vec<Type>> {
+        Ok(Vec::new())
+    }
+
+    fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
+        if !inputs[0].scalars().all(|holds| holds.is_true()) {
+            bail!("a check failed");
+        }
+        Ok(Vec::new())
+    }
+}

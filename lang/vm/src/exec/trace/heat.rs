@@ -1,0 +1,292 @@
+//! When to compile: as soon as the time that the interpreter has spent, or is about to, would pay for it.
+//!
+//! Costs are counted from instructions, and start anew with each statement. So what gets compiled depends neither on
+//! the clock nor on what ran earlier.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+use sumac_array::{Error, Result};
+use sumac_compiler::{POLICY, Policy};
+use sumac_runtime::{Function, Value};
+
+use super::calls::{MOST_NESTED, MOST_RECURSIVE};
+use super::entry::Source;
+use super::form::Form;
+use super::step::QUICK;
+use super::version::{How, Region, Run, Version, is_transforming};
+use super::{Frame, Machine, is_failure, loops};
+use crate::bytecode::{Instr, LoopExtent, Op, Proto, ProtoKind};
+use crate::exec::call::MAX_CALL_DEPTH;
+use crate::report::Location;
+
+/// Nanoseconds for tracing the smallest region, and for compiling each unit of a draft's size.
+const LEAST_COST: u64 = 300_000;
+const COST_OF_SIZE: u64 = 7000;
+/// A region that runs fewer times is never traced, since a trace takes as long as several runs.
+const FEWEST_RUNS: u64 = 12;
+const MOST_VERSIONS: usize = 8;
+/// How often a region is traced when the cost does not count.
+const MOST_TRACES: u32 = 16;
+const LONGEST_WAIT: u32 = 1 << 14;
+/// A loop whose progress is reported comes back about this often.
+const TURN: Duration = Duration::from_millis(30);
+/// After an instruction that compiled code lacks, so many more may lead up to a call that it lacks too.
+const MOST_STEPPED: usize = 8;
+
+/// For a function's entry, and then for each instruction: how many visits may pass before the next look at it.
+#[derive(Default)]
+pub struct Heat(Rc<[Cell<u32>]>);
+
+impl Heat {
+    pub fn new(proto: &Proto) -> Heat {
+        let length = proto.loops.iter().map(|extent| 1 + extent.exit).max().unwrap_or(1);
+        Heat(vec![Cell::new(0); if *POLICY == Policy::Never { 0 } else { length }].into())
+    }
+
+    /// Counts a visit to an instruction, or with `None` a call, and gives whether to look at it now.
+    #[inline(always)]
+    pub fn is_due(&self, pc: Option<usize>) -> bool {
+        let Some(wait) = self.0.get(pc.map_or(0, |pc| pc + 1)) else { return false };
+        let before = wait.get();
+        wait.set(before.saturating_sub(1));
+        before == 0
+    }
+}
+
+/// The places that the running statement has looked at.
+#[derive(Default)]
+pub struct Sites(FxHashMap<(usize, usize), Box<Site>>);
+
+impl Sites {
+    pub fn forget(&mut self) {
+        self.0.drain().for_each(|((_, position), site)| site.waits[position].set(0));
+    }
+}
+
+#[derive(Default)]
+struct Site {
+    waits: Rc<[Cell<u32>]>,
+    /// The latest is last.
+    versions: Vec<Version>,
+    forms: Vec<(Source, Form)>,
+    /// The last wait. It doubles with each look that gains nothing.
+    patience: u32,
+    /// The count of work at the last look.
+    seen: Option<u64>,
+    /// The visits that were interpreted since the last trace, and what they cost.
+    missed: (u64, u64),
+    /// How many runs must be at stake before it is traced again.
+    fewest_runs: u64,
+    traces: u32,
+    /// How often the code has ended early since the last trace.
+    exits: u32,
+    /// The most passes in one run of a loop whose progress is reported.
+    budget: i64,
+}
+
+impl Machine<'_> {
+    /// Goes on from the turn of a loop that is due. Gives the next instruction; `None` after a return.
+    #[inline(never)]
+    pub(in crate::exec) fn run_hot_loop(&mut self, frame: Frame, pc: usize) -> Result<Option<usize>> {
+        let extent = frame.proto.loops.iter().copied().find(|extent| extent.exit == pc + 1);
+        let Some(extent) = extent.filter(|_| self.may_compile()) else { return self.step_slowly(frame, pc) };
+        self.end_pass(frame, pc)?;
+        self.at_site(frame, pc + 1, |this, site| {
+            let remaining = this.remaining(frame, extent);
+            let Some(mut run) = this.visit(frame, Region::Loop(extent), site, remaining)? else {
+                return Ok((this.step_slowly(frame, pc)?, 0));
+            };
+            while run.how == How::Ended && run.pc == Some(pc) && run.passes > 0 && this.remaining(frame, extent) > 0 {
+                this.end_pass(frame, pc)?;
+                let Some(next) = this.visit(frame, Region::Loop(extent), site, remaining)? else { break };
+                run = Run { gain: run.gain.saturating_add(next.gain), ..next };
+            }
+            let expected = remaining / (run.passes as u64 + 1);
+            this.go_on(frame, run, expected)
+        })
+    }
+
+    /// Makes a call that is due in machine code, and gives whether it did.
+    #[inline(never)]
+    pub(in crate::exec) fn run_hot_call(&mut self, frame: Frame, function: &Rc<Function>) -> Result<bool> {
+        // Index bodies are called with whole ranges, which the engine does best.
+        if !self.may_compile() || sumac_graph::is_batching() {
+            return Ok(false);
+        }
+        self.at_site(frame, 0, |this, site| {
+            let run = this.visit(frame, Region::Call(function), site, 0)?;
+            Ok(run.map_or((false, 0), |run| (run.pc.is_none(), run.gain)))
+        })
+    }
+
+    fn may_compile(&self) -> bool {
+        !sumac_graph::is_staging() && self.vm.depth + MOST_NESTED + MOST_RECURSIVE < MAX_CALL_DEPTH
+    }
+
+    /// `work` gives its result, and what compiled code has gained.
+    fn at_site<T>(
+        &mut self,
+        frame: Frame,
+        position: usize,
+        work: impl FnOnce(&mut Self, &mut Site) -> Result<(T, i64)>,
+    ) -> Result<T> {
+        let waits = &frame.proto.heat.0;
+        let key = (waits.as_ptr().addr(), position);
+        let mut site =
+            self.vm.sites.0.remove(&key).unwrap_or_else(|| Box::new(Site { waits: waits.clone(), ..Site::default() }));
+        let outcome = work(self, &mut site);
+        let has_gained = *POLICY == Policy::Always || outcome.as_ref().is_ok_and(|outcome| outcome.1 > 0);
+        site.patience = if has_gained { 0 } else { (2 * site.patience).clamp(1, LONGEST_WAIT) };
+        waits[position].set(site.patience);
+        self.vm.sites.0.insert(key, site);
+        outcome.map(|outcome| outcome.0)
+    }
+
+    /// Takes the step that compiled code has stopped at, and if it lacks that, tries the rest of the pass.
+    fn go_on(&mut self, frame: Frame, run: Run, expected: u64) -> Result<(Option<usize>, i64)> {
+        let Some(mut pc) = run.pc else { return Ok((None, run.gain)) };
+        let is_turn = |pc: usize| matches!(frame.proto.code[pc].op, Op::Loop | Op::RangeNext | Op::EachNext);
+        for _ in 0..MOST_STEPPED {
+            let op = frame.proto.code[pc].op;
+            let Some(next) = self.step_slowly(frame, pc)? else { return Ok((None, run.gain)) };
+            pc = next;
+            if run.how != How::Left || is_turn(pc) || op == Op::TryEnd {
+                return Ok((Some(pc), run.gain));
+            }
+            if matches!(op, Op::Call | Op::Try | Op::Over) {
+                break;
+            }
+        }
+        let extent = frame.proto.loops.iter().copied().find(|extent| (extent.head..extent.exit).contains(&pc));
+        let Some(extent) = extent.filter(|_| frame.proto.heat.is_due(Some(pc))) else {
+            return Ok((Some(pc), run.gain));
+        };
+        self.finish_frame(frame)?;
+        let (next, gain) = self.at_site(frame, pc + 1, |this, site| {
+            let (next, gain) = match this.visit(frame, Region::Rest(extent, pc), site, expected)? {
+                Some(rest) if rest.how == How::Ended => (rest.pc, rest.gain),
+                Some(rest) if rest.pc > Some(pc) => this.go_on(frame, rest, expected)?,
+                Some(rest) => (rest.pc, rest.gain),
+                None => (Some(pc), 0),
+            };
+            Ok(((next, gain), gain))
+        })?;
+        Ok((next, run.gain.saturating_add(gain)))
+    }
+
+    /// The passes that a `for` has yet to make.
+    pub(super) fn remaining(&mut self, frame: Frame, extent: LoopExtent) -> u64 {
+        match self.bounds(frame, extent) {
+            Ok([Value::Int(_, next), Value::Int(_, end)])
+                if loops::turn(frame.proto, extent).op != Op::Loop && end > next =>
+            {
+                end.abs_diff(next)
+            }
+            _ => 0,
+        }
+    }
+
+    /// Runs the region if it has been compiled for the values at hand, or is now worth it.
+    fn visit(&mut self, frame: Frame, region: Region, site: &mut Site, expected: u64) -> Result<Option<Run>> {
+        if site.exits > 8 << site.traces.min(20) || (*POLICY == Policy::Always && site.exits > 0) {
+            site.exits = 0;
+            site.versions.retain(|version| !self.is_outdated(version));
+        }
+        let mut found =
+            site.versions.iter().enumerate().rev().find_map(|(at, version)| Some((at, self.gather(frame, version)?)));
+        if found.is_none() && self.compile_if_worthwhile(frame, region, site, expected)? {
+            found =
+                site.versions.last().and_then(|version| Some((site.versions.len() - 1, self.gather(frame, version)?)));
+        }
+        let Some((at, given)) = found else { return Ok(None) };
+        sumac_graph::flush()?;
+        // The clock only decides where a run pauses, and a transform would notice that.
+        let is_followed = |turn: Instr| turn.op != Op::Loop && self.is_followed(frame.at(turn.b));
+        let pauses = matches!(region, Region::Loop(extent) if is_followed(loops::turn(frame.proto, extent)))
+            && !is_transforming();
+        let (began, most) = if pauses { (Some(Instant::now()), site.budget.max(1)) } else { (None, i64::MAX) };
+        let run = self.enter(frame, region, &site.versions[at], given, most)?;
+        (site.exits, site.seen) = (site.exits.saturating_add(u32::from(run.how != How::Ended)), None);
+        if let Some(began) = began.filter(|_| run.passes as i64 == most) {
+            site.budget = (most as f64 * (TURN.as_secs_f64() / began.elapsed().as_secs_f64()).min(256.0)) as i64;
+        }
+        Ok(Some(run))
+    }
+
+    fn compile_if_worthwhile(&mut self, frame: Frame, region: Region, site: &mut Site, expected: u64) -> Result<bool> {
+        let (visits, is_forced) = (u64::from(site.patience) + 1, *POLICY == Policy::Always);
+        let seen = site.seen.replace(self.vm.work);
+        let each = QUICK * region.instructions(frame.proto).len() as u64
+            + seen.map_or(0, |seen| (self.vm.work - seen) / visits);
+        site.missed = (site.missed.0 + visits, site.missed.1 + visits * each);
+        let runs = site.missed.0.max(expected);
+        let at_stake = site.missed.1.max(each.saturating_mul(expected));
+        let is_hot =
+            runs >= FEWEST_RUNS.max(site.fewest_runs) && at_stake >= LEAST_COST * u64::from(site.traces.max(1));
+        // The first passes make the reads and assignments that the interpreter must log.
+        let has_run = seen.is_some() || site.traces > 0;
+        if !has_run || if is_forced { site.traces >= MOST_TRACES } else { !is_hot } {
+            return Ok(false);
+        }
+        self.finish_frame(frame)?;
+        sumac_graph::flush()?;
+        site.traces += 1;
+        let version = self.draft(frame, region, &mut site.forms).and_then(|draft| {
+            let (cost, saving) = (COST_OF_SIZE * draft.size() as u64, draft.saving(runs, at_stake));
+            if saving < cost && !is_forced {
+                site.fewest_runs = runs.saturating_mul((cost / saving.max(1)).clamp(2, 8));
+                return Ok(None);
+            }
+            self.explain(frame, region, Ok(draft.failures()));
+            draft.compile(frame.proto, region).map(Some)
+        });
+        match version {
+            Ok(None) => return Ok(false),
+            Ok(Some(version)) => {
+                site.versions.drain(..usize::from(site.versions.len() == MOST_VERSIONS));
+                site.versions.push(version);
+            }
+            Err(error) if !is_failure(&error) && !matches!(error.kind(), sumac_array::ErrorKind::NeedsLoop(_)) => {
+                return Err(error);
+            }
+            Err(error) => {
+                self.explain(frame, region, Err(&error));
+                site.fewest_runs = runs.saturating_mul(8);
+                return Ok(false);
+            }
+        }
+        (site.missed, site.fewest_runs) = ((0, 0), 0);
+        Ok(true)
+    }
+
+    /// Tells `:explain` what was compiled and what was left out of it, or why nothing was.
+    fn explain(&self, frame: Frame, region: Region, outcome: Result<&[Error], &Error>) {
+        let place = |location: Option<Location>| location.and_then(|location| self.world.line_of(location));
+        let at = |pc: usize| {
+            place(frame.proto.locate(frame.proto.spans[pc])).map_or(String::new(), |line| format!(" at line {line}"))
+        };
+        let name = || match (region, frame.proto.source) {
+            (Region::Call(_), _) if frame.proto.kind == ProtoKind::IndexBody => format!("an index body{}", at(0)),
+            (Region::Call(function), _) => format!("`{}`", function.name()),
+            (_, None) => format!("a loop of `{}`", frame.proto.signature.name),
+            (Region::Loop(extent), _) => format!("the loop{}", at(extent.exit - 1)),
+            (Region::Rest(_, pc), _) => format!("the rest of the pass{}", at(pc)),
+        };
+        let reason = |error: &Error| match place(error.site().and_then(Location::of)) {
+            Some(line) => format!("line {line}: {}", error.message()),
+            None => error.message().to_owned(),
+        };
+        match outcome {
+            Err(error) => sumac_graph::note(|| format!("no machine code for {}: {}", name(), reason(error))),
+            Ok(failures) => sumac_graph::note(|| {
+                let mut reasons: Vec<String> =
+                    failures.iter().map(|error| format!(", but for {}", reason(error))).collect();
+                reasons.dedup();
+                format!("machine code for {}{}", name(), reasons[..reasons.len().min(3)].concat())
+            }),
+        }
+    }
+}

@@ -1,0 +1,214 @@
+"""Whole programs give the same bits, draws, warnings and errors whether they are compiled or interpreted."""
+
+import os
+import random
+
+import pytest
+from both_ways import assert_alike, transcript
+from harness import run
+
+SEEDS = int(os.environ.get("SUMAC_SEEDS", "40"))
+FIRST = int(os.environ.get("SUMAC_FIRST_SEED", "0"))
+SETUP = """
+fn bits(v) { tree_map(x => print(f"{x!r}", x.dtype, (x * f32(1)).dtype, sum(x * 1.0) * 1e15), v) }
+fn damp(v, by=0.5) { v * by / (1 + abs(v)) }
+fn put(v, at, x) { v[at % len(v)] = x; v }
+fn first_above(v, level) { for i in 0..len(v) { if v[i] > level { return i } }; -1 }
+fn settle(x) { n = 0; while abs(x) > 0.1 and n < 20 { x = x * x / (1 + abs(x)); n += 1 }; x + n }
+fn energy(v) { t = 0; for i in 1..len(v) { t += (v[i] - v[i - 1])^2 * (if v[i] > 0 { 2 } else { 1 }) }; t / 10 }
+fn walk(v, depth) { if depth == 0 { v[0] } else { walk(v, depth - 1) / 2 + v[depth % 3] } }
+scaled(by) = v => v * by
+"""
+
+
+class Programs:
+    """Random loops over vectors, matrices, records and histories, of a size that is drawn too."""
+
+    def __init__(self, seed, is_smooth=False):
+        self.random = random.Random(seed)
+        self.pick = self.random.choice
+        self.size = self.pick([3, 4, 5, 9, 20, 37])
+        self.is_smooth = is_smooth
+        self.dtype = "f64" if is_smooth else self.pick(["f64", "f64", "f64", "f32"])
+
+    def position(self):
+        return self.pick(["k % n", "k % n", "(2 * k + 1) % n", "-1 - k % n", "1"])
+
+    def scalar(self, depth=2):
+        if depth == 0:
+            at = self.position()
+            plain = ["s", "t", "0.5", "2", "k / 7", "r.gain", f"u[{at}]", f"v[{at}]", f"m[{at}, {self.position()}]"]
+            return self.pick(plain + ([] if self.is_smooth else ["randn()", "randint(0, k + 1)", "len(history)"]))
+        x, y, u, v = self.scalar(depth - 1), self.scalar(0), self.vector(depth - 1), self.vector(0)
+        forms = [f"({x} {self.pick('+-*')} {y})"] * 4
+        forms += [
+            f"{self.pick(['sin', 'tanh', 'damp', 'settle'])}({x})",
+            f"(if {self.truth()} {{ {x} }} else {{ {y} }})",
+        ]
+        forms += [f"{self.pick(['sum', 'max', 'mean', 'norm', 'energy', 'logsumexp', 'var'])}({u})", f"({u} @ {v})"]
+        forms += [f"sum({v}[k % 2:k % 2 + 2])", "sum[i](u[i] * v[i])", "trace(m)", f"max({x}, {y}, 0)"]
+        if not self.is_smooth:
+            forms += [f"sum({v}[:k % n])", "(u[k % n:] @ v[k % n:])", f"first_above({v}, {y})", f"argmax({u})"]
+            forms += ["walk(u[:3], k % 4)", f"abs(exp(1j * {x}) + {y})", "sum(history)", f"max({v}[k % n:])"]
+            forms += [f"grad(settle)({x} * 1.0)", f"jvp(energy, ({v},), (u,))[1]"]
+        return self.pick(forms)
+
+    def vector(self, depth=2):
+        if depth == 0:
+            return self.pick(["u", "v", "r.state", f"m[{self.position()}]", f"m[:, {self.position()}]"])
+        u, v, x = self.vector(depth - 1), self.vector(0), self.scalar(0)
+        forms = [f"({u} {self.pick('+-*')} {self.pick([v, x])})"] * 4
+        forms += [f"{self.pick(['sin', 'tanh', 'damp', 'softmax', 'cumsum', 'scaled(s)'])}({u})", f"(m @ {u})"]
+        forms += [f"({u} @ m.T)", f"roll({u}, 1)", f"{u}[::-1]", f"where({u} > {x}, {v}, 0)", f"put({u}, k, {x})"]
+        forms += [f"solve(m @ m.T + eye(n), {u})", f"concat([{u}[1:], [{x}]])", f"sum(m * {u}, axis=0)"]
+        forms += [f"vmap(damp)({u})", f"(if {self.truth()} {{ {u} }} else {{ {v} }})", f"{u}[order]"]
+        if not self.is_smooth:
+            forms += [f"grad(energy)({u})", f"grad(w => sum(tanh(m @ w)^2))({u})", f"({u} + rand(n))", f"sort({u})"]
+            forms += [f"vmap(settle)({v})"]
+        return self.pick(forms)
+
+    def truth(self):
+        test = f"{self.scalar(0)} {self.pick('<>')} {self.scalar(0)}"
+        return self.pick([test, test, "k % 3 == 0", f"{test} and k > 2", f"any(u > {self.scalar(0)})"])
+
+    def statement(self, depth=1):
+        x, u, update = f"damp({self.scalar()})", f"damp({self.vector()})", self.pick(["=", "+=", "-="])
+        forms = [f"{self.pick('st')} {update} {x}", f"{self.pick('uv')} {update} {u}"] * 3
+        forms += [f"{self.pick('uv')}[{self.position()}] {update} {x}", f"m[{self.position()}] {update} {u}"]
+        forms += [f"m[:, {self.position()}] {update} {u}", f"r.state {update} {u}", f"r.gain = {x}", "u, v = v, u"]
+        forms += [f"u[1:] {update} {u}[:-1]", f"m = damp(m + outer(u, {u}))", "r = tree_map(damp, r)"]
+        forms += [f"v = put(v, k, {x})", "w[i] := v[i] + s * u[(i + 1) % n]; v = damp(w)"]
+        if not self.is_smooth:
+            forms += [f"history = append(history, {x})", f"m[k % n, k % n:] {update} damp(v[k % n:])"]
+            forms += [f"v[:k % n] {update} {x}", "if k % 4 == 3 { print(k, s) }", 'label = f"{k}: {t:.3f}"']
+            forms += [
+                "assert(s < 0.45 or k < 7)",
+                "notes = append(notes, k)",
+                "y = sum(u^2) * s; u -= damp(grad(y, u))",
+            ]
+        if depth:
+            inner = [self.statement(depth - 1) for _ in range(2)]
+            forms += [f"if {self.truth()} {{ {inner[0]} }} else {{ {inner[1]} }}"] * 3
+            forms += [f"if {self.truth()} {{ {inner[0]}; {self.pick(['break', 'continue', 'continue'])} }}"] * 2
+            forms += [f"for j in 0..{self.pick(['k % 3', '2', 'n'])} {{ t += j / 9; {inner[0]} }}"] * 2
+            forms += [
+                f"for row in m {{ s = damp(s + row[0]); {inner[0]} }}",
+                f"for c in (1, 0.5) {{ t *= c; {inner[0]} }}",
+            ]
+            forms += [f"left = k % 4; while left > 0 {{ left -= 1; {inner[0]} }}"]
+        return self.pick(forms)
+
+    def start(self):
+        return (
+            f"n = {self.size}; u = {self.dtype}(sin(x * (1..n + 1))); v = cos(u * 3); m = outer(u, v) + eye(n, dtype={self.dtype}); "
+            "s = x / 3; t = 0; r = {gain: 0.3, state: u * v}; order = (0..n) * 2 % n; history = []; notes = (); label = none"
+        )
+
+    def loop(self):
+        return f"for k in 0..10 {{ {'; '.join(self.statement() for _ in range(3))} }}"
+
+    def cells(self):
+        start, loop = f"seed(1); x = 0.7; {self.start()}", self.loop()
+        shown = "bits((s, t, u, v, m, r, history, notes, rand())); print(label)"
+        return [start, loop, shown, f"fn work() {{ {start}; {loop}; {shown} }}", "work()"]
+
+
+def test_random_programs_leave_what_the_interpreter_leaves():
+    cells = [SETUP, *(cell for seed in range(FIRST, FIRST + SEEDS) for cell in Programs(seed).cells())]
+    errors = [error for _, error in assert_alike(cells)[2::5]]
+    assert errors.count(None) / SEEDS > 0.6, "most loops should finish"
+
+
+def test_derivatives_through_random_loops_agree_with_the_interpreter():
+    cells = [SETUP]
+    for seed in range(FIRST, FIRST + SEEDS // 2):
+        program = Programs(seed, is_smooth=True)
+        total = "s + t + sum(u * v) + sum(m) + r.gain + sum(r.state)"
+        cells += [f"fn work(x) {{ {program.start()}; {program.loop()}; {total} }}"]
+        cells += [
+            "print(...value_and_grad(work)(0.7), jvp(work, (0.6,), (1.0,))[1], ...vmap(work)([0.5, 0.8]), sep=',')"
+        ]
+    interpreted, compiled = transcript(cells, "never"), transcript(cells, "always")
+    for at in range(2, len(cells), 2):
+        assert compiled[at][1] == interpreted[at][1] is None, cells[at - 1]
+        expected, got = ([float(part) for part in way[at][0].split(",")] for way in (interpreted, compiled))
+        assert got == pytest.approx(expected, rel=1e-11, abs=1e-13), cells[at - 1]
+
+
+PROGRAMS = {
+    "a warning late in a loop": "c = ones(3, 1); t = 0.0; for k in 0..9 { t += sum(if k > 5 { c + ones(3) } else { c }) }; t",
+    "a derivative that becomes NaN": "t = 0.0; for k in 0..9 { t += grad(x => sqrt(x * x))(6.0 - k) }; t",
+    "an unused infinite slope": """
+        fn f(x) { y = x; for k in 0..9 { y = sqrt(y) + 0 * k }; y[1] }
+        grad(f)([0.0, 2.0])""",
+    "a write that fails half way": """
+        x = zeros(2000); fn fill(x, k) { x[k] = 1; x[k * 300] = 2; x }
+        try { for k in 0..9 { x = fill(x, k) } } catch message { print(message) }
+        sum(x)""",
+    "a function that is defined anew": "f(x) = x; g(x) = f(x); t = 0; for k in 0..9 { t += g(k); f(x) = t + x }; t",
+    "a name that a callee reads while the loop writes it": "t = 1; g() = t + 1; for k in 0..9 { t += g() }; t",
+    "a shape that changes": "x = ones(1); for k in 0..9 { x = concat([x, x[-1:] * 2]) }; x",
+    "rows appended to nothing": "h = []; for k in 0..9 { if k % 2 == 0 { h = append(h, [k, k / 2]) } }; h",
+    "a history made in a callee": """
+        fn run(n) { h = []; for k in 0..n { h = append(h, k * 0.5) }; sum(h) + len(h) }
+        [run(n) for n in 0..9]""",
+    "a window that is clipped at the end": "x = 1.0 * (0..8); [sum(x[k:k + 3]) for k in 0..9]",
+    "a sieve": "p = ones(90, dtype=bool); for i in 2..90 { if p[i] { for j in range(i * i, 90, i) { p[j] = false } } }; sum(p)",
+    "a while under an index": """
+        fn steps(n) { c = 0; while n > 1 { n = if n % 2 == 0 { n // 2 } else { 3 * n + 1 }; c += 1 }; c }
+        t[i in 1..9, j in 0..5] := steps(i + j); (t, sum[i in 1..40](steps(i) * 0.5), vmap(steps)(1..20))""",
+    "a failure in one item": "fn f(n) { while n < 40 { n *= 2 }; [1, 2][n // 70] }; t[i in 1..150] := f(i); t",
+    "a second derivative through a loop": "fn f(x) { for k in 0..9 { x = sin(x) * x + 1 }; x }; grad(grad(f))(0.3)",
+    "a derivative through a history": """
+        fn f(a) { h = [[a, 1]]; for k in 0..700 { if k % 3 > 0 { h = append(h, sin(h[-1]) + a / len(h)) } }; sum(h^2) }
+        round(grad(f)(0.3), 6)""",
+    "ranges that vary": """
+        a = sin(outer(1..13, 2..14)); t = []
+        for k in 0..11 {
+          a[i in k + 1..12, j in k..12] -= a[i, k] * a[k, j] / 9; x[i in k..12] := a[i, k]; row = a[k]
+          t = append(t, [sum[i in 0..k](a[k, i] * 2 * row[i]), argmax[i in k..12](row[i]), mean[i in 0..k + 1](row[i]), norm(x)])
+        }
+        t""",
+    "a filter whose window is cut short": "x = 1.0 * (0..9); w = [1, 2, 3]; t = 0; for k in 0..9 { t += sum[j](w[j] * x[k + j]) }; t",
+    "reflections": """
+        a = cos(outer(1..21, 1..21)) + eye(20)
+        for k in 0..19 { v = a[k:, k]; v[0] += norm(v); a[k:, k:] -= v[:, none] * (a[k:, k:].T @ softmax(v)) * mean(v) }
+        a""",
+    "a stencil in place": "u = sin(outer(0..9, 0..20)); for k in 0..9 { u[1:-1, 2:] += u[2:, :-2] / 2 - u[:-2, 1:-1] }; u",
+    "choices and shuffles": "seed(1); t = zeros(4); for k in 0..20 { t[choice(4, p=softmax(t))] += permutation(5)[k % 5] / 9 }; t",
+    "lengths at every scale": "t = []; for e in range(-300, 300, 50) { x = 10.0^e * (0..70); t = append(t, [norm(x), std(x), std(0 * x)]) }; t",
+    "a message that is formatted": 'try { for k in 0..9 { assert(k < 7, f"{k} is too much") } } catch message { message }',
+    "mutual recursion": """
+        even(n) = if n == 0 { true } else { odd(n - 1) }; odd(n) = if n == 0 { false } else { even(n - 1) }
+        [even(n) for n in 0..12]""",
+    "recursion over nested tuples": """
+        fn total(t, depth) { if depth == 0 { t } else { total(t[0], depth - 1) + total(t[1], depth - 1) } }
+        [total(((k, 1), (2, k / 2)), 2) for k in 0..9]""",
+    "the solvers": """
+        print(minimize(p => (1 - p[0])^2 + 100 * (p[1] - p[0]^2)^2, [-1.0, 1.0]).x)
+        odeint((y, t) => [y[1], -sin(y[0])], [1.0, 0.0], linspace(0, 9, 4))""",
+}
+
+
+def test_chosen_programs_leave_what_the_interpreter_leaves():
+    answers = assert_alike([f"print({{{source}}})" if "\n" not in source else source for source in PROGRAMS.values()])
+    assert [name for name, (_, error) in zip(PROGRAMS, answers, strict=True) if error] == ["a failure in one item"]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("x = tanh(m @ x) + randn(3)", "machine code for the loop at line 2\n"),
+        (
+            "x += 1; if k % 50000 == 0 { print(k) }",
+            "machine code for the loop at line 2, but for line 2: `print` has an effect",
+        ),
+        ("big += 1", "no machine code for the loop at line 2: its arrays are so large"),
+    ],
+)
+def test_explain_says_what_was_compiled_and_why_not(body, expected):
+    passes = 100 if "big" in body else 100_000
+    assert (
+        expected
+        in run(f"m = eye(3); x = ones(3); big = zeros(300000)\n:explain for k in 0..{passes} {{ {body} }}").stdout
+    )
