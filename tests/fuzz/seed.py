@@ -1,13 +1,16 @@
 """Writes each fuzz target's first corpus and its dictionary, from the tests' own inputs and from exported modules."""
 
 import io
-import json
 import re
 import tempfile
+from decimal import Decimal
+from json import dumps
 from pathlib import Path
 
 import jax
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import scipy.io
 import scipy.sparse
 import test_files
@@ -118,11 +121,26 @@ def checkpoint():
         yield Path(folder, "m.safetensors").read_bytes()
 
 
+def parquet():
+    columns = [[1.5, None], [7, 7], [True, None], ["é", None], np.array([1, 2], "M8[ms]"), [Decimal("1.5")]]
+    for column, codec in zip(columns, ["none", "snappy", "gzip", "zstd", "brotli", "lz4"], strict=True):
+        for options in ({"compression": codec}, {"compression": "none", "use_dictionary": False}):
+            for version in ("1.0", "2.0"):
+                file = io.BytesIO()
+                pq.write_table(pa.table({"c": column}), file, store_schema=False, data_page_version=version, **options)
+                yield file.getvalue()
+
+
+def json():
+    yield from (test_files.FRAME.to_json(orient="records", lines=lines) for lines in (False, True))
+    yield '{"a": [[1, NaN], [-Infinity, null]], "b": [12345678901234567890123, "\\"é", {}]}'
+
+
 def message():
     for kind in ("execute", "complete", "history", "shutdown"):
         content = {"code": "é = 1", "silent": False, "cursor_pos": 3, "user_expressions": {"a": "1"}}
         parts = [{"msg_id": "1", "msg_type": f"{kind}_request"}, {}, {}, content]
-        yield "\0".join(["peer", "<IDS|MSG>", "0f" * 32, *map(json.dumps, parts)])
+        yield "\0".join(["peer", "<IDS|MSG>", "0f" * 32, *map(dumps, parts)])
 
 
 def literals(folder):
@@ -142,6 +160,8 @@ PARSERS = {
     mat: "stdlib/files/src/mat",
     wav: "stdlib/files/src/wav.rs",
     checkpoint: "stdlib/files/src/checkpoint.rs",
+    parquet: "stdlib/files/src/parquet",
+    json: "stdlib/files/src/json.rs",
     message: "kernel/src/message.rs",
 }
 

@@ -47,6 +47,7 @@ def test_every_type(tmp_path):
         "id": (pa.array([uuid.UUID(int=7**45).bytes, None], pa.uuid()), [str(uuid.UUID(int=7**45)), ""]),
     }
     nested = {"point": [{"x": 1.5}, None], "lists": [[1], []], "bytes": [b"\xff", b""], "long": [2**53 + 1, None]}
+    nested["never"] = pa.array([0, 2**31 - 1], pa.date32())
     table = pa.table(numbers | nested | {name: given for name, (given, _) in others.items()})
     pq.write_table(table, tmp_path / "t.parquet")
     pq.write_table(table.select(["when"]), tmp_path / "spark.parquet", use_deprecated_int96_timestamps=True)
@@ -57,6 +58,13 @@ def test_every_type(tmp_path):
     assert_all(tmp_path, 't = load("t.parquet")', cases, warns='"lists" was left out')
     warnings = run('load("t.parquet");', tmp_path).stderr
     assert '"bytes" was left out' in warnings and '"long" has too many digits' in warnings
+    assert '"never" was left out: it holds times outside' in warnings
+
+
+def test_more_texts_than_are_shared(tmp_path):
+    names = [f"n{k % 17_000}" for k in range(18_000)]
+    pq.write_table(pa.table({"name": names}), tmp_path / "t.parquet")
+    assert_all(tmp_path, "", {'load("t.parquet").name': names})
 
 
 def test_pandas_reads_ours(tmp_path):

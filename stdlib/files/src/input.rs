@@ -51,7 +51,10 @@ impl<'a> Input<'a> {
         let file = File::open(path).map_err(io_error)?;
         let metadata = file.metadata().map_err(io_error)?;
         if metadata.is_dir() {
-            return Err(Error::new("it is a folder, not a file"));
+            return Err(Error::new("it is a folder, not a file").with_hint(format!(
+                "to join the tables in it, write `concat([load(path) for path in glob({:?})])`",
+                path.join("*.*")
+            )));
         }
         // Pipes cannot seek, and the kernel's own files claim to be empty.
         let mut input = if metadata.is_file() && metadata.len() > 0 {

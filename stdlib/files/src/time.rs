@@ -1,5 +1,7 @@
 //! Spells the counts in which files store dates and times as ISO 8601 text, which sorts as they do.
 
+use std::fmt::Write;
+
 use sumac_array::{Result, error, interrupt, memory};
 use sumac_calendar::Moment;
 use sumac_calendar::jiff::{SignedDuration, civil};
@@ -34,12 +36,14 @@ impl Spelling {
         times.map(spell).collect()
     }
 
-    fn spell(self, time: i128) -> Result<String> {
+    pub fn spell(self, time: i128) -> Result<String> {
         let since = SignedDuration::try_from_nanos_i128(time);
         let civil = since.and_then(|since| civil::date(1970, 1, 1).at(0, 0, 0, 0).checked_add(since).ok());
         let civil = civil.ok_or_else(|| error!("it holds a time outside the years -9999 to 9999"))?;
         let moment = Moment { civil, has_time: self != Spelling::Date, offset: (self == Spelling::Utc).then_some(0) };
-        Ok(if self == Spelling::Clock { civil.time().to_string() } else { moment.to_string() })
+        let mut text = String::with_capacity(24);
+        _ = if self == Spelling::Clock { write!(text, "{}", civil.time()) } else { write!(text, "{moment}") };
+        Ok(text)
     }
 }
 

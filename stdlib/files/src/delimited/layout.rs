@@ -53,7 +53,8 @@ fn standard<'a>(text: &'a [u8], start: usize, options: &Options, warnings: &mut 
         return Some(reading).filter(|_| options.standard.is_some() || !is_padding);
     }
     // `1,5;2,5` is valid both ways, but its commas are decimal marks.
-    let Some(rival) = read(b';').or_else(|| read(b'\t')).filter(|rival| rival.share_of_values(0) > 0.0) else {
+    let is_rival = |rival: &Reading| rival.share_of_values(0) > 0.0 && rival.rows[0].start <= reading.rows[0].start;
+    let Some(rival) = read(b';').or_else(|| read(b'\t')).filter(is_rival) else {
         return Some(reading);
     };
     if rival.rows[0].values() > 0 {

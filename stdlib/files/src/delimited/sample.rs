@@ -106,7 +106,22 @@ impl<'a> Reading<'a> {
             })
         };
         reading.numeric = (0..width).filter(is_numeric).collect();
+        if reading.remark.as_ref().is_some_and(|remark| reading.is_named_by(remark)) {
+            reading.rows.splice(..0, reading.remark.take());
+        }
         reading
+    }
+
+    /// Whether a line such as `# of runs,site` is the header. Above numbers alone it is `np.savetxt`'s comment.
+    fn is_named_by(&self, remark: &Row) -> bool {
+        let Some(first) = self.rows.first().filter(|first| first.start == remark.end) else { return false };
+        matches!(self.delimiter, Delimiter::Byte(_))
+            && self.width > 1
+            && (remark.fields.len(), remark.words()) == (self.width, self.width)
+            && remark.fields[1..].iter().all(|field| remark.text.get(field.start - remark.start - 1) != Some(&b' '))
+            && self.rows.iter().any(|row| row.words() > 0)
+            && self.fits(first)
+            && !self.numeric.iter().any(|&column| first.is_word(column))
     }
 
     /// A row may have more cells than the table, if they are empty.

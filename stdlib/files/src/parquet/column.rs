@@ -6,19 +6,20 @@ use bytes::Bytes;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{
-    BoolType, ByteArray, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type,
+    AsBytes, BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type,
     Int96, Int96Type,
 };
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
-use sumac_array::interrupt::Flag;
+use rustc_hash::FxHashMap;
+use sumac_array::interrupt::{self, Flag};
 use sumac_array::{Array, Element, Result, bail, memory};
 use sumac_runtime::Text;
 
 use super::damaged;
 use super::pages::Pages;
-use crate::texts::SharedTexts;
+use crate::texts::MOST_SHARED;
 use crate::time::{self, Spelling};
 
 /// The rows that are decoded at a time, which stay in cache.
@@ -40,21 +41,28 @@ pub(super) enum Decoded {
         array: Array,
         is_rounded: bool,
     },
-    /// Text cannot cross threads, so it is left for [`Column::texts`].
-    Text,
-    Foreign,
+    Words(Vec<Words>),
+    /// What it holds that a table cannot.
+    Foreign(&'static str),
+}
+
+/// A row group's text, in a form that can cross threads.
+pub(super) struct Words {
+    spellings: Vec<String>,
+    /// Each row's place among the spellings.
+    codes: Vec<usize>,
 }
 
 impl Column<'_> {
     pub fn decode(&self) -> Result<Decoded> {
         if self.descriptor.max_rep_level() > 0 {
-            return Ok(Decoded::Foreign);
+            return Ok(Decoded::Foreign("lists"));
         } else if self.groups.iter().any(|group| group.column(self.index).num_values() != group.num_rows()) {
             bail!("the file is damaged: the column does not have a value for each row");
         }
         let is_half = self.descriptor.logical_type_ref() == Some(&LogicalType::Float16);
         match (self.descriptor.physical_type(), self.descriptor.converted_type()) {
-            _ if self.time().is_some() => Ok(Decoded::Text),
+            _ if let Some((tick, spelling)) = self.time() => self.times(tick, spelling),
             (Type::INT32, ConvertedType::DECIMAL) => self.decimals::<Int32Type>(|&digits| Some(digits.into())),
             (Type::INT64, ConvertedType::DECIMAL) => self.decimals::<Int64Type>(|&digits| Some(digits.into())),
             (Type::BYTE_ARRAY, ConvertedType::DECIMAL) => {
@@ -71,7 +79,8 @@ impl Column<'_> {
             (Type::FIXED_LEN_BYTE_ARRAY, _) if is_half => self.floats::<FixedLenByteArrayType, _>(f32::NAN, |bytes| {
                 (bytes.data().first_chunk().map_or(f32::NAN, |&bytes| half::f16::from_le_bytes(bytes).to_f32()), false)
             }),
-            _ => Ok(Decoded::Text),
+            (Type::BYTE_ARRAY, _) => self.strings::<ByteArrayType>(),
+            _ => self.strings::<FixedLenByteArrayType>(),
         }
     }
 
@@ -132,7 +141,10 @@ impl Column<'_> {
             }
             float
         })?;
-        Ok(array.map_or(Decoded::Foreign, |array| Decoded::Numbers { array, is_rounded: is_rounded.into_inner() }))
+        Ok(Decoded::Numbers {
+            array: array.expect("NaN stands for what is missing"),
+            is_rounded: is_rounded.into_inner(),
+        })
     }
 
     /// There is no array if a value is missing and nothing stands for that.
@@ -185,44 +197,61 @@ impl Column<'_> {
         Ok(true)
     }
 
-    /// The whole column on this thread, with the default for what is missing.
-    fn list<P: DataType, T: Clone + Default>(&self, mut convert: impl FnMut(&P::T) -> T) -> Result<Vec<T>> {
-        memory::check(self.rows.saturating_mul(size_of::<T>()))?;
-        let (mut list, mut start) = (vec![T::default(); self.rows], 0);
-        for group in self.groups {
-            let rows = group.num_rows() as usize;
-            self.fill::<P, T>(group, &mut list[start..start + rows], Some(&T::default()), &mut convert)?;
-            start += rows;
+    fn times(&self, tick: i64, spelling: Spelling) -> Result<Decoded> {
+        let (spell, far) = (|time: i128| spelling.spell(time).ok(), "times outside the years -9999 to 9999");
+        match self.descriptor.physical_type() {
+            Type::INT32 => self.words::<Int32Type>(far, |&ticks| spell(i128::from(ticks) * i128::from(tick))),
+            Type::INT64 => self.words::<Int64Type>(far, |&ticks| spell(i128::from(ticks) * i128::from(tick))),
+            _ => self.words::<Int96Type>(far, |time| spell(since_1970(time))),
         }
-        Ok(list)
     }
 
-    /// There is no text if the column has bytes that are not UTF-8.
-    pub fn texts(&self) -> Result<Option<Vec<Text>>> {
-        if let Some((tick, spelling)) = self.time() {
-            let nanoseconds = |ticks: i64| Some(i128::from(ticks) * i128::from(tick));
-            let times = match self.descriptor.physical_type() {
-                Type::INT32 => self.list::<Int32Type, _>(|&ticks| nanoseconds(ticks.into()))?,
-                Type::INT64 => self.list::<Int64Type, _>(|&ticks| nanoseconds(ticks))?,
-                _ => self.list::<Int96Type, _>(|time| Some(since_1970(time)))?,
-            };
-            return spelling.column(times.into_iter()).map(Some);
-        }
+    fn strings<P: DataType>(&self) -> Result<Decoded> {
         let is_uuid = self.descriptor.logical_type_ref() == Some(&LogicalType::Uuid);
-        let (mut shared, mut is_text) = (SharedTexts::default(), true);
-        let mut text = |bytes: &ByteArray| match str::from_utf8(bytes.data()) {
-            _ if is_uuid => uuid(bytes.data()).into(),
-            Ok(text) => shared.get(text),
-            Err(_) => {
-                is_text = false;
-                shared.get("")
-            }
+        self.words::<P>("bytes that are not text", |value| match is_uuid {
+            true => Some(uuid(value.as_bytes())),
+            false => str::from_utf8(value.as_bytes()).ok().map(String::from),
+        })
+    }
+
+    /// If `spell` has no text for a value, the column is said to hold what is `foreign`.
+    fn words<P: DataType>(
+        &self,
+        foreign: &'static str,
+        spell: impl Fn(&P::T) -> Option<String> + Sync,
+    ) -> Result<Decoded> {
+        memory::check(self.rows.saturating_mul(2 * size_of::<usize>()))?;
+        let read = |group: &RowGroupMetaData| {
+            let (mut spellings, mut codes) = (vec![String::new()], vec![0; group.num_rows() as usize]);
+            let (mut known, mut is_text) = (FxHashMap::<Box<[u8]>, usize>::default(), true);
+            self.fill::<P, usize>(group, &mut codes, Some(&0), |value| {
+                if known.len() < MOST_SHARED {
+                    if let Some(&code) = known.get(value.as_bytes()) {
+                        return code;
+                    }
+                    known.insert(value.as_bytes().into(), spellings.len());
+                }
+                let spelling = spell(value);
+                is_text &= spelling.is_some();
+                spellings.push(spelling.unwrap_or_default());
+                spellings.len() - 1
+            })?;
+            Ok(is_text.then_some(Words { spellings, codes }))
         };
-        let texts = match self.descriptor.physical_type() {
-            Type::BYTE_ARRAY => self.list::<ByteArrayType, _>(text)?,
-            _ => self.list::<FixedLenByteArrayType, _>(|bytes| text(bytes))?,
-        };
-        Ok(is_text.then_some(texts))
+        let groups: Option<Vec<Words>> = self.groups.par_iter().map(read).collect::<Result<_>>()?;
+        Ok(groups.map_or(Decoded::Foreign(foreign), Decoded::Words))
+    }
+}
+
+impl Words {
+    pub fn texts(groups: Vec<Words>) -> Result<Vec<Text>> {
+        let mut texts = Vec::with_capacity(groups.iter().map(|group| group.codes.len()).sum());
+        for Words { spellings, codes } in groups {
+            interrupt::check().and(memory::check(64 * spellings.len()))?;
+            let distinct: Vec<Text> = spellings.into_iter().map(Text::from).collect();
+            texts.extend(codes.into_iter().map(|code| distinct[code].clone()));
+        }
+        Ok(texts)
     }
 }
 

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use sumac_array::{Error, Result, bail, error, interrupt, memory};
 use sumac_runtime::{Table, TextArray, Value};
 
-use self::column::{Column, Decoded};
+use self::column::{Column, Decoded, Words};
 pub(crate) use self::write::write;
 use crate::input::{Input, quote};
 
@@ -42,19 +42,16 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
         let path = column.descriptor.path();
         let name = if column.descriptor.max_rep_level() == 0 { path.string() } else { path.parts()[0].clone() };
         let inside = |error: Error| error.context(format_args!("in column {}", quote(&name)));
-        let texts = match decoded.map_err(inside)? {
+        match decoded.map_err(inside)? {
             Decoded::Numbers { array, is_rounded } => {
                 let rounded = || error!("column {} has too many digits for f64, and was rounded", quote(&name));
                 input.warnings.extend(is_rounded.then(rounded));
                 fields.push((name, array.into()));
-                continue;
             }
-            Decoded::Text => column.texts().map_err(inside)?,
-            Decoded::Foreign => None,
-        };
-        match texts {
-            Some(texts) => fields.push((name, TextArray::vector(texts).into())),
-            None => input.warnings.push(error!("column {} was left out: it holds lists or bytes", quote(&name))),
+            Decoded::Words(groups) => fields.push((name, TextArray::vector(Words::texts(groups)?).into())),
+            Decoded::Foreign(what) => {
+                input.warnings.push(error!("column {} was left out: it holds {what}", quote(&name)))
+            }
         }
     }
     let count = fields.len();
