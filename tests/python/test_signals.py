@@ -21,7 +21,7 @@ ARRAYS = {
     "sos": signal.butter(11, 0.3, output="sos"),
 }
 BANDS = ["0.2", '0.7, "highpass"', '[0.1, 0.3], "bandpass"', '[0.2, 0.9], "band"', '[0.25, 0.4], "bandstop"']
-WINDOWS = '"boxcar" "hann" "hamming" "blackman" "blackmanharris" "nuttall" "flattop" "bartlett" "triang" "cosine" ("tukey",0.3) ("kaiser",6) ("gaussian",2)'
+WINDOWS = '"boxcar" "hann" "hamming" "blackman" "blackmanharris" "nuttall" "flattop" "bartlett" "triang" "cosine" "parzen" "bohman" ("tukey",0.3) ("kaiser",6) ("gaussian",2)'
 ENDS = ['"not-a-knot"', '"natural"', '"clamped"', "((1, 0.5), (2, -3))", '("not-a-knot", (1, 2))']
 MODES = ["reflect", "mirror", "nearest", "wrap", "constant"]
 
@@ -32,6 +32,7 @@ CASES = {
     + lines("""
         butter(4, 30, fs=200, output="zpk") ;; butter(3, [2, 5], "bandpass", analog=true) ;; cheby1(4, 1, 9, analog=true) ;; get_window("hann", 1)
         firwin(21, 40, fs=200) ;; firwin(21, 0.3, pass_zero=false) ;; firwin(20, [0.2, 0.5], pass_zero="bandpass", window=("kaiser", 5))
+        firwin(21, 30, width=2, fs=200) ;; firwin(21, 0.3, width=0.2) ;; firwin(41, 0.3, width=0.2)
         firwin(31, [0.1, 0.3, 0.6], scale=false) ;; freqz([1, 2, 3], [1, 0.5], 9) ;; freqz([1, 2], worN=5, whole=true, fs=10) ;; freqz([1, 2], 1, [0.1, 2.0])
     """),
     "filters": lines("""
@@ -54,6 +55,7 @@ CASES = {
         welch(x) ;; welch(x[:50], 10) ;; welch(x, nperseg=33, noverlap=5, nfft=64, detrend="linear", scaling="spectrum") ;; welch(z, nperseg=16)
         welch(A, window=x[:10], axis=0, detrend=false, average="median") ;; welch(x, nperseg=20, return_onesided=false)
         spectrogram(x, 8000, nperseg=32) ;; spectrogram(A, nperseg=9, axis=0, mode="magnitude") ;; spectrogram(A.T, window="hann", nperseg=8, mode="complex")
+        resample(x, 50, window="hann") ;; resample(x[:9], 20, window=("kaiser", 5)) ;; resample(x[:8], 20, window="hamming")
         resample(A, 11, knots) ;; resample(A, 10, axis=1) ;; dct(A, n=9, axis=0) ;; dct(z) ;; dct(T)
         unwrap(9 * x) ;; unwrap(400 * A, axis=0, period=360) ;; unwrap(9 * x, discont=5) ;; unwrap([0, pi, 0, -pi])
     """),
@@ -70,7 +72,7 @@ CASES = {
     + lines("""
         savgol_filter(x, 5, 2) ;; savgol_filter(x, 21, 4, deriv=2, delta=0.1) ;; savgol_filter(A, 7, 3, deriv=1, axis=0, mode="mirror") ;; savgol_filter(x, 6, 2)
         savgol_filter(x, 5, 1, deriv=2) ;; convolve2d(T[0, :2], A, "valid") ;; convolve2d(T[0, :2], A, "same") ;; convolve2d([[1, 2]], [[3], [4]], fillvalue=5)
-        gaussian_filter(T, (1, 0, 0.5), order=(1, 0, 2)) ;; gaussian_filter(T, 1, axes=(0, 1), truncate=2) ;; gaussian_filter(x, 3, 3)
+        gaussian_filter(T, (1, 0, 0.5), order=(1, 0, 2)) ;; gaussian_filter(T, 1, axes=(0, 1), truncate=2) ;; gaussian_filter(x, 3, 3) ;; gaussian_filter(A, 2, radius=(1, 3))
         median_filter(steps, 21) ;; median_filter(x, 1) ;; median_filter(T, 3, axes=(1, 2)) ;; median_filter([3, 1, 2], 2) ;; median_filter(tile(x, 60), 9)
     """),
     "peaks": lines("""

@@ -18,7 +18,7 @@ def test_special_functions_match_scipy():
         betaln(a[:, none], a) ;; ndtr(-x) ;; ndtr(x) ;; ndtri(u) ;; ndtri([-1, 2, 0.5, 0.5000001, nan])
         sinc([0, 1e-9, 0.03, 0.04, 0.5, -7.25]) ==> np.sinc([0, 1e-9, 0.03, 0.04, 0.5, -7.25])
         factorial([-1, 0, 1, 20, 170, 171]) ;; factorial(4.5) ;; factorial([-1, 0, 20], exact=true)
-        comb([10, 10, 3, 100, 1000, 7.5, -1], [3, 11, 0, 50, 500, 2, 1]) ;; comb(66, 33, exact=true)
+        comb([10, 10, 3, 100, 1000, 7.5, -1], [3, 11, 0, 50, 500, 2, 1]) ;; comb(66, 33, exact=true) ;; comb([5, 1, 3], [2, 4, 0], repetition=true)
     """
     a = np.array([1e-8, 0.01, 0.5, 1, 2.5, 9.9, 10, 40, 1000])
     x = np.array([0, 1e-300, 1e-9, 0.3, 1.4, 1.6, 3, 10, 37, 600, 990, 1200, np.inf])
@@ -187,6 +187,11 @@ def test_hypothesis_tests_match_scipy():
     cases += [
         f'rankdata(tied, "{method}") ==> stats.rankdata(tied, "{method}")'
         for method in ("average", "min", "max", "dense", "ordinal")
+    ]
+    cases += [
+        f"{test.replace('#', scale)}.pvalue ==> stats.{test.replace('#', '1')}.pvalue"
+        for test in ("ttest_1samp(# * a, 0)", "ttest_ind(# * a, # * b)", "f_oneway(# * a, # * b)")
+        for scale in ("1e-170", "1e170")
     ]
     cases += [f"{call} ==> stats.{call}" for call in ("rankdata(A, axis=0)", "rankdata([1, nan])", "rankdata([])")]
     arrays = {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from harness import run
 from peers import compare, lines, refused
 
 rng = np.random.default_rng(3)
@@ -86,7 +87,9 @@ def test_dates_match_pandas():
         for k, form in enumerate(formats)
         for call in (f"date(s{k})", f'date(s{k}, "{form}")')
     ]
-    cases += [f'{part}(iso + "-03:30") ==> stamps.{part}' for part in ("year", "month", "day", "weekday", "hour")]
+    cases += [
+        f'{part}(iso + "-03:30") ==> stamps.{part}' for part in ("year", "month", "day", "weekday", "hour", "minute")
+    ]
     cases += lines("""
         timestamp(iso + "+05:45") - seconds ==> np.full(43, -20700) ;; argsort(iso) ==> np.argsort(seconds)
         date(["2024-03-31T01:30+01:00", "2024-03-31T03:00:00.5+02:00"]) ==> ["2024-03-31T00:30:00+00:00", "2024-03-31T01:00:00.5+00:00"]
@@ -95,6 +98,14 @@ def test_dates_match_pandas():
         month(["2024-03-04", ""]) ==> [3, nan] ;; date("March 2024", "%B %Y") ==> "2024-03-01" ;; date("2024-060", "%Y-%j") ==> "2024-02-29"
     """)
     compare(cases, {"stamps": stamps}, setup, rtol=0, floor=0, seconds=seconds)
+
+
+def test_numbers_that_are_not_seconds_warn_with_a_fix_that_works():
+    for number in ("45365", "20240314"):
+        warning = run(f"date([{number}, nan]);").stderr
+        fix = warning.split("write `")[1].split("`")[0]
+        done = run(f'x = {number}; print({fix}, timestamp(date(x, "%s")) == x)')
+        assert (done.stdout, done.stderr) == ("2024-03-14 true\n", "")
 
 
 def test_bad_input_is_named():

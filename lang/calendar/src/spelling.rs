@@ -124,7 +124,7 @@ impl Spelling {
                 None
             } else {
                 (word.is_empty() && count + usize::from(text.starts_with(char::is_alphabetic)) > 0).then_some(())?;
-                cursor.eat(&[" ", "-", "/", ".", ",", "\u{a0}"]).then_some(None)?
+                cursor.eat(&[" ", "-", "/", ".", ",", "\u{a0}", "年", "月", "日", "년", "월", "일"]).then_some(None)?
             };
             if let Some(field) = field {
                 *fields.get_mut(count)? = field;
@@ -180,6 +180,7 @@ mod tests {
         }
         for (text, expected) in [
             ("2024-03", "2024-03-01"),
+            ("2024年3月4日 9:05", "2024-03-04T09:05:00"),
             ("Sept. 2024", "2024-09-01"),
             ("2024-03-04 09:05", "2024-03-04T09:05:00"),
             ("20240304T090501Z", "2024-03-04T09:05:01+00:00"),

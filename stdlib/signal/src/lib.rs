@@ -46,9 +46,9 @@ const FILTERS: &[Def] = &[
     .not_exportable()
     .examples(&[("round(cheby1(2, 1.0, 0.25)[1], 4)", "[1.0, -0.9865, 0.4468]")]),
     Def::source(
-        "firwin(numtaps, cutoff, *, window=\"hamming\", pass_zero=true, scale=true, fs=none)",
+        "firwin(numtaps, cutoff, *, width=none, window=\"hamming\", pass_zero=true, scale=true, fs=none)",
         "The taps of a filter without feedback, whose bands end at each `cutoff`. `pass_zero` says whether the first band \
-         passes, or is a `btype` of `butter`.",
+         passes, or is a `btype` of `butter`. Given the `width` of the bands' edges, it chooses a Kaiser window.",
         &CODE,
     )
     .not_exportable()
@@ -97,9 +97,10 @@ const FILTERS: &[Def] = &[
     )
     .examples(&[("convolve2d([1.0, 2.0; 3.0, 4.0], [[1.0, 10.0]])", "[[1.0, 12.0, 20.0], [3.0, 34.0, 40.0]]")]),
     Def::source(
-        "gaussian_filter(input, sigma, order=0, *, mode=\"reflect\", cval=0.0, truncate=4.0, axes=none)",
+        "gaussian_filter(input, sigma, order=0, *, mode=\"reflect\", cval=0.0, truncate=4.0, radius=none, axes=none)",
         "Blurs along every axis, or along `axes`, with a Gaussian or its derivative of this `order`; the result is floats. \
-         Past an edge, `mode` goes on by \"reflect\", \"mirror\", \"nearest\", \"wrap\" or the \"constant\" `cval`.",
+         Past an edge, `mode` goes on by \"reflect\", \"mirror\", \"nearest\", \"wrap\" or the \"constant\" `cval`. \
+         The kernel reaches `truncate` deviations, or `radius` elements.",
         &CODE,
     )
     .not_exportable()
@@ -119,7 +120,7 @@ const SIGNAL: &[Def] = &[
         "get_window(window, Nx, fftbins=true)",
         "A window of `Nx` points, periodic for spectra, or with `fftbins=false` symmetric: \"boxcar\", \"hann\", \
          \"hamming\", \"blackman\", \"blackmanharris\", \"nuttall\", \"flattop\", \"bartlett\", \"triang\", \"cosine\", \
-         `(\"tukey\", share)`, `(\"kaiser\", beta)` or `(\"gaussian\", deviation)`.",
+         \"parzen\", \"bohman\", `(\"tukey\", share)`, `(\"kaiser\", beta)` or `(\"gaussian\", deviation)`.",
         &CODE,
     )
     .not_exportable()
@@ -152,8 +153,9 @@ const SIGNAL: &[Def] = &[
     .not_exportable()
     .examples(&[("find_peaks([0.0, 2.0, 1.0, 5.0, 0.0], prominence=2)", "([3], {prominences: [5.0], left_bases: [0], right_bases: [4]})")]),
     Def::source(
-        "resample(x, num, t=none, axis=0)",
-        "A periodic signal at `num` evenly spaced points, by its Fourier transform. Given the times `t`, it gives `(y, times)`.",
+        "resample(x, num, t=none, axis=0, window=none)",
+        "A periodic signal at `num` evenly spaced points, by its Fourier transform. Given the times `t`, it gives \
+         `(y, times)`. A `window` of `get_window` tapers the spectrum.",
         &CODE,
     )
     .examples(&[("round(resample([3.0, 1.0], 4), 6)", "[3.0, 2.0, 1.0, 2.0]")]),

@@ -1,9 +1,9 @@
 //! Dates, which are ISO 8601 text, and their parts. Blank text is a missing date.
 
-use sumac_array::{Result, bail, interrupt, memory};
+use sumac_array::{Array, Error, Result, bail, error, interrupt, memory};
 use sumac_calendar::jiff::civil::{DateTime, Time};
 use sumac_calendar::{Moment, read_all, read_with};
-use sumac_runtime::{Args, Def, Text, Value};
+use sumac_runtime::{Args, Def, Host, Text, Value};
 
 use crate::{items, numbers_like, texts_like, texts_of};
 
@@ -13,7 +13,7 @@ pub(crate) const DEFS: &[Def] = &[
         "ISO text, which sorts and compares by time, from a date as it was written or from seconds since 1970. `format` \
          is one of C's `strptime`. Without it, any unambiguous spelling is read, and `03/04/2024` only if another element \
          shows which number is the day. A time with an offset is converted to UTC. Blank text and NaN give `\"\"`.",
-        |_, a| date(a),
+        |host, a| date(host, a),
     )
     .not_exportable()
     .examples(&[
@@ -43,6 +43,8 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("weekday(\"2024-03-04\")", "0")]),
     Def::native("hour(date)", "The hour, from 0 to 23.", |_, a| part(a, |civil| civil.hour().into()))
         .examples(&[("hour(\"2024-03-04T17:30:00+02:00\")", "17")]),
+    Def::native("minute(date)", "The minute, from 0 to 59.", |_, a| part(a, |civil| civil.minute().into()))
+        .examples(&[("minute(\"2024-03-04T17:30:00+02:00\")", "30")]),
 ];
 
 fn part(a: &Args, of: fn(DateTime) -> i64) -> Result<Value> {
@@ -55,10 +57,10 @@ fn part(a: &Args, of: fn(DateTime) -> i64) -> Result<Value> {
     }
 }
 
-fn date(a: &Args) -> Result<Value> {
+fn date(host: &mut dyn Host, a: &Args) -> Result<Value> {
     let format = a.optional("format", Args::text)?;
     let (given, moments) = if a.value(0).is_numeric() {
-        (a.value(0).clone(), of_numbers(a, format)?)
+        (a.value(0).clone(), of_numbers(host, a, format)?)
     } else {
         let texts = texts_of(a, 0)?;
         let moments = match format {
@@ -84,16 +86,33 @@ fn date(a: &Args) -> Result<Value> {
 }
 
 /// Numbers are seconds, unless they have a format, as `20240304` may.
-fn of_numbers(a: &Args, format: Option<&str>) -> Result<Vec<Option<Moment>>> {
+fn of_numbers(host: &mut dyn Host, a: &Args, format: Option<&str>) -> Result<Vec<Option<Moment>>> {
     let numbers = a.array(0)?;
     if numbers.dtype().is_bool() || numbers.dtype().is_complex() {
         bail!("`date` takes text or seconds, not {}", a.value(0).describe());
     }
     memory::check(numbers.size().saturating_mul(100))?;
+    if let Some(warning) = format.is_none().then(|| unlike_seconds(&numbers)).flatten() {
+        host.warn(warning);
+    }
     let moment = |number: f64| match format {
         _ if number.is_nan() => Ok(None),
         Some(format) => read_with(&number.to_string(), format),
         None => Moment::from_seconds(number).map(Some),
     };
     numbers.scalars().map(|number| interrupt::check().and_then(|()| moment(number.to_f64()))).collect()
+}
+
+/// Numbers that as seconds all fall on a few days of 1970, and that other programs write for dates of our time.
+fn unlike_seconds(numbers: &Array) -> Option<Error> {
+    let known = || numbers.scalars().map(|number| number.to_f64()).filter(|number| !number.is_nan());
+    let first = known().next()?;
+    let is_digits = |n: f64| (19e6..21e6).contains(&n) && read_with(&n.to_string(), "%Y%m%d").is_ok();
+    let (kind, fix) = if known().all(|n| (25_569.0..55_000.0).contains(&n)) {
+        ("a spreadsheet's count of days", "date(round((x - 25569) * 86400))")
+    } else {
+        known().all(is_digits).then_some(("a year, month and day", "date(x, \"%Y%m%d\")"))?
+    };
+    Some(error!("{first} was read as seconds since 1970, but looks like {kind}";
+        "for that, write `{fix}`; `date(x, \"%s\")` reads seconds without this warning"))
 }

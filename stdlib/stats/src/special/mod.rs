@@ -60,8 +60,8 @@ pub(crate) const DEFS: &[Def] = &[
     .not_exportable()
     .examples(&[("factorial(5.0)", "120.0"), ("factorial(20, exact=true)", "2432902008176640000")]),
     Def::source(
-        "comb(N, k, *, exact=false)",
-        "The number of ways to choose `k` of `N` things. With `exact` it is an integer.",
+        "comb(N, k, *, exact=false, repetition=false)",
+        "The number of ways to choose `k` of `N` things, with `repetition` or without. With `exact` it is an integer.",
         &ELEMENTARY,
     )
     .not_exportable()
