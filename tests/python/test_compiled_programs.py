@@ -178,6 +178,10 @@ PROGRAMS = {
     "choices and shuffles": "seed(1); t = zeros(4); for k in 0..20 { t[choice(4, p=softmax(t))] += permutation(5)[k % 5] / 9 }; t",
     "lengths at every scale": "t = []; for e in range(-300, 300, 50) { x = 10.0^e * (0..70); t = append(t, [norm(x), std(x), std(0 * x)]) }; t",
     "a message that is formatted": 'try { for k in 0..9 { assert(k < 7, f"{k} is too much") } } catch message { message }',
+    "two histories, one of which is kept": """
+        a = [1.0]; b = [2]
+        for k in 0..9 { old = a; a, b = append(a, k / 2), append(b, k); old = append(old, -1); b[-1] += i64(sum(old) + sum(a)) }
+        (a, b, old)""",
     "mutual recursion": """
         even(n) = if n == 0 { true } else { odd(n - 1) }; odd(n) = if n == 0 { false } else { even(n - 1) }
         [even(n) for n in 0..12]""",

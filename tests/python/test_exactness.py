@@ -101,3 +101,13 @@ def test_integer_spacings_are_exact():
     for (a, b, n), got in zip(cases, evaluate(f"linspace({a}, {b}, {n}, dtype=i64)" for a, b, n in cases), strict=True):
         assert got.tolist() == [round(a) + k * (round(b) - round(a)) // max(n - 1, 1) for k in range(n)]
     assert evaluate("logspace(0, 10, 31, base=8, dtype=i64)").tolist() == [2**k for k in range(31)]
+
+
+@pytest.mark.parametrize(("left", "right"), [(1e-41, 1.0), (1e-41, 1e30), (1e-21, 1e-21)])
+def test_products_of_subnormals_keep_their_value(left, right):
+    rng = np.random.default_rng(0)
+    a, b = (np.float32(scale * rng.normal(size=(90, 90))) for scale in (left, right))
+    expected = np.float64(a) @ np.float64(b)
+    got = evaluate("a @ b", a=a, b=b)
+    assert got.dtype == np.float32
+    np.testing.assert_allclose(got, expected, rtol=1e-6, atol=2e-45)

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use sumac_array::interrupt::{self, Flag};
 use sumac_array::{Array, DType, Result, Scalar, Strides, with_dtype};
+use sumac_engine::SMALL;
 use sumac_graph::{Opaque, Program, Type};
 
 use crate::code::Code;
 use crate::emit::{Layout, Output, emit, word};
-use crate::ir::{Op, Unit};
+use crate::ir::{Op, Statement, Unit};
 use crate::passes::{Storage, lower};
 use crate::routines::{Owner, State, bytes};
 
@@ -101,7 +102,13 @@ impl Prepared {
     pub fn compile(self) -> Result<Executable> {
         let (code, layout, calls) = emit(&self.unit, &self.storage, &self.inputs)?;
         let is_dense = self.inputs.iter().map(|input| input.strides.is_none()).collect();
-        Ok(Executable { compiled: Compiled { code, layout, is_dense }, calls, workspace: RefCell::default() })
+        // The engine may order the terms of a larger sum by how it fuses them.
+        let (unit, mut is_exact) = (&self.unit, !layout.reorders);
+        unit.body.visit(&mut |Statement { op, inputs, outputs, .. }| {
+            let adds = matches!(op, Op::Reduce(..) | Op::Contract(..)) && unit.types[inputs[0]].dtype.is_inexact();
+            is_exact &= inputs.iter().chain(outputs).all(|&var| unit.size(var).map_or(!adds, |size| size <= SMALL));
+        });
+        Ok(Executable { is_exact, compiled: Compiled { code, layout, is_dense }, calls, workspace: RefCell::default() })
     }
 }
 
@@ -138,9 +145,15 @@ pub struct Executable {
     pub(crate) compiled: Compiled,
     pub(crate) calls: Vec<Rc<dyn Opaque>>,
     workspace: RefCell<Workspace>,
+    is_exact: bool,
 }
 
 impl Executable {
+    /// Whether its arrays are small, and it is sure to give the interpreter's bits for inputs that it need not copy.
+    pub fn is_exact(&self) -> bool {
+        self.is_exact
+    }
+
     /// The inputs must have the types and strides that it was made for. On an error it has not begun, and they are
     /// still there.
     pub fn run(&self, inputs: &mut [Datum], stack_floor: usize) -> Result<Left> {

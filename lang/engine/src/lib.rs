@@ -37,3 +37,4 @@ pub use sort::{argsort, sort};
 pub use sumac_simd as simd;
 pub use unchecked::{discard_pending, flush};
 pub use write::{concat, scatter, update};
+pub use tuning::SMALL;

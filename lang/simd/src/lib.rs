@@ -15,6 +15,8 @@ pub mod moves;
 mod pack;
 mod power;
 pub mod products;
+#[cfg(target_arch = "x86_64")]
+pub mod quicksort;
 mod real;
 mod table;
 pub mod tables;

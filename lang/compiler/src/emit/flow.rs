@@ -66,6 +66,9 @@ impl Emitter<'_, '_> {
     fn carriers(&mut self, values: &[Var], vars: &[Var], live: &Vars) -> Result<(Vec<ir::Value>, Vec<usize>)> {
         let (mut registers, mut slots) = (Vec::new(), Vec::new());
         for (&value, &var) in values.iter().zip(vars) {
+            if let Some(Held::Memory(memory)) = self.held[value].clone().filter(|_| !self.unit.is_tiny(value)) {
+                self.common.layout.reorders |= memory.shape.len() > 1 && !self.is_dense(&memory);
+            }
             match self.is_in_memory(var) {
                 true => slots.push(self.take(value, live)?),
                 false => registers.extend(self.elements(value).into_iter().flat_map(Number::parts)),

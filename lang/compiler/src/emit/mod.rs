@@ -71,6 +71,8 @@ pub struct Layout {
     pub constants: Vec<(Array, usize)>,
     pub slots: Vec<Slot>,
     pub routines: Vec<Routine>,
+    /// Whether it may put a strided matrix in row-major order, where the interpreter would leave it.
+    pub reorders: bool,
     /// For each exit: its number and its values.
     pub exits: Vec<(Option<usize>, Vec<Output>)>,
 }

@@ -1,7 +1,9 @@
 //! From a recorded program to a [`Unit`] that is ready to be emitted.
 
+mod accesses;
 mod flatten;
 mod fuse;
+mod products;
 mod prune;
 mod ranges;
 mod rewrite;
@@ -12,7 +14,7 @@ use sumac_array::Result;
 use sumac_graph::Program;
 
 pub(crate) use self::fuse::{Way, way};
-pub(crate) use self::rewrite::combiner;
+pub(crate) use self::accesses::combiner;
 pub use self::storage::Copies;
 pub(crate) use self::storage::{Storage, outer_reads};
 use crate::ir::Unit;

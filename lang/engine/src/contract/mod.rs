@@ -7,6 +7,7 @@ mod order;
 mod product;
 mod range;
 mod small;
+mod subnormal;
 
 use smallvec::SmallVec;
 use sumac_array::{Array, DType, Result, Shape, View, bail, shape};
@@ -31,6 +32,10 @@ impl Factor {
 
     fn stride(&self, label: u32) -> isize {
         self.axis(label).map_or(0, |axis| self.array.strides()[axis])
+    }
+
+    fn as_dtype(&self, dtype: DType) -> Result<Factor> {
+        Ok(Factor { array: convert(&self.array, dtype, CastMode::Checked)?, labels: self.labels.clone() })
     }
 
     /// Broadcast and permuted to have these labels, which include its own.
@@ -136,11 +141,8 @@ fn regrouped(factors: order::Factors, wanted: &[u32], lengths: &Lengths) -> Resu
     if result.array.dtype() != DType::F32 {
         return fused(&factors.iter().collect::<Vec<_>>(), wanted, lengths, false);
     }
-    let as_dtype = |Factor { array, labels }: Factor, dtype| {
-        Ok(Factor { array: convert(&array, dtype, CastMode::Checked)?, labels })
-    };
-    let wide = factors.into_iter().map(|factor| as_dtype(factor, DType::F64)).collect::<Result<_>>()?;
-    as_dtype(regrouped(wide, wanted, lengths)?, DType::F32)
+    let wide = factors.iter().map(|factor| factor.as_dtype(DType::F64)).collect::<Result<_>>()?;
+    regrouped(wide, wanted, lengths)?.as_dtype(DType::F32)
 }
 
 fn convert(array: &Array, dtype: DType, mode: CastMode) -> Result<Array> {

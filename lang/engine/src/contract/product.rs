@@ -8,7 +8,7 @@ use sumac_array::{Array, DType, Result, Shape};
 use sumac_simd::Level;
 
 use super::gemm::Gemm;
-use super::{Factor, Labels, Lengths, SmallProduct, fused};
+use super::{Factor, Labels, Lengths, SmallProduct, fused, subnormal};
 use crate::strided::{self, Axes, Axis};
 
 /// Columns that are neighbours in the result for fewer elements than this are not worth writing in place.
@@ -37,6 +37,11 @@ pub(super) fn multiply(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths
     let is_thin = rows.is_empty() || columns.is_empty();
     if (rows.is_empty() && columns.is_empty()) || (is_thin && count(&rows) * count(&columns) * count(&summed) < 64) {
         return fused(&[a, b], wanted, lengths, false);
+    }
+
+    if subnormal::is_slowed(&a.array, &b.array, [&batch, &rows, &columns, &summed].map(|own| count(own)).into_iter().fold(1, usize::saturating_mul)) {
+        let product = multiply(&a.as_dtype(DType::F64)?, &b.as_dtype(DType::F64)?, wanted, lengths)?;
+        return product.as_dtype(DType::F32);
     }
 
     // The columns are the side that vectors run along.

@@ -133,11 +133,33 @@ fn room<T: Element>(shape: &[usize]) -> Result<Array> {
     if T::DTYPE.is_bool() { Array::zeros(shape, T::DTYPE) } else { unsafe { Array::uninit(shape, T::DTYPE) } }
 }
 
+/// Equal keys cannot be told apart, so their sort need not be stable.
+fn sort_keys(keys: &mut [u64], spare: &mut [u64], are_floats: bool, flag: &Flag) -> Result<()> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use sumac_simd::quicksort::Quicksort;
+
+        fn in_parallel(quick: Quicksort, keys: &mut [u64], depth: u32, flag: &Flag) -> Result<()> {
+            if keys.len() <= JOB {
+                quick.sort(keys, depth);
+                return Ok(());
+            }
+            flag.check()?;
+            let Some(parts) = quick.split(keys, depth) else { return Ok(()) };
+            parts.into_par_iter().try_for_each(|part| in_parallel(quick, part, depth - 1, flag))
+        }
+        if let Some(quick) = Quicksort::available() {
+            return if keys.is_sorted() { Ok(()) } else { in_parallel(quick, keys, Quicksort::depth_for(keys), flag) };
+        }
+    }
+    radix::sort(keys, spare, are_floats, flag)
+}
+
 fn sort_as<T: Keyed>(array: &Array, flip: u64) -> Result<Array> {
     for_each_lane(array, 2, |lane: &[T], sorted: &mut [T], spare, flag| {
         let (keys, spare) = spare.split_at_mut(lane.len());
         convert(lane, keys, move |value, _| value.key(flip));
-        radix::sort(keys, spare, T::IS_FLOAT, flag)?;
+        sort_keys(keys, spare, T::IS_FLOAT, flag)?;
         convert(keys, sorted, move |key, _| T::from_key(key ^ flip));
         // Zeros and NaNs have lost their own bits, and get them back in their first order.
         for key in [T::default().key(flip), NAN_KEY].into_iter().filter(|_| T::IS_FLOAT) {

@@ -1,4 +1,4 @@
-//! The radix sort against the standard library's stable sort.
+//! The sorts against the standard library's stable sort.
 
 use super::*;
 use crate::{argsort, sort};
@@ -7,7 +7,7 @@ use crate::{argsort, sort};
 fn sorting_is_stable_with_nan_last() {
     for_each_seed(200, |random| {
         let (dtype, descending) = (random.pick(&DType::ALL[..7]), random.below(2) == 0);
-        let (lanes, length) = (random.pick(&[0, 1, 1, 1, 3]), random.pick(&[0, 1, 2, 9, 30, 100, 200, 900]));
+        let (lanes, length) = (random.pick(&[0, 1, 1, 1, 3]), random.pick(&[0, 1, 2, 9, 30, 50, 100, 129, 200, 900]));
         let (spread, special) = (random.pick(&[2, 40, 1 << 20, 1 << 52]), random.pick(&[2, 50, 5000]));
         let element = |_: &[usize]| {
             let value = match random.below(special) {

@@ -17,6 +17,8 @@ use crate::{hints, operators, report};
 pub const MAX_CALL_DEPTH: usize = 10_000;
 /// In nanoseconds, with a short body.
 const CALL_COST: u64 = 40;
+/// The same for a library function that is written in Sumac.
+const LIBRARY_COST: u64 = 10_000;
 
 #[inline(always)]
 pub fn proto_of(closure: &Closure) -> Option<&Proto> {
@@ -230,7 +232,13 @@ impl Machine<'_> {
             // Nothing pending goes in, so there is no need to search what comes out, however large it has grown.
             Body::Native(body) if def.in_place => body(self, &mut bind_finished(signature, args, names)?),
             Body::Native(body) | Body::Constant(body) => settled(body(self, &mut Args::bind(signature, args, names)?)?),
-            Body::Source(module) => self.call_source(function, module, args, names),
+            Body::Source(module) => {
+                // Its real work depends on what earlier statements have compiled.
+                let work = self.vm.work + LIBRARY_COST;
+                let result = self.call_source(function, module, args, names);
+                self.vm.work = work;
+                result
+            }
         }
     }
 }

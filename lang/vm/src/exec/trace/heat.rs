@@ -20,11 +20,14 @@ use super::version::{How, Region, Run, Version, is_transforming};
 use super::{Frame, Machine, is_failure, loops};
 use crate::bytecode::{Instr, LoopExtent, Op, Proto, ProtoKind};
 use crate::exec::call::MAX_CALL_DEPTH;
+use crate::flow;
 use crate::report::Location;
 
 /// Nanoseconds for tracing the smallest region, and for compiling each unit of a draft's size.
 const LEAST_COST: u64 = 300_000;
 const COST_OF_SIZE: u64 = 7000;
+/// Nanoseconds that must be at stake for each instruction that is traced.
+const COST_OF_STEP: u64 = 1500;
 /// A region that runs fewer times is never traced, since a trace takes as long as several runs.
 const FEWEST_RUNS: u64 = 12;
 const MOST_VERSIONS: usize = 8;
@@ -56,19 +59,28 @@ impl Heat {
     }
 }
 
-/// The places that the running statement has looked at.
+/// The places that the running statement has looked at, and the library's loops that earlier ones have compiled.
 #[derive(Default)]
 pub struct Sites(FxHashMap<(usize, usize), Box<Site>>);
 
 impl Sites {
     pub fn forget(&mut self) {
-        self.0.drain().for_each(|((_, position), site)| site.waits[position].set(0));
+        self.0.retain(|&(_, position), site| {
+            site.waits[position].set(0);
+            let Site { waits, mut versions, is_kept, .. } = std::mem::take(&mut **site);
+            versions.retain_mut(|version| is_kept && version.bequeath());
+            **site = Site { waits, versions, is_kept, ..Site::default() };
+            !site.versions.is_empty()
+        });
     }
 }
 
 #[derive(Default)]
 struct Site {
     waits: Rc<[Cell<u32>]>,
+    /// Whether it is a loop of the library. Only there can earlier code be used with no effect on what else is compiled,
+    /// since a call of the library counts as a fixed amount of work.
+    is_kept: bool,
     /// The latest is last.
     versions: Vec<Version>,
     forms: Vec<(Source, Form)>,
@@ -136,7 +148,7 @@ impl Machine<'_> {
         let waits = &frame.proto.heat.0;
         let key = (waits.as_ptr().addr(), position);
         let mut site =
-            self.vm.sites.0.remove(&key).unwrap_or_else(|| Box::new(Site { waits: waits.clone(), ..Site::default() }));
+            self.vm.sites.0.remove(&key).unwrap_or_else(|| Box::new(Site { waits: waits.clone(), is_kept: position > 0 && frame.proto.source.is_none(), ..Site::default() }));
         let outcome = work(self, &mut site);
         let has_gained = *POLICY == Policy::Always || outcome.as_ref().is_ok_and(|outcome| outcome.1 > 0);
         site.patience = if has_gained { 0 } else { (2 * site.patience).clamp(1, LONGEST_WAIT) };
@@ -220,8 +232,12 @@ impl Machine<'_> {
         let (visits, is_forced) = (u64::from(site.patience) + 1, *POLICY == Policy::Always);
         let seen = site.seen.replace(self.vm.work);
         let each = QUICK * region.instructions(frame.proto).len() as u64
-            + seen.map_or(0, |seen| (self.vm.work - seen) / visits);
+            + seen.map_or(0, |seen| self.vm.work.saturating_sub(seen) / visits);
         site.missed = (site.missed.0 + visits, site.missed.1 + visits * each);
+        let (code, instructions) = (&frame.proto.code, region.instructions(frame.proto));
+        let may_break = |pc: usize| flow::successors(code, pc).iter().any(|&next| next >= instructions.end);
+        let ends_early = || (instructions.start..instructions.end - 1).any(may_break);
+        let expected = if expected > 2 * site.missed.0 && ends_early() { 2 * site.missed.0 } else { expected };
         let runs = site.missed.0.max(expected);
         let at_stake = site.missed.1.max(each.saturating_mul(expected));
         let is_hot =
@@ -234,7 +250,8 @@ impl Machine<'_> {
         self.finish_frame(frame)?;
         sumac_graph::flush()?;
         site.traces += 1;
-        let version = self.draft(frame, region, &mut site.forms).and_then(|draft| {
+        let budget = if is_forced { usize::MAX } else { (at_stake / COST_OF_STEP) as usize };
+        let version = self.draft(frame, region, &mut site.forms, budget).and_then(|draft| {
             let (cost, saving) = (COST_OF_SIZE * draft.size() as u64, draft.saving(runs, at_stake));
             if saving < cost && !is_forced {
                 site.fewest_runs = runs.saturating_mul((cost / saving.max(1)).clamp(2, 8));
@@ -254,7 +271,7 @@ impl Machine<'_> {
             }
             Err(error) => {
                 self.explain(frame, region, Err(&error));
-                site.fewest_runs = runs.saturating_mul(8);
+                site.fewest_runs = runs.saturating_mul(4);
                 return Ok(false);
             }
         }

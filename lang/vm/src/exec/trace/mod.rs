@@ -16,6 +16,7 @@ mod heat;
 mod items;
 mod lengths;
 mod loops;
+mod ragged;
 mod slices;
 mod step;
 mod version;
@@ -41,6 +42,8 @@ const MOST_STEPS: usize = 200_000;
 #[derive(Default)]
 pub struct Tracer {
     steps: usize,
+    /// How many it may take, if fewer than [`MOST_STEPS`].
+    budget: Option<usize>,
     /// About how many nanoseconds the interpreter would take for the path so far.
     cost: u64,
     /// Whether that is only a guess, since it takes in a loop of unknown length.

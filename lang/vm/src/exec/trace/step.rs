@@ -62,9 +62,9 @@ impl Machine<'_> {
         let instr = &frame.proto.code[pc];
         frame.proto.site(pc).into_iter().for_each(site::set);
         self.tracer().steps += 1;
-        if self.tracer().steps > MOST_STEPS {
+        if self.tracer().steps > self.tracer().budget.unwrap_or(MOST_STEPS).min(MOST_STEPS) {
             self.tracer().is_unwinding = true;
-            bail!("it is too long");
+            bail!("it is too long for how often it runs");
         }
         self.refuse_effects(frame, instr)?;
         let regs: SmallVec<[Reg; 4]> = flow::operands(instr, &frame.proto.groups).collect();

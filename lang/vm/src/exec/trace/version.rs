@@ -84,6 +84,21 @@ pub struct Version {
     /// How many derivatives were being taken, which a solver may have asked.
     order: usize,
     cost: u64,
+    /// Whether an earlier statement compiled it.
+    is_inherited: bool,
+}
+
+impl Version {
+    /// Gives whether later statements may use it: no result can show that, and it keeps no data alive.
+    pub fn bequeath(&mut self) -> bool {
+        let holds_data = |form: &Form| match form {
+            Form::Fixed(value) => value.owns_memory() && !value.is_callable() && !matches!(value, Value::Text(_)),
+            _ => false,
+        };
+        self.is_inherited = true;
+        matches!(&self.code, Code::Plain(executable) if executable.is_exact())
+            && !self.forms.iter().any(|(_, form)| form.any(&holds_data))
+    }
 }
 
 /// How a run ended.
@@ -151,13 +166,14 @@ impl Draft {
             draws: sources.has_drawn,
             order: derivative_order(),
             cost: self.cost,
+            is_inherited: false,
         })
     }
 }
 
 impl Machine<'_> {
-    /// `earlier` has the forms of the last trace from this place, which show what changes.
-    pub(super) fn draft(&mut self, frame: Frame, region: Region, earlier: &mut Vec<(Source, Form)>) -> Result<Draft> {
+    /// `earlier` has the forms of the last trace from this place, which show what changes. The `budget` is in steps.
+    pub(super) fn draft(&mut self, frame: Frame, region: Region, earlier: &mut Vec<(Source, Form)>, budget: usize) -> Result<Draft> {
         self.fetch_early(frame, region.instructions(frame.proto));
         let changed = match region {
             Region::Call(_) => Vec::new(),
@@ -167,7 +183,7 @@ impl Machine<'_> {
         loop {
             let mut best: Option<(usize, Result<Program>, Box<Tracer>)> = None;
             for constants in [Constants::Few, Constants::Exact, Constants::All] {
-                let mut tracer = Tracer::default();
+                let mut tracer = Tracer { budget: Some(budget), ..Tracer::default() };
                 (tracer.sources.constants, tracer.sources.earlier) = (constants, earlier.clone());
                 let root =
                     || Root { base: frame.base, changed: changed.clone(), refused: refused.clone(), ..Root::default() };
@@ -176,10 +192,11 @@ impl Machine<'_> {
                 let before = values_wanted();
                 let (program, tracer) = self.tracing(tracer, |this| this.record(frame, region, &changed));
                 let wanted = values_wanted() - before;
-                if best.as_ref().is_none_or(|best| wanted < best.0) {
+                let is_over = tracer.steps > budget;
+                if best.as_ref().is_none_or(|best| wanted < best.0 && !is_over) {
                     best = Some((wanted, program, tracer));
                 }
-                if wanted == 0 {
+                if wanted == 0 || is_over {
                     break;
                 }
             }
@@ -340,7 +357,7 @@ impl Machine<'_> {
             }
             Value::Tensor(tensor) => tensor.ready().is_some_and(|array| match &input.strides {
                 Some(strides) => array.strides() == &strides[..],
-                None => input.is_movable || array.is_contiguous(),
+                None => array.is_contiguous() || (input.is_movable && (array.rank() < 2 || !version.is_inherited)),
             }),
             _ => true,
         };
