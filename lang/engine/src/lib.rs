@@ -35,6 +35,6 @@ pub use simd::combine::Combine;
 pub use simd::fold::Reducer;
 pub use sort::{argsort, sort};
 pub use sumac_simd as simd;
+pub use tuning::SMALL;
 pub use unchecked::{discard_pending, flush};
 pub use write::{concat, scatter, update};
-pub use tuning::SMALL;

@@ -95,7 +95,11 @@ fn partition(words: &mut [u64], pivot: u64) -> usize {
             let (below, others) = (is_below.count_ones() as usize, lanes & !is_below);
             high -= count - below;
             _mm512_mask_storeu_epi64(start.add(low), first_lanes(below), _mm512_maskz_compress_epi64(is_below, vector));
-            _mm512_mask_storeu_epi64(start.add(high), first_lanes(count - below), _mm512_maskz_compress_epi64(others, vector));
+            _mm512_mask_storeu_epi64(
+                start.add(high),
+                first_lanes(count - below),
+                _mm512_maskz_compress_epi64(others, vector),
+            );
             (low, left) = (low + below, left + count);
         }
         let place = |vectors: [__m512i; 4], low: &mut usize, high: &mut usize| {

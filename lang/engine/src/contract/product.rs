@@ -39,7 +39,11 @@ pub(super) fn multiply(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths
         return fused(&[a, b], wanted, lengths, false);
     }
 
-    if subnormal::is_slowed(&a.array, &b.array, [&batch, &rows, &columns, &summed].map(|own| count(own)).into_iter().fold(1, usize::saturating_mul)) {
+    if subnormal::is_slowed(
+        &a.array,
+        &b.array,
+        [&batch, &rows, &columns, &summed].map(|own| count(own)).into_iter().fold(1, usize::saturating_mul),
+    ) {
         let product = multiply(&a.as_dtype(DType::F64)?, &b.as_dtype(DType::F64)?, wanted, lengths)?;
         return product.as_dtype(DType::F32);
     }

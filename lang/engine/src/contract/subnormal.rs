@@ -13,11 +13,13 @@ fn sample(array: &Array) -> (bool, f64) {
         // Each axis is walked in steps of another irrational share of its length.
         let steps = [0x9e37_79b9_usize, 0x6a09_e667, 0xbb67_ae85].into_iter().cycle();
         let places = array.shape().iter().zip(array.strides()).zip(steps);
-        let offset = places.map(|((&length, &stride), step)| ((((number * step) as u32 as usize) * length) >> 32) as isize * stride);
+        let offset = places
+            .map(|((&length, &stride), step)| ((((number * step) as u32 as usize) * length) >> 32) as isize * stride);
         // SAFETY: the position is inside each axis, and the elements are `f32`s.
         unsafe { array.as_ptr().cast::<f32>().offset(offset.sum()).read() }.abs()
     };
-    let (is_subnormal, largest) = (0..SAMPLE).map(element).fold((false, 0f32), |so_far, x| (so_far.0 | x.is_subnormal(), so_far.1.max(x)));
+    let (is_subnormal, largest) =
+        (0..SAMPLE).map(element).fold((false, 0f32), |so_far, x| (so_far.0 | x.is_subnormal(), so_far.1.max(x)));
     (is_subnormal, largest.into())
 }
 

@@ -147,8 +147,13 @@ impl Machine<'_> {
     ) -> Result<T> {
         let waits = &frame.proto.heat.0;
         let key = (waits.as_ptr().addr(), position);
-        let mut site =
-            self.vm.sites.0.remove(&key).unwrap_or_else(|| Box::new(Site { waits: waits.clone(), is_kept: position > 0 && frame.proto.source.is_none(), ..Site::default() }));
+        let mut site = self.vm.sites.0.remove(&key).unwrap_or_else(|| {
+            Box::new(Site {
+                waits: waits.clone(),
+                is_kept: position > 0 && frame.proto.source.is_none(),
+                ..Site::default()
+            })
+        });
         let outcome = work(self, &mut site);
         let has_gained = *POLICY == Policy::Always || outcome.as_ref().is_ok_and(|outcome| outcome.1 > 0);
         site.patience = if has_gained { 0 } else { (2 * site.patience).clamp(1, LONGEST_WAIT) };

@@ -173,7 +173,13 @@ impl Draft {
 
 impl Machine<'_> {
     /// `earlier` has the forms of the last trace from this place, which show what changes. The `budget` is in steps.
-    pub(super) fn draft(&mut self, frame: Frame, region: Region, earlier: &mut Vec<(Source, Form)>, budget: usize) -> Result<Draft> {
+    pub(super) fn draft(
+        &mut self,
+        frame: Frame,
+        region: Region,
+        earlier: &mut Vec<(Source, Form)>,
+        budget: usize,
+    ) -> Result<Draft> {
         self.fetch_early(frame, region.instructions(frame.proto));
         let changed = match region {
             Region::Call(_) => Vec::new(),
