@@ -182,6 +182,15 @@ PROGRAMS = {
         a = [1.0]; b = [2]
         for k in 0..9 { old = a; a, b = append(a, k / 2), append(b, k); old = append(old, -1); b[-1] += i64(sum(old) + sum(a)) }
         (a, b, old)""",
+    "recurrences": """
+        d = sin(outer(1..10, 1..31)); x = 1.0 * (0..30)
+        for i in 1..9 { for j in -5..29 { d[i, j + 1] = d[i, j] / 2 + d[i - 1, j]; x[j] += x[j - 1]; if j == 7 { x[j] = 0 } } }
+        for j in 1..9 { d[j, j] = d[j - 1, j - 1] + d[j - 1, j] }
+        (d, x)""",
+    "long rows at every alignment": """
+        a = sin(outer(1..4, 1..251)); b = f32(a)
+        for k in 0..40 { a[1, k:-1 - k // 3] += a[2, k + 1:250 - k // 3] / 3; b[0, k:] *= b[2, k:] + 1 }
+        (sum(a * a), sum(b * b), a[1, ::7])""",
     "mutual recursion": """
         even(n) = if n == 0 { true } else { odd(n - 1) }; odd(n) = if n == 0 { false } else { even(n - 1) }
         [even(n) for n in 0..12]""",

@@ -84,7 +84,9 @@ const RDX: u8 = 2;
 const RDI: u8 = 7;
 /// For the addresses of rows. The callee saves those from the sixth on.
 const POINTERS: [u8; 11] = [6, 8, 9, 10, 11, 3, 5, 12, 13, 14, 15];
-/// The vector register that picks the lanes of a row's last, partial vector.
+/// A row of this many vectors starts with a partial one, so that the others are stored whole in cache lines.
+const LONG_ROW: u32 = 6;
+/// The vector register that picks the lanes of a partial vector.
 const TAIL: u8 = 15;
 
 /// Ones and then zeros, from which a mask of any length can be loaded.
@@ -147,6 +149,14 @@ impl Assembler {
 
     fn aim(&mut self, jump: usize, target: usize) {
         self.bytes[jump - 4..jump].copy_from_slice(&(target as i32 - jump as i32).to_le_bytes());
+    }
+
+    /// Takes the mask of a partial vector from the address in `rcx`.
+    fn load_mask(&mut self) {
+        self.vector(self.packed(0x10), TAIL, 0, Operand::At(RCX), 0);
+        if self.is_512 {
+            self.vector(Form(2, 2, self.is_double, 0x39), 1, 0, Operand::Register(TAIL), 0);
+        }
     }
 
     fn transfer(&mut self, is_store: bool, register: u8, pointer: u8, is_tail: bool) {
@@ -221,7 +231,10 @@ pub fn assemble(steps: &[Step], result: usize, is_double: bool) -> Option<Vec<u8
     const NOT_BELOW: u8 = 3;
     const ZERO: u8 = 4;
     const NOT_ZERO: u8 = 5;
+    const NOT_GREATER: u8 = 14;
+    const GREATER: u8 = 15;
     const ADD: u8 = 0x03;
+    const SUBTRACT: u8 = 0x2b;
     const COMPARE: u8 = 0x3b;
     const STORE: u8 = 0x89;
     const LOAD: u8 = 0x8b;
@@ -243,17 +256,6 @@ pub fn assemble(steps: &[Step], result: usize, is_double: bool) -> Option<Vec<u8
     let saved = POINTERS.get(5..streams.len()).unwrap_or_default();
     saved.iter().for_each(|&register| code.bytes.extend([0x40 | register >> 3, 0x50 | register & 7]));
 
-    // The tail's mask starts as far before the zeros as the tail is long. Then `rcx` counts the whole vectors' bytes.
-    code.on_word(LOAD, RAX, 1);
-    code.bytes.extend([0x83, 0xe0, width - 1, 0x48, 0xb9]);
-    code.bytes.extend((MASKS.as_ptr().expose_provenance() as u64 + 64).to_le_bytes());
-    code.bytes.extend([0x48, 0x29, 0xc1]);
-    code.vector(code.packed(0x10), TAIL, 0, Operand::At(RCX), 0);
-    if code.is_512 {
-        code.vector(Form(2, 2, is_double, 0x39), 1, 0, Operand::Register(TAIL), 0);
-    }
-    code.on_word(LOAD, RCX, 1);
-    code.bytes.extend([0x48, 0x83, 0xe1, width.wrapping_neg()]);
     code.on_word(LOAD, RDX, 0);
     streams.iter().for_each(|&(pointer, word)| code.on_word(LOAD, pointer, word));
 
@@ -264,16 +266,41 @@ pub fn assemble(steps: &[Step], result: usize, is_double: bool) -> Option<Vec<u8
         code.on_word(ADD, RAX, word + 1);
         code.on_word(STORE, RAX, word);
     }
-    // xor eax, eax; test rcx, rcx
-    code.bytes.extend([0x31, 0xc0, 0x48, 0x85, 0xc9]);
-    let whole = code.jump(ZERO, 0);
+    // A mask starts as far before the zeros as it is long. `rax` counts the bytes of the row that are done.
+    let zeros = [&[0x48, 0xb9][..], &(MASKS.as_ptr().expose_provenance() as u64 + 64).to_le_bytes()].concat();
+    // xor eax, eax; cmp [bytes], LONG_ROW
+    code.bytes.extend([0x31, 0xc0]);
+    code.on_word(0x81, 7, 1);
+    code.bytes.extend((LONG_ROW * u32::from(width)).to_le_bytes());
+    let is_short = code.jump(BELOW, 0);
+    // sub eax, esi; and eax, width - 1
+    code.bytes.extend([0x29, 0xf0, 0x83, 0xe0, width - 1]);
+    let is_aligned = code.jump(ZERO, 0);
+    // mov rcx, zeros; sub rcx, rax
+    code.bytes.extend(zeros.iter().chain(&[0x48, 0x29, 0xc1]));
+    code.load_mask();
+    // mov ecx, eax; xor eax, eax; and afterwards mov eax, ecx
+    code.bytes.extend([0x89, 0xc1, 0x31, 0xc0]);
+    code.body(steps, result, &homes, true)?;
+    code.bytes.extend([0x89, 0xc8]);
+    [is_short, is_aligned].into_iter().for_each(|jump| code.aim(jump, code.bytes.len()));
+
+    // sub rcx, width; cmp rax, rcx
+    code.on_word(LOAD, RCX, 1);
+    code.bytes.extend([0x48, 0x83, 0xe9, width, 0x48, 0x39, 0xc8]);
+    let whole = code.jump(GREATER, 0);
     code.body(steps, result, &homes, false)?;
     // add rax, width; cmp rax, rcx
     code.bytes.extend([0x48, 0x83, 0xc0, width, 0x48, 0x39, 0xc8]);
-    let tail = code.jump(BELOW, whole);
+    let tail = code.jump(NOT_GREATER, whole);
     code.aim(whole, tail);
     code.on_word(COMPARE, RAX, 1);
     let skip = code.jump(NOT_BELOW, 0);
+    // mov rcx, zeros; sub rcx, [bytes]; add rcx, rax
+    code.bytes.extend(&zeros);
+    code.on_word(SUBTRACT, RCX, 1);
+    code.bytes.extend([0x48, 0x01, 0xc1]);
+    code.load_mask();
     code.body(steps, result, &homes, true)?;
     code.aim(skip, code.bytes.len());
     streams.iter().for_each(|&(pointer, word)| code.on_word(ADD, pointer, word + 1));

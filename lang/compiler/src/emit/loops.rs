@@ -130,9 +130,9 @@ impl Emitter<'_, '_> {
         let (dtype, shape) = (unit.types[statement.inputs[0]].dtype, &unit.types[result].shape);
         let function =
             if let Op::Map(func) = statement.op { func.loop_for(dtype).map(|own| (func, own)) } else { None };
-        // Even a few calls of a costly function take longer than one vector of it.
+        // A vector's worth of calls of a costly function takes longer than one vector of it.
         let is_long = |(func, _): &(Func, _)| {
-            unit.size(result).is_none_or(|size| size > TINY || (size >= 4 && func.cost() >= 10 && dtype.is_float()))
+            unit.size(result).is_none_or(|size| size > TINY || (size >= 8 && func.cost() >= 10 && dtype.is_float()))
         };
         let Some((_, routine)) = function.filter(is_long).filter(|_| self.procedure.is_none() || !unit.is_tiny(result))
         else {

@@ -1,6 +1,7 @@
 //! From a recorded program to a [`Unit`] that is ready to be emitted.
 
 mod accesses;
+mod carry;
 mod flatten;
 mod fuse;
 mod products;
@@ -22,7 +23,7 @@ use crate::ir::Unit;
 /// The program's outputs, if it gets to its end, are the values of exit 0. The inputs marked `movable` may be written.
 pub(crate) fn lower(program: &Program, movable: &[bool]) -> Result<(Unit, Storage)> {
     let mut unit = flatten::flatten(program)?;
-    for pass in [prune::prune, fuse::fuse] {
+    for pass in [prune::prune, carry::carry, fuse::fuse] {
         if cfg!(debug_assertions) {
             unit.verify();
         }

@@ -30,6 +30,10 @@ const COST_OF_SIZE: u64 = 7000;
 const COST_OF_STEP: u64 = 1500;
 /// A region that runs fewer times is never traced, since a trace takes as long as several runs.
 const FEWEST_RUNS: u64 = 12;
+/// A loop of this many passes hardly gains from having the one around it compiled, so it counts on being run again, up
+/// to so many times.
+const LONG_LOOP: u64 = 64;
+const MOST_FORESEEN: u64 = 32;
 const MOST_VERSIONS: usize = 8;
 /// How often a region is traced when the cost does not count.
 const MOST_TRACES: u32 = 16;
@@ -108,6 +112,11 @@ impl Machine<'_> {
         self.end_pass(frame, pc)?;
         self.at_site(frame, pc + 1, |this, site| {
             let remaining = this.remaining(frame, extent);
+            let encloses = |outer: &&LoopExtent| outer.head <= extent.head && outer.exit > extent.exit;
+            let remaining = match frame.proto.loops.iter().find(encloses).filter(|_| remaining >= LONG_LOOP) {
+                Some(&outer) => remaining.saturating_mul(1 + this.remaining(frame, outer).min(MOST_FORESEEN)),
+                None => remaining,
+            };
             let Some(mut run) = this.visit(frame, Region::Loop(extent), site, remaining)? else {
                 return Ok((this.step_slowly(frame, pc)?, 0));
             };
