@@ -1,5 +1,5 @@
-//! Names that would not mean what they seem to: an outer name that a function updates, and a loop's variable after
-//! a `break`.
+//! Names that would not mean what they seem to: an outer name that a function updates, a loop's variable after
+//! a `break`, and a name whose formula was meant to go on.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumac_array::{Result, error};
@@ -8,8 +8,9 @@ use sumac_syntax::ast::*;
 
 use super::Compiler;
 use super::builder::Builder;
+use super::stmt::Use;
 use super::walk::{Node, target_names};
-use crate::bytecode::{Op, Proto, Reg};
+use crate::bytecode::{Op, Proto, ProtoKind, Reg};
 use crate::{flow, hints};
 
 /// A function that reads a name and later assigns it must not get the user's outer value, since the update would be
@@ -65,6 +66,23 @@ impl Compiler<'_> {
             }
         }
         if self.globals.was_left_by_loop(name) { refusal() } else { Ok(()) }
+    }
+
+    /// Refuses `y = a` and then `-b` at the end of a block, where `-b` has no use, or is the result and leaves `y` none.
+    pub fn check_final_sign(&self, stmts: &[Stmt], usage: Use) -> Result<()> {
+        let [.., previous @ Stmt { before_sign: true, .. }, last] = stmts else { return Ok(()) };
+        let place = match &previous.kind {
+            StmtKind::Assign { targets, .. } if let [Target::Place(place)] = &targets[..] => Some(place),
+            StmtKind::Update { place, .. } => Some(place),
+            _ => None,
+        };
+        let is_unread = |place: &Place| !Node::Stmt(last).mentions(&|name| *name == place.name.name);
+        let ends_function = usage == Use::Returned && self.code.proto.kind == ProtoKind::Function;
+        if usage != Use::Dropped && !(ends_function && place.is_some_and(is_unread)) {
+            return Ok(());
+        }
+        let error = error!("this `-` starts a new statement, so the line before does not go on");
+        Err(self.fail(error.with_hint(sumac_syntax::CONTINUATION_HINT), last.span))
     }
 
     /// Redirects the fetches of each name that the finished function `inner` reads and then assigns.

@@ -23,6 +23,7 @@ impl Compiler<'_> {
             self.no_value(usage, block.span);
             return Ok(());
         };
+        self.check_final_sign(&block.stmts, usage)?;
         others.iter().try_for_each(|stmt| self.stmt(stmt, Use::Dropped))?;
         self.stmt(last, usage)
     }

@@ -136,6 +136,7 @@ impl Compiler<'_> {
     }
 
     fn taped(&mut self, stmts: &[Stmt], mut sites: Vec<(&Expr, Vec<Ident>)>, usage: Use) -> Result<()> {
+        self.check_final_sign(stmts, usage)?;
         // In the order in which they run.
         sites.sort_by_key(|(result, _)| result.span.end);
         let (depth, orders) = (self.code.tapes.len(), orders(stmts, &sites));
