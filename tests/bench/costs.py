@@ -9,6 +9,10 @@ Row = tuple[str, str]
 VECTORS = "a = rand(10000000); b = rand(10000000); c = rand(10000000); d = rand(10000000)"
 UPDATES = "fn f(x) { for k in 1..len(x) { x[k] = 0.5 * sin(x[k - 1]) + x[k] }; sum(x) }; x = rand(100001)"
 NETWORK = "x = randn(2048, 256); w = randn(256, 512); u = randn(512, 10); f(w) = sum((tanh(x @ w / 16) @ u)^2)"
+TABLE = (
+    "fn f(a) { d = zeros(1001, 1001); for i in 0..1000 { for j in 0..1000 {"
+    " d[i + 1, j + 1] = (a[i] - a[j] / 2)^2 + 0.3 * (d[i, j] + d[i, j + 1] + d[i + 1, j]) } }; d[-1, -1] }; a = randn(1000)"
+)
 TRAINING = (
     "X = randn(64, 8); y = randn(64); w = zeros(8)\n"
     "for k in 0..{} {{ loss = mean((X @ w - y)^2); w -= 0.01 * grad(loss, w) }}"
@@ -29,6 +33,10 @@ def memory() -> Iterator[Row]:
         "Nearest of 500 centres for 200,000 points in 16 dimensions (all differences: 12 GiB)",
         f"{extra:.0f} MiB more",
     )
+    yield (
+        "The gradient of a loop that fills a 1,000 × 1,000 table (8 MiB)",
+        f"{extra_mib(TABLE, 'grad(f)(a)'):.0f} MiB more",
+    )
     for name, loop, few, many in (
         ("Array statements", STATEMENTS, 1000, 10**7),
         ("Training steps", TRAINING, 100, 10**5),
@@ -43,7 +51,11 @@ def time() -> Iterator[Row]:
         "A matrix product written with indices, against `@`",
         f"{ratio(matrices, 'f()', 'a @ b'):.2f}×",
     )
-    for name, setup, at in (("a two-layer network", NETWORK, "w"), ("a loop of 100,000 element updates", UPDATES, "x")):
+    for name, setup, at in (
+        ("a two-layer network", NETWORK, "w"),
+        ("a loop of 100,000 element updates", UPDATES, "x"),
+        ("the table's loop", TABLE, "a"),
+    ):
         yield (
             f"The gradient of {name}, against its value",
             f"{ratio(setup, f'grad(f)({at})', f'f({at})'):.1f}×",

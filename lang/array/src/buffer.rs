@@ -11,7 +11,7 @@ use crate::{Result, memory};
 const TINY: usize = 512;
 const POOLED: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-const POOL_BLOCKS: usize = 48;
+const POOL_BLOCKS: usize = 256;
 const POOL_BYTES: usize = 1 << 30;
 
 /// Set in the count of references while the block's stamp holds. Whoever writes has first asked whether the block is
@@ -67,8 +67,10 @@ unsafe fn free(address: usize, capacity: usize) {
 
 /// Frees the oldest pooled blocks until at most `blocks` of them, and `bytes` in all, remain.
 fn trim(pool: &mut Vec<(usize, usize)>, blocks: usize, bytes: usize) {
-    while pool.len() > blocks || pool.iter().map(|block| block.1).sum::<usize>() > bytes {
+    let mut pooled: usize = pool.iter().map(|block| block.1).sum();
+    while pool.len() > blocks || pooled > bytes {
         let (address, capacity) = pool.remove(0);
+        pooled -= capacity;
         // SAFETY: pooled blocks are unused.
         unsafe { free(address, capacity) }
     }

@@ -53,8 +53,9 @@ fn has_nan(tensor: &Tensor) -> Result<bool> {
     fn scan<T: PartialOrd>(values: &[T]) -> bool {
         values.iter().fold(false, |found, value| found | value.partial_cmp(value).is_none())
     }
-    let scanned =
-        values.ready().and_then(|array| array.as_slice::<f64>().map(scan).or(array.as_slice::<f32>().map(scan)));
+    // The engine reads a large array on all cores.
+    let small = values.ready().filter(|array| array.size() < 1 << 16);
+    let scanned = small.and_then(|array| array.as_slice::<f64>().map(scan).or(array.as_slice::<f32>().map(scan)));
     scanned.map_or_else(|| Ok(values.ne(values)?.reduce_all(Reducer::Any)?.item()?.is_true()), Ok)
 }
 

@@ -7,7 +7,7 @@ use crate::Level;
 /// The most words that one network sorts.
 const NETWORK: usize = 128;
 /// The words that a partition reads from one end at a time.
-const BLOCK: usize = 32;
+const BLOCK: usize = 64;
 
 /// For each mask, the lanes that it has and then the others.
 static ORDERS: [[u8; 8]; 256] = {
@@ -86,7 +86,7 @@ fn partition(words: &mut [u64], pivot: u64) -> usize {
     let (mut low, mut left, mut right, mut high) = (0, BLOCK, words.len() - BLOCK, words.len());
     // SAFETY: two blocks are set aside, and reading from the end with less room leaves a block of room at both.
     unsafe {
-        let block = |at: usize| [0, 8, 16, 24].map(|lane| _mm512_loadu_epi64(start.add(at + lane)));
+        let block = |at: usize| [0, 8, 16, 24, 32, 40, 48, 56].map(|lane| _mm512_loadu_epi64(start.add(at + lane)));
         let aside = [block(0), block(right)];
         while (right - left) % BLOCK > 0 {
             let count = ((right - left) % BLOCK).min(8);
@@ -102,7 +102,7 @@ fn partition(words: &mut [u64], pivot: u64) -> usize {
             );
             (low, left) = (low + below, left + count);
         }
-        let place = |vectors: [__m512i; 4], low: &mut usize, high: &mut usize| {
+        let place = |vectors: [__m512i; 8], low: &mut usize, high: &mut usize| {
             for vector in vectors {
                 let is_below = _mm512_cmplt_epu64_mask(vector, pivot);
                 let order = _mm512_cvtepu8_epi64(_mm_loadl_epi64(ORDERS[usize::from(is_below)].as_ptr().cast()));
@@ -116,6 +116,8 @@ fn partition(words: &mut [u64], pivot: u64) -> usize {
             let is_left = left - low <= high - right;
             let at = std::hint::select_unpredictable(is_left, left, right - BLOCK);
             (left, right) = (left + BLOCK * usize::from(is_left), right - BLOCK * usize::from(!is_left));
+            let ahead = std::hint::select_unpredictable(is_left, at + 4 * BLOCK, at.wrapping_sub(4 * BLOCK));
+            (0..BLOCK).step_by(8).for_each(|lane| crate::prefetch(start.wrapping_add(ahead).wrapping_add(lane).cast()));
             place(block(at), &mut low, &mut high);
         }
         aside.into_iter().for_each(|vectors| place(vectors, &mut low, &mut high));

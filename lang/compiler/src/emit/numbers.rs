@@ -34,8 +34,8 @@ impl Emitter<'_, '_> {
 
     pub fn choose(&mut self, condition: ir::Value, yes: Number, no: Number) -> Number {
         let mut part = |yes: ir::Value, no: ir::Value| match self.builder.func.dfg.value_type(yes) {
-            // Between floats a plain selection is a branch, which data may not let the processor predict.
-            float if float.is_float() => {
+            // On x86 a plain selection between floats is a branch, which data may not let the processor predict.
+            float if float.is_float() && cfg!(target_arch = "x86_64") => {
                 let mask = self.builder.ins().bmask(float.as_int(), condition);
                 let mask = self.builder.ins().bitcast(float, MemFlagsData::new(), mask);
                 self.builder.ins().bitselect(mask, yes, no)
