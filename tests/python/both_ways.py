@@ -10,14 +10,10 @@ def transcript(cells, mode):
     """What each cell prints and warns of, and its error. A failure keeps the session, so later cells show what it left."""
     with mock.patch.dict(os.environ, SUMAC_NATIVE=mode), running_kernel() as kernel:
         answers = [kernel.execute(cell) for cell in cells]
+    shown = ["".join(str(result["data"]) for result in answer.contents("execute_result")) for answer in answers]
     return [
-        (
-            answer.stream()
-            + answer.stream("stderr")
-            + str([shown["data"] for shown in answer.contents("execute_result")]),
-            answer.reply.get("traceback"),
-        )
-        for answer in answers
+        (answer.stream() + answer.stream("stderr") + result, answer.reply.get("traceback"))
+        for answer, result in zip(answers, shown, strict=True)
     ]
 
 

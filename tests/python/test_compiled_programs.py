@@ -225,3 +225,13 @@ def test_explain_says_what_was_compiled_and_why_not(body, expected):
         expected
         in run(f"m = eye(3); x = ones(3); big = zeros(300000)\n:explain for k in 0..{passes} {{ {body} }}").stdout
     )
+
+
+@pytest.mark.parametrize("dialect", ["stablehlo", "linalg"])
+def test_an_imported_loop_is_compiled(dialect):
+    source = f"""
+        fn f(x) {{ n = 0; while x[0] < 900 {{ x = if n % 3 == 0 {{ x + 1 }} else {{ sin(x) / 9 + x }}; n += 1 }}; x * n }}
+        write_text("m.mlir", to_{dialect}(f, zeros(3))); g = load("m.mlir").main
+        :explain g([0.0, 1, 2])
+        assert(allclose(g([0.0, 1, 2]), f([0.0, 1, 2])))"""
+    assert "\nmachine code for a module's loop" in run(source).stdout
