@@ -206,7 +206,9 @@ def test_matrix_market_of_every_field_and_symmetry(tmp_path):
     matrices.append(np.eye(3)[::-1])
     run(f'for k in 0..{len(matrices)} {{ save(f"ours{{k}}.mtx", load(f"{{k}}.mtx")) }}', tmp_path)
     for number, want in enumerate(matrices):
-        assert_same(scipy.io.mmread(tmp_path / f"ours{number}.mtx"), want, number)
+        ours, theirs = (scipy.io.mmread(tmp_path / f"{maker}{number}.mtx") for maker in ("ours", ""))
+        assert scipy.sparse.issparse(ours) == scipy.sparse.issparse(theirs)
+        assert_same(ours.toarray() if scipy.sparse.issparse(ours) else ours, want, number)
 
 
 @pytest.mark.parametrize("compress", [False, True])
@@ -217,7 +219,18 @@ def test_matlab(tmp_path, compress):
     others |= {"rows": np.array(["ab", "c"]), "cells": np.array([[1, "x", 2], [3, "y", "z"]], object)}
     others |= {"runs": np.array([(1.5, "a"), (2.5, "b")], [("t", object), ("tag", object)])}
     scipy.io.savemat(tmp_path / "d.mat", arrays | others, do_compression=compress)
-    names = [*arrays, "one", "sp", "text", "s.w", "s.empty", "rows", "cells[1][0]", "cells[0][1]", "runs[1].tag"]
+    names = [
+        *arrays,
+        "one",
+        "sp.dense()",
+        "text",
+        "s.w",
+        "s.empty",
+        "rows",
+        "cells[1][0]",
+        "cells[0][1]",
+        "runs[1].tag",
+    ]
     want = [*arrays.values(), [[2.5]], sparse.toarray(), "Größe", np.eye(2), np.zeros((0, 0)), ["ab", "c"]]
     want += [[[3]], "x", "b"]
     got = values(tmp_path, [f"d.{name}" for name in names], 'd = load("d.mat")')

@@ -42,6 +42,7 @@ ORDERED = """
 *A > 0; A >= 0; *maximum(A, B); *minimum(A, 0); *clip(A, -1, 1); clip(A, 1, 2); *(A > 0) & (B > 0); *(A > 0) | (B > 0); ~(A > 0); *sign(A)
 max(A); min(A, axis=0); max(-abs(A), axis=1); argmax(A); argmin(abs(A), axis=1); argmax(-abs(A), axis=0); argmin(abs(A)); nanmax(A, axis=1)
 logsumexp(A); logsumexp(A, axis=0); median(A); (A > 0) @ x; sum(A > 0, axis=0); *(A > 0) @ (C > 0); max(A, initial=50)
+median(A, axis=0); median(-abs(A), axis=1); nan_to_num(median(where(A > 3, nan, A), axis=1), nan=9); nanmedian(where(A > 3, nan, A), axis=0)
 """
 
 WRITES = """
@@ -175,6 +176,8 @@ def test_each_kind_of_factorisation_leaves_a_small_residual():
         "block([[L, tie.T], [tie, none]])",
         "L + 0.2j * (speye(n, k=1) - speye(n, k=-1))",
         "L + 1j * speye(n)",
+        "kron(line(4), sparse(eye(60) + 0.01))",
+        "kron(line(4), sparse(eye(60) + 0.01j * (tril(ones(60, 60)) - triu(ones(60, 60)))))",
         "1e-150 * L",
         "1e150 * triu(L)",
     ]
@@ -201,10 +204,13 @@ def test_each_kind_of_factorisation_leaves_a_small_residual():
         ("solve(speye(2) * nan, ones(2))", "NaN"),
         ("solve(speye(2), ones(3))", "2 rows"),
         ("cumsum(speye(1000000))", "`cumsum` needs a dense matrix"),
+        ("null_space(speye(1000000))", "`null_space` needs a dense matrix"),
+        ("quad(t => cumsum(speye(1000000))[0], 0, 1)", "`cumsum` needs a dense matrix"),
         ("speye(1000000) + 1", "`+` needs a dense matrix"),
         ("sparse([0, 2], [0, 0], 1.0, shape=(2, 2))", "row 2 is out of range"),
         ("sparse([0], [-1], 1.0)", "column -1 is out of range"),
         ("sparse([0, 0], [0, 0], 9223372036854775807)", "overflow"),
+        ("assert_close(speye(10^5), speye(10^5) + speye(10^5, k=-2))", "at [2, 0]: 0.0 and 1.0"),
         ("speye(2^40)", "at most"),
         ("A = speye(2, dtype=i64); A[0, 1] = 0.5", "0.5"),
         ("speye(2)[2, 0]", "out of range"),
@@ -221,6 +227,7 @@ def test_errors_say_why(code, message):
 
 def test_an_absent_zero_times_infinity_is_zero():
     assert evaluate("[speye(2) @ [inf, 1], dense(speye(2) * inf)[0]]").tolist() == [[np.inf, 1], [np.inf, 0]]
+    assert evaluate("sum[i, j](A[i, j] * x[j])", "A = speye(2, k=1); x = [inf, 3]") == 3
 
 
 def test_iterative_solvers_agree_with_the_direct_one():
@@ -264,3 +271,26 @@ def test_derivatives_match_finite_differences():
 
 def test_the_gradient_by_a_sparse_matrix_is_that_by_the_dense_one():
     assert evaluate("grad(A => sum(A @ [1, 2]))(speye(2))").tolist() == [[1, 2], [1, 2]]
+
+
+LOOPS = """
+{ y = x; for k in 0..40 { y = tanh(A @ y + y @ A / 3) }; y }
+{ y = x; for k in 0..40 { z[i] := sum[j](A[i, j] * y[j]); y = sin(z) }; y }
+{ y = x; for k in 0..40 { y = solve(A + k * speye(9), y) + x }; y }
+{ y = x; F = lu_factor(A); for k in 0..40 { y = lu_solve(F, y) + x }; y }
+{ W = A; y = x; for k in 0..40 { W[k % 9, 0] = y[1]; y = cos(W @ y) }; y }
+{ y = x; for k in 0..40 { y = sin(diags(y) @ A @ y) + x }; y }
+grad(v => { W = A * v; y = x; for k in 0..40 { y = sin(W @ y / 9) + v }; sum(y) })(x)
+{ y = x; for k in 0..40 { y += A[k % 9] / 9 * A[1, k % 9] }; y }
+{ y = x; for k in 0..40 { y = cos(sparse(diag(y * (y > 0.5))) @ where(y > 0.5, y, inf)) }; y }
+{ y = x; for k in 0..40 { y = cg(A, y) + x }; y }
+"""
+
+
+def test_compiled_loops_give_what_the_interpreter_gives(monkeypatch):
+    cases, results = LOOPS.strip().splitlines(), []
+    for mode in ("always", "never"):
+        monkeypatch.setenv("SUMAC_NATIVE", mode)
+        results.append(evaluate(cases, GRID + "A = grid(3); x = cos(arange(9))"))
+    for case, got, want in zip(cases, *results, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-9, equal_nan=False, err_msg=case)

@@ -2,6 +2,7 @@
 //!
 //! The calls come from the registry's examples, and each array argument is varied in turn. A function that none of
 //! this reaches fails the test unless it is listed here, so a new one cannot skip it.
+//! `SUMAC_ONLY="sum mean"` checks just those.
 
 use std::ops::Range;
 
@@ -23,7 +24,7 @@ const STRUCTURED: &str = "summarize merge pivot value_counts describe drop regre
 
 /// They take only integers or bools.
 const DISCRETE: &str = "range zeros ones eye gcd lcm xor popcount find_lsb find_msb bit_reverse one_hot hanning randint \
-    rand randn choice speye";
+    rand randn choice speye hilbert";
 
 /// Their slope is not that of their values, on purpose.
 const OWN_SLOPE: &str = "stop_gradient eps round_bf16 round_tf32 bitcast";
@@ -109,7 +110,8 @@ fn for_each_argument(
         .filter(|def| wanted(def) && !listed(NO_ARRAYS, def.name) && !listed(STRUCTURED, def.name))
         .collect();
     let mut faults = Vec::new();
-    for def in defs {
+    let only = std::env::var("SUMAC_ONLY").ok();
+    for def in defs.into_iter().filter(|def| only.as_ref().is_none_or(|names| listed(names, def.name))) {
         sandboxed(|| {
             let (mut session, mut reached) = (Session::new(), false);
             attempt(&mut session, PRELUDE).unwrap();

@@ -164,6 +164,8 @@ impl Value {
         match self {
             Value::Int(weak, _) | Value::Float(weak, _) => *weak,
             Value::Tensor(tensor) => tensor.is_weak(),
+            Value::Sparse(matrix) => matrix.values().is_weak(),
+            Value::SparseEntry(entry) => entry.matrix.values().is_weak(),
             _ => false,
         }
     }

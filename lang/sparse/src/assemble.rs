@@ -1,12 +1,14 @@
 //! Making a matrix from a list of entries in any order, whose repeats add.
 
-use sumac_array::{Array, DType, Result, bail, shape, threads};
+use std::rc::Rc;
+
+use sumac_array::{Array, DType, Result, View, bail, shape, threads};
 use sumac_graph::Tensor;
 
-use crate::Sparse;
 use crate::bands::{JOB, bands, for_each_part};
 use crate::moves::Moves;
 use crate::pattern::{Builder, check_room};
+use crate::{Pattern, Sparse};
 
 /// Each thread reads every entry to find its own, so more of them gain nothing.
 const MOST_SORTERS: usize = 8;
@@ -52,6 +54,31 @@ fn sorted(height: usize, rows: &[i64], columns: &[i64]) -> Result<(Array, Vec<u3
     Ok((keys, starts))
 }
 
+/// Builds the pattern from what [`sorted`] gave, and calls `visit(keys, k, entry, is_new)` for each key in turn. That may
+/// overwrite the keys that it has been called for.
+fn merge_repeats(
+    shape: [usize; 2],
+    keys: &mut [u64],
+    starts: &[u32],
+    mut visit: impl FnMut(&mut [u64], usize, usize, bool),
+) -> Result<Rc<Pattern>> {
+    let (mut builder, mut count) = (Builder::new(shape, keys.len())?, 0);
+    for pair in starts.windows(2) {
+        let mut last = u32::MAX;
+        for k in pair[0] as usize..pair[1] as usize {
+            let column = (keys[k] >> 32) as u32;
+            let is_new = std::mem::replace(&mut last, column) != column;
+            if is_new {
+                builder.push(column);
+                count += 1;
+            }
+            visit(keys, k, count - 1, is_new);
+        }
+        builder.end_row()?;
+    }
+    Ok(builder.finish())
+}
+
 impl Sparse {
     /// The matrix with `values[k]` added at `(rows[k], columns[k])`, in the order of `k`.
     pub fn assemble(shape: [usize; 2], rows: &[i64], columns: &[i64], values: &Tensor) -> Result<Sparse> {
@@ -62,24 +89,27 @@ impl Sparse {
         check_room(shape, rows.len())?;
         check_range(rows, shape[0], "row")?;
         check_range(columns, shape[1], "column")?;
-        let (keys, starts) = sorted(shape[0], rows, columns)?;
-        let (mut builder, mut to, mut count) = (Builder::new(shape, rows.len())?, Vec::with_capacity(rows.len()), 0);
-        let sorted = keys.values::<u64>()?;
-        for pair in starts.windows(2) {
-            let mut last = u32::MAX;
-            for &key in &sorted[pair[0] as usize..pair[1] as usize] {
-                if (key >> 32) as u32 != last {
-                    (last, count) = ((key >> 32) as u32, count + 1);
-                    builder.push(last);
-                }
-                to.push(count - 1);
-            }
-            builder.end_row()?;
+        let (mut keys, starts) = sorted(shape[0], rows, columns)?;
+        if values.dtype() == DType::F64 && !values.is_traced() {
+            // No derivative needs the order, so the sums take the place of the keys.
+            let known = values.array()?;
+            let known = known.values::<f64>()?;
+            let pattern = merge_repeats(shape, keys.values_mut()?, &starts, |keys, k, entry, is_new| {
+                let value = known[keys[k] as u32 as usize];
+                keys[entry] = if is_new { value } else { f64::from_bits(keys[entry]) + value }.to_bits();
+            })?;
+            let sums = keys.bitcast(DType::F64)?.view(&View::slice(keys.shape(), 0, 0, pattern.len(), 1))?;
+            let sums = if pattern.len() < rows.len() / 8 * 7 { sums.copy()? } else { sums };
+            return Sparse::new(pattern, Tensor::from(sums).made_of([values]));
         }
-        let picks = Moves::picking(sorted.iter().map(|&key| key as u32).collect(), rows.len());
-        drop(sorted);
+        let (mut from, mut to) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        let pattern = merge_repeats(shape, keys.values_mut()?, &starts, |keys, k, entry, _| {
+            from.push(keys[k] as u32);
+            to.push(entry as u32);
+        })?;
         drop(keys);
-        let moves = if count as usize == rows.len() { picks } else { picks.adding(to, count as usize) };
-        Sparse::new(builder.finish(), moves.apply(values)?)
+        let picks = Moves::picking(from, rows.len());
+        let moves = if pattern.len() == rows.len() { picks } else { picks.adding(to, pattern.len()) };
+        Sparse::new(pattern, moves.apply(values)?)
     }
 }

@@ -56,9 +56,10 @@ fn aligned(matrices: &[&Sparse], needs_all: bool) -> Result<(Rc<Pattern>, Vec<Te
 }
 
 impl Sparse {
-    /// The values of two matrices of one shape, at the places where either has an entry.
-    pub fn side_by_side(&self, other: &Sparse) -> Result<Vec<Tensor>> {
-        Ok(aligned(&[self, other], false)?.1)
+    /// Two matrices of one shape, each with an entry wherever either has one.
+    pub fn side_by_side(&self, other: &Sparse) -> Result<[Sparse; 2]> {
+        let (pattern, values) = aligned(&[self, other], false)?;
+        Ok([0, 1].map(|k| Sparse { pattern: pattern.clone(), values: values[k].clone() }))
     }
 
     /// `op` of the operands, if that is sparse.

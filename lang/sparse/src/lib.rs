@@ -18,6 +18,7 @@ mod sparse_product;
 mod structure;
 mod subscripts;
 mod term;
+mod used;
 mod write;
 
 pub use elementwise::Operand;

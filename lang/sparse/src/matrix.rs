@@ -16,7 +16,7 @@ pub struct Sparse {
     pub(crate) values: Tensor,
 }
 
-/// The payload of the error that a dense copy does not fit, until a caller names itself in that.
+/// The payload of the error that a dense copy does not fit. Each library function that it passes names itself in that.
 pub struct NeedsDense;
 
 impl NeedsDense {
@@ -25,7 +25,8 @@ impl NeedsDense {
         match (error.payload::<NeedsDense>(), error.message().split_once("needs a dense")) {
             (Some(_), Some((_, rest))) => error!("`{function}` needs a dense{rest}")
                 .with_hint(error.hint().unwrap_or_default())
-                .with_kind(ErrorKind::Memory),
+                .with_kind(ErrorKind::Memory)
+                .with_payload(NeedsDense),
             _ => error,
         }
     }
@@ -92,7 +93,7 @@ impl Sparse {
         if !self.pattern.is_empty() {
             matrix.scatter(&[self.pattern.indices(0)?, self.pattern.indices(1)?], &self.values, Combine::Set)?;
         }
-        Ok(matrix)
+        Ok(matrix.made_of([&self.values]))
     }
 
     pub fn pattern(&self) -> &Rc<Pattern> {

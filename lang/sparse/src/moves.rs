@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use sumac_array::{Array, Result, Shape, with_dtype};
-use sumac_graph::{Batching, Combine, Dialect, Opaque, Pullback, Tensor, Type};
+use sumac_graph::{Batching, Combine, Cotangent, Dialect, Opaque, Pullback, Tensor, Type};
 
 use crate::bands::{JOB, for_each_part};
 use crate::term::{Term, overflow};
+use crate::used::unless_whole;
 
 /// As a position: nowhere.
 pub(crate) const ABSENT: u32 = u32::MAX;
@@ -32,7 +33,7 @@ impl Moves {
     }
 
     pub fn apply(&self, values: &Tensor) -> Result<Tensor> {
-        Tensor::call_one(self.clone(), std::slice::from_ref(values))
+        Ok(Tensor::call_one(self.clone(), std::slice::from_ref(values))?.made_of([values]))
     }
 
     fn result_shape(&self, source: &[usize]) -> Shape {
@@ -93,9 +94,11 @@ impl Opaque for Moves {
         Ok(vec![with_dtype!(inputs[0].dtype(), T => self.run_as::<T>(&inputs[0]))?])
     }
 
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
         let back = Moves { from: self.to.clone(), to: self.from.clone(), sources: self.results, results: self.sources };
-        Ok(vec![Some(back.apply(&at.cotangent(0)?)?)])
+        let given = at.masked(0)?;
+        let used = if at.needs_mask[0] { unless_whole(back.apply(&given.mask()?)?)? } else { None };
+        Ok(vec![Some(Cotangent { value: back.apply(&given.value)?, used })])
     }
 
     fn batching(&self) -> Batching {

@@ -94,16 +94,13 @@ impl Entry {
     fn contract(self, axis: Axis, factors: Vec<Tensor>) -> Result<Option<Tensor>> {
         let (other, transposed) = (self.other(axis), self.axes[0] == axis);
         let (on_both, own): (Vec<Tensor>, Vec<Tensor>) = factors.into_iter().partition(|factor| other.varies(factor));
-        let factor = if own.is_empty() { Tensor::ones(&[], self.matrix.dtype())? } else { product(&own)? };
+        let factor = product(&own)?;
         let (Some(Entry { matrix, .. }), Some(x)) = (self.times_all(&on_both)?, axis.items(&factor)?) else {
             return Ok(None);
         };
-        let dtype = Typing::Arithmetic.resolve(
-            "*",
-            [sumac_graph::Kind { dtype: matrix.dtype(), weak: false, scalar: false }, factor.kind()].into_iter(),
-        )?;
+        let dtype = Typing::Arithmetic.resolve("*", [matrix.values.kind(), factor.kind()].into_iter())?;
         let dtype = if dtype.is_signed() { sumac_array::DType::I64 } else { dtype };
-        other.item_of(&matrix.along(&x, 0, dtype, transposed)?).map(Some)
+        Ok(Some(other.item_of(&matrix.along(&x, 0, dtype, transposed)?)?.made_of([&matrix.values, &factor])))
     }
 
     /// The sum over `axis` of the product of two entries that share only that index, and of the factors.
@@ -139,8 +136,10 @@ impl Entry {
                 }
             }
             let uses = |axis: Axis| entries.iter().filter(|entry| entry.axes.contains(&axis)).count();
-            // A product with a vector is the cheapest step, and an index of no matrix is left to the end.
-            let Some(at) = (0..summed.len()).min_by_key(|&at| uses(summed[at]).wrapping_sub(1)) else { break };
+            // A product with a vector is the cheapest step, and an index of no matrix is left to the end. A plain sum
+            // waits too: its zeros would no longer be absent when they met the other index's factors.
+            let cost = |axis: Axis| (uses(axis).wrapping_sub(1), !factors.iter().any(|factor| axis.varies(factor)));
+            let Some(at) = (0..summed.len()).min_by_key(|&at| cost(summed[at])) else { break };
             let axis = summed.remove(at);
             if entries.iter().any(|entry| axis.varies(&entry.matrix.values)) {
                 return Ok(None);

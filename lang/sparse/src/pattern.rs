@@ -22,6 +22,7 @@ pub struct Pattern {
     starts: Vec<u32>,
     columns: Vec<u32>,
     transposed: OnceCell<(Rc<Pattern>, Moves)>,
+    is_filled: OnceCell<[bool; 2]>,
     /// What a solver has found out from the pattern alone, for the next matrix that shares it.
     pub analysis: OnceCell<Rc<dyn Any>>,
 }
@@ -74,7 +75,14 @@ impl Builder {
 
 impl Pattern {
     fn from_parts(shape: [usize; 2], starts: Vec<u32>, columns: Vec<u32>) -> Pattern {
-        Pattern { shape, starts, columns, transposed: OnceCell::new(), analysis: OnceCell::new() }
+        Pattern {
+            shape,
+            starts,
+            columns,
+            transposed: OnceCell::new(),
+            is_filled: OnceCell::new(),
+            analysis: OnceCell::new(),
+        }
     }
 
     pub fn shape(&self) -> &[usize; 2] {
@@ -117,6 +125,11 @@ impl Pattern {
         (0..self.shape[0]).flat_map(|row| self.row(row).iter().map(move |&column| (row, column as usize)))
     }
 
+    /// The row and column of the entry at a position.
+    pub fn place(&self, position: usize) -> (usize, usize) {
+        (self.starts.partition_point(|&start| start as usize <= position) - 1, self.columns[position] as usize)
+    }
+
     /// The position of an entry, or else where it would go.
     pub fn find(&self, row: usize, column: usize) -> Result<usize, usize> {
         let start = self.starts[row] as usize;
@@ -134,11 +147,20 @@ impl Pattern {
         Ok(rows.into())
     }
 
+    /// Whether every row has an entry, and whether every column has.
+    pub(crate) fn is_filled(&self) -> [bool; 2] {
+        *self.is_filled.get_or_init(|| {
+            let mut is_seen = vec![false; self.shape[1]];
+            self.columns.iter().for_each(|&column| is_seen[column as usize] = true);
+            [self.starts.windows(2).all(|pair| pair[0] < pair[1]), !is_seen.contains(&false)]
+        })
+    }
+
     /// Adds an entry, where [`Pattern::find`] said that it would go.
     pub(crate) fn insert(&mut self, row: usize, column: usize, position: usize) {
         self.columns.insert(position, column as u32);
         self.starts[row + 1..].iter_mut().for_each(|start| *start += 1);
-        (self.transposed, self.analysis) = Default::default();
+        (self.transposed, self.is_filled, self.analysis) = Default::default();
     }
 
     /// The transpose's pattern, and how values get there.

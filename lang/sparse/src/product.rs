@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use sumac_array::{Array, DType, Result, Shape, bail, interrupt, shape, with_dtype};
-use sumac_graph::{Combine, Dialect, Opaque, Pullback, Tensor, Type, Typing};
+use sumac_graph::{Combine, Cotangent, Dialect, Opaque, Pullback, Tensor, Type, Typing};
 
 use crate::bands::{JOB, bands, for_each_part};
 use crate::term::Term;
+use crate::used::pull_products;
 use crate::{Operand, Pattern, Sparse};
 
 /// The matrix with this pattern and these values, or its transpose, times `x` along the first axis of `x`.
@@ -14,23 +15,20 @@ pub fn product(pattern: &Rc<Pattern>, values: &Tensor, x: &Tensor, transposed: b
     Tensor::call_one(Product { pattern: pattern.clone(), transposed }, &[values.clone(), x.clone()])
 }
 
-/// For each entry `(i, j)` of the pattern, the sum of `u[i] * v[j]`. Zero times anything is zero.
+/// For each entry `(i, j)` of the pattern, the sum of `u[i] * v[j]`.
 pub fn sampled(pattern: &Rc<Pattern>, u: &Tensor, v: &Tensor) -> Result<Tensor> {
     Tensor::call_one(Sampled(pattern.clone()), &[u.clone(), v.clone()])
 }
 
-/// The dtype of `a @ b`, whose inner lengths must agree.
-pub(crate) fn check_product((a, first): (&[usize], DType), (b, second): (&[usize], DType)) -> Result<DType> {
+/// The dtype of `a @ b`, whose inner lengths must agree. Each comes as its shape and its values.
+pub(crate) fn check_product((a, first): (&[usize], &Tensor), (b, second): (&[usize], &Tensor)) -> Result<DType> {
     let shapes = || format!("{} and {}", shape::format(a), shape::format(b));
     match (a.last(), b.get(b.len().saturating_sub(2))) {
         (Some(inner), Some(outer)) if inner != outer => {
             bail!("cannot multiply shapes {} with `@`: the inner lengths, {inner} and {outer}, differ", shapes();
                 "`.T` transposes")
         }
-        (Some(_), Some(_)) => Typing::Arithmetic.resolve(
-            "@",
-            [first, second].map(|dtype| sumac_graph::Kind { dtype, weak: false, scalar: false }).into_iter(),
-        ),
+        (Some(_), Some(_)) => Typing::Arithmetic.resolve("@", [first.kind(), second.kind()].into_iter()),
         _ => bail!("`@` needs arrays with at least one axis, but the shapes are {}", shapes(); "to scale, write `*`"),
     }
 }
@@ -50,19 +48,19 @@ impl Operand {
 impl Sparse {
     /// `self @ x`.
     pub fn times(&self, x: &Tensor) -> Result<Tensor> {
-        let dtype = check_product((self.shape(), self.dtype()), (x.shape(), x.dtype()))?;
+        let dtype = check_product((self.shape(), &self.values), (x.shape(), x))?;
         self.along(x, x.rank().saturating_sub(2), dtype, false)
     }
 
     /// `x @ self`.
     pub fn times_on_left(&self, x: &Tensor) -> Result<Tensor> {
-        let dtype = check_product((x.shape(), x.dtype()), (self.shape(), self.dtype()))?;
+        let dtype = check_product((x.shape(), x), (self.shape(), &self.values))?;
         self.along(x, x.rank() - 1, dtype, true)
     }
 
     pub(crate) fn along(&self, x: &Tensor, axis: usize, dtype: DType, transposed: bool) -> Result<Tensor> {
-        product(&self.pattern, &self.values.cast(dtype)?, &x.cast(dtype)?.move_axis(axis, 0)?, transposed)?
-            .move_axis(0, axis)
+        let y = product(&self.pattern, &self.values.cast(dtype)?, &x.cast(dtype)?.move_axis(axis, 0)?, transposed)?;
+        Ok(y.move_axis(0, axis)?.made_of([&self.values, x]))
     }
 }
 
@@ -176,12 +174,13 @@ impl Opaque for Product {
         Ok(vec![with_dtype!(inputs[0].dtype(), T => self.run_as::<T>(&inputs[0], &inputs[1]))?])
     }
 
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
-        let (values, x, cotangent) = (&at.inputs[0], &at.inputs[1], &at.cotangent(0)?);
-        let (u, v) = if self.transposed { (x, cotangent) } else { (cotangent, x) };
-        let by_values = at.wanted[0].then(|| sampled(&self.pattern, u, v));
-        let by_x = at.wanted[1].then(|| product(&self.pattern, values, cotangent, !self.transposed));
-        Ok(vec![by_values.transpose()?, by_x.transpose()?])
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
+        let has_all = [true, self.pattern.is_filled()[usize::from(!self.transposed)]];
+        pull_products(at, has_all, &|own, cotangent, other| match (own, self.transposed) {
+            (0, false) => sampled(&self.pattern, cotangent, other),
+            (0, true) => sampled(&self.pattern, other, cotangent),
+            _ => product(&self.pattern, other, cotangent, !self.transposed),
+        })
     }
 
     fn batch(&self, inputs: &[Tensor], batched: &[bool], _: usize) -> Option<Result<Vec<Tensor>>> {
@@ -206,8 +205,7 @@ impl Sampled {
         for_each_part(output.values_mut::<T>()?, &cuts, &|band, part| {
             for row in firsts[band]..firsts[band + 1] {
                 for at in starts[row] as usize..starts[row + 1] as usize {
-                    let pairs = u[row * k..][..k].iter().zip(&v[columns[at] as usize * k..][..k]);
-                    for (&a, &b) in pairs.filter(|&(&a, &b)| a != T::default() && b != T::default()) {
+                    for (&a, &b) in u[row * k..][..k].iter().zip(&v[columns[at] as usize * k..][..k]) {
                         part[at - cuts[band]].add_product(a, b)?;
                     }
                 }
@@ -231,10 +229,8 @@ impl Opaque for Sampled {
         Ok(vec![with_dtype!(inputs[0].dtype(), T => self.run_as::<T>(&inputs[0], &inputs[1]))?])
     }
 
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
-        let cotangent = at.cotangent(0)?;
-        let by = |own: usize| at.wanted[own].then(|| product(&self.0, &cotangent, &at.inputs[1 - own], own == 1));
-        Ok(vec![by(0).transpose()?, by(1).transpose()?])
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
+        pull_products(at, self.0.is_filled(), &|own, cotangent, other| product(&self.0, cotangent, other, own == 1))
     }
 
     fn expand(&self, _: Dialect, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {

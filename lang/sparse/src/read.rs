@@ -28,7 +28,8 @@ impl Sparse {
             return Tensor::zeros(rows.shape(), self.dtype());
         }
         let positions = Tensor::call_one(Find(self.pattern.clone()), &[rows, columns])?;
-        positions.lt(0)?.select(Tensor::zeros(&[], self.dtype())?, self.values.gather(&[positions.maximum(0)?])?)
+        let found = self.values.gather(&[positions.maximum(0)?])?;
+        Ok(positions.lt(0)?.select(Tensor::zeros(&[], self.dtype())?, &found)?.made_of([&found]))
     }
 
     /// The rows and columns must be in range, and may repeat.

@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use sumac_array::{Array, Result, interrupt, with_dtype};
-use sumac_graph::{Combine, Dialect, Opaque, Pullback, Tensor, Type};
+use sumac_graph::{Combine, Cotangent, Dialect, Opaque, Pullback, Tensor, Type};
 
 use crate::moves::ABSENT;
 use crate::pattern::Builder;
 use crate::product::check_product;
 use crate::term::Term;
+use crate::used::pull_products;
 use crate::{Pattern, Sparse};
 
 /// Calls `found` with the columns, in no order, of each row of the product.
@@ -29,7 +30,7 @@ fn for_each_row(a: &Pattern, b: &Pattern, mut found: impl FnMut(&mut [u32]) -> R
 impl Sparse {
     /// `self @ other`.
     pub fn times_sparse(&self, other: &Sparse) -> Result<Sparse> {
-        let dtype = check_product((self.shape(), self.dtype()), (other.shape(), other.dtype()))?;
+        let dtype = check_product((self.shape(), &self.values), (other.shape(), &other.values))?;
         let (a, b, shape) = (&self.pattern, &other.pattern, [self.shape()[0], other.shape()[1]]);
         // Counting first refuses a product that is too large before any of it is stored.
         let (mut count, mut checked) = (0, 0);
@@ -50,7 +51,8 @@ impl Sparse {
         })?;
         let pattern = builder.finish();
         let form = Trilinear { patterns: [a.clone(), b.clone(), pattern.clone()], open: 2 };
-        Sparse::new(pattern, Tensor::call_one(form, &[self.values.cast(dtype)?, other.values.cast(dtype)?])?)
+        let values = Tensor::call_one(form, &[self.values.cast(dtype)?, other.values.cast(dtype)?])?;
+        Sparse::new(pattern, values.made_of([&self.values, &other.values]))
     }
 }
 
@@ -124,16 +126,16 @@ impl Opaque for Trilinear {
         Ok(vec![with_dtype!(inputs[0].dtype(), T => self.run_as::<T>(inputs))?])
     }
 
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
-        let mut all = at.inputs.to_vec();
-        all.insert(self.open, at.cotangent(0)?);
-        let by = |(open, &is_wanted): (usize, &bool)| {
-            let form = Trilinear { patterns: self.patterns.clone(), open };
-            is_wanted
-                .then(|| Tensor::call_one(form, &Trilinear::given(open).map(|which| all[which].clone())))
-                .transpose()
-        };
-        Trilinear::given(self.open).into_iter().zip(at.wanted).map(by).collect()
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
+        let given = Trilinear::given(self.open);
+        let has_all = [self.patterns[1].is_filled()[0], self.patterns[0].is_filled()[1], true];
+        pull_products(at, given.map(|which| has_all[which]), &|own, cotangent, other| {
+            let inputs = Trilinear::given(given[own]).map(|which| if which == self.open { cotangent } else { other });
+            Tensor::call_one(
+                Trilinear { patterns: self.patterns.clone(), open: given[own] },
+                &inputs.map(Tensor::clone),
+            )
+        })
     }
 
     fn expand(&self, _: Dialect, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {

@@ -83,7 +83,7 @@ impl Sparse {
             Ok(at) => {
                 self.values.set(&[Index::At(at as i64)], value, if adds { Combine::Add } else { Combine::Set })?;
             }
-            Err(_) if !value.is_traced() && !value.item()?.is_true() => {}
+            Err(_) if !value.is_traced() && !value.item()?.is_true() => self.values = self.values.clone().typed(),
             Err(at) => {
                 let count = self.pattern.len();
                 check_room(*self.shape(), count + 1)?;

@@ -80,6 +80,15 @@ fn habit(name: &str) -> Option<String> {
                 "it is an option of every plot: write `plot(x, y, {name}=…)` or `p + plot({name}=…)`"
             ));
         }
+        "csr_array" | "csr_matrix" | "csc_array" | "csc_matrix" | "coo_array" | "coo_matrix" | "lil_array"
+        | "lil_matrix" | "tocsr" | "tocsc" | "tocoo" => "sparse(A)` or `sparse(rows, cols, values, shape=(m, n))",
+        "toarray" | "todense" => "dense(A)",
+        "spdiags" | "diags_array" => "diags(diagonals, offsets, shape)",
+        "bmat" | "block_array" => "block",
+        "spsolve" => "solve",
+        "splu" | "factorized" => "lu_factor(A)`, then `lu_solve",
+        "lsqr" | "lsmr" => "lstsq",
+        "pcg" | "minres" | "bicgstab" => "cg` for a positive definite matrix, or `gmres",
         "repmat" => "tile",
         "keys" => "fields(r)",
         "end" => "-1` for the last element, or `x[k:]",

@@ -107,7 +107,8 @@ pub fn over(host: &mut dyn Host, reducer: Option<Reducer>, terms: &[Value], axes
             factors.push((1.0 / axes.iter().map(|axis| axis.length() as f64).product::<f64>()).into());
         }
         let sum = Entry::sum_of_products(entries, factors, axes)?;
-        return Ok(sum.map(|sum| sum.map_or_else(|number| number.typed().into(), Value::from)));
+        let finished = |number: Tensor| if number.dtype().is_inexact() { number } else { number.typed() };
+        return Ok(sum.map(|sum| sum.map_or_else(|number| finished(number).into(), Value::from)));
     }
     let Entry { matrix, axes: own } = &entries[0];
     if axes.iter().any(|axis| !own.contains(axis) || axis.varies(matrix.values())) {

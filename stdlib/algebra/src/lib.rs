@@ -10,6 +10,7 @@ mod products;
 mod solvers;
 mod sparse;
 mod structured;
+mod written;
 
 pub use sparse::METHODS as SPARSE_METHODS;
 use sumac_runtime::Family;
@@ -27,9 +28,12 @@ pub static FAMILIES: &[Family] = &[
     Family::new("Factorise", factorise::eigen::DEFS),
     Family::new("Factorise", factorise::exponential::DEFS),
     Family::new("Factorise", factorise::schur::DEFS),
+    Family::new("Factorise", written::FACTORISE),
+    Family::new("Create", written::CREATE),
     Family::new("Create", structured::DEFS),
     Family::new("Sparse", sparse::create::DEFS),
     Family::new("Sparse", iterative::systems::DEFS),
+    Family::new("Sparse", written::SPARSE),
     Family::new("Signal", polynomials::DEFS),
     Family::new("Solvers", solvers::DEFS),
 ];

@@ -10,6 +10,7 @@ use sumac_array::{Array, C128, DType, Error, Result, bail, error, interrupt, mem
 use sumac_runtime::{Record, Table, Text, Value};
 
 use crate::input::quote;
+use crate::sparse;
 
 /// A level takes two in the outline, and `serde_json` reads 128.
 pub(crate) const MAX_NESTING: usize = 60;
@@ -40,12 +41,16 @@ pub(crate) fn flatten(value: &Value, style: Style) -> Result<Flat> {
     let mut flattener = Flattener { style, leaves: Vec::new(), taken: HashSet::from(["__metadata__".to_owned()]) };
     let outline = match value {
         Value::Table(table) if style != Style::Hdf5 => json!({"record": flattener.fields(table.columns(), None, 0)?}),
-        Value::Record(_) | Value::Table(_) | Value::Tuple(_) => flattener.node(value, None, 0)?,
+        Value::Record(_) | Value::Table(_) | Value::Tuple(_) | Value::Sparse(_) => flattener.node(value, None, 0)?,
         _ => bail!("this format holds a record or a tuple of arrays, not {}", value.describe();
             "name the arrays: {{x: x, y: y}}"),
     };
     let is_plain = |fields: &Map<_, _>| fields.iter().all(|(name, node): (&String, &Json)| node == name.as_str());
-    let is_needed = style == Style::Hdf5 || !outline["record"].as_object().is_some_and(is_plain);
+    let is_needed = match style {
+        // A sparse matrix alone is as SciPy writes it, and a record with the same fields must not pass for one.
+        Style::Npz if value.is_sparse() => false,
+        _ => style == Style::Hdf5 || sparse::is_scipys(value) || !outline["record"].as_object().is_some_and(is_plain),
+    };
     Ok(Flat { leaves: flattener.leaves, outline: is_needed.then(|| outline.to_string()) })
 }
 
@@ -62,6 +67,7 @@ impl Flattener {
             Value::DType(dtype) => json!({"dtype": dtype.name()}),
             Value::Record(record) => json!({"record": self.fields(record, path, depth)?}),
             Value::Table(table) => json!({"table": self.fields(table.columns(), path, depth)?}),
+            Value::Sparse(matrix) => json!({"sparse": self.fields(&sparse::to_scipy(matrix)?, path, depth)?}),
             Value::Tuple(items) => {
                 let child = |(at, item): (usize, &Value)| self.child(&at.to_string(), item, path, depth);
                 items.iter().enumerate().map(child).collect::<Result<_>>()?
@@ -132,6 +138,12 @@ fn build(node: &Json, leaves: &mut HashMap<&str, &Value>) -> Option<Value> {
     Some(match kind.as_str() {
         "record" => fields()?.into(),
         "table" => Table::new(fields()?).ok()?.into(),
+        "sparse" => {
+            let parts = fields()?;
+            let is_weak = parts.get("data")?.is_weak();
+            let matrix = sparse::from_scipy(&parts.into()).ok()??.to_sparse().ok()?;
+            matrix.with_values(matrix.values().clone().with_weak(is_weak)).ok()?.into()
+        }
         "dtype" => DType::from_name(contents.as_str()?)?.into(),
         "weak" => {
             let leaf = build(contents, leaves)?;

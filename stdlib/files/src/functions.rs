@@ -27,11 +27,11 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[(r#"write_text("lab.csv", "t;v\n1;0,5\n2;2,25\n"); load("lab.csv").v"#, "[0.5, 2.25]")]),
     Def::native(
         "save(path, value, *, format=none, delimiter=none, compress=none, dpi=none)",
-        "Writes a file, by its extension or `format`: an array as npy or mtx; nested records and tuples as npz, \
-         safetensors, h5 or mat; a table, matrix or vector as csv, tsv, txt or dat; any of them as json or jsonl; a \
-         table as parquet; pixels as png or jpg; `{rate, data}` as wav; a plot as svg, pdf or png. `.gz` may follow. \
-         If it fails, the old file stays whole. `compress=true` deflates an npz, h5 or mat. `dpi` is a plot's \
-         resolution.",
+        "Writes a file, by its extension or `format`: an array as npy or mtx; a sparse matrix as mtx or npz; \
+         nested records and tuples as npz, safetensors, h5 or mat; a table, matrix or vector as csv, tsv, txt or dat; \
+         any of them as json or jsonl; a table as parquet; pixels as png or jpg; `{rate, data}` as wav; a plot as svg, \
+         pdf or png. `.gz` may follow. If it fails, the old file stays whole. `compress=true` deflates an npz, h5 or mat. \
+         `dpi` is a plot's resolution.",
         save,
     )
     .output()

@@ -20,6 +20,7 @@ mod npz;
 mod output;
 mod parquet;
 mod safetensors;
+mod sparse;
 mod texts;
 mod time;
 mod wav;

@@ -1,11 +1,12 @@
-//! The Matrix Market format, as a dense matrix.
+//! The Matrix Market format: its coordinate layout is a sparse matrix, and its array layout a dense one.
 
 use std::io::Write;
 
-use sumac_array::{Array, C128, DType, Result, Scalar, bail, error, interrupt, memory, shape};
+use sumac_array::{Array, C128, DType, Element, Result, Scalar, bail, error, interrupt, memory, shape, with_dtype};
 use sumac_runtime::Value;
 
 use crate::input::{io_error, quote};
+use crate::sparse;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Symmetry {
@@ -30,44 +31,72 @@ pub(crate) fn read(text: &str) -> Result<Value> {
     let banner = Banner::parse(first).map_err(|error| error.context(format_args!("line {number}")))?;
     let mut lines = lines.filter(|(_, line)| !line.starts_with('%'));
     let Some((number, sizes)) = lines.next() else { bail!("the file is truncated: it ends before the matrix's size") };
-    let (rows, columns, count) = banner.sizes(sizes).map_err(|error| error.context(format_args!("line {number}")))?;
+    let (shape, count) = banner.sizes(sizes).map_err(|error| error.context(format_args!("line {number}")))?;
     // All entries are read before the matrix is made, so that a short file with a large claim costs nothing.
-    memory::check(count.min(text.len() / 2) * size_of::<(usize, usize, Scalar)>())?;
-    let mut entries = Vec::new();
-    let below = usize::from(banner.symmetry == Symmetry::Skew);
-    let top = |column: usize| if banner.symmetry == Symmetry::General { 0 } else { column + below };
-    let mut next = (top(0), 0);
-    for (number, line) in lines {
-        if number % 4096 == 0 {
-            interrupt::check()?;
-        }
-        let mut words = line.split_ascii_whitespace().peekable();
-        while words.peek().is_some() {
-            if entries.len() == count {
-                bail!("line {number}: there are more entries than the {count} that the size line gives");
+    let room = count.min(text.len() / 2) * if banner.symmetry == Symmetry::General { 1 } else { 2 };
+    memory::check(room * (16 + banner.dtype.size()))?;
+    let body = Body { banner, shape, count, room, size_line: number };
+    with_dtype!(body.banner.dtype, T => body.read::<T>(&mut lines))
+}
+
+/// What the first lines say of the entries.
+struct Body {
+    banner: Banner,
+    shape: [usize; 2],
+    /// How many are listed.
+    count: usize,
+    /// How many there can be, with their mirror images.
+    room: usize,
+    size_line: usize,
+}
+
+impl Body {
+    fn read<T: Element>(&self, lines: &mut dyn Iterator<Item = (usize, &str)>) -> Result<Value> {
+        let Body { ref banner, shape: [height, width], count, room, size_line } = *self;
+        let (mut rows, mut columns) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        let (mut values, mut listed) = (Vec::with_capacity(room), 0);
+        let mut push = |row: usize, column: usize, value: Scalar| {
+            rows.push(row as i64);
+            columns.push(column as i64);
+            values.push(T::from_scalar(value));
+        };
+        let below = usize::from(banner.symmetry == Symmetry::Skew);
+        let top = |column: usize| if banner.symmetry == Symmetry::General { 0 } else { column + below };
+        let mut next = (top(0), 0);
+        for (number, line) in lines {
+            if number % 4096 == 0 {
+                interrupt::check()?;
             }
-            let entry = banner.entry(&mut words, (rows, columns), next);
-            entries.push(entry.map_err(|error| error.context(format_args!("line {number}")))?);
-            next = if next.0 + 1 < rows { (next.0 + 1, next.1) } else { (top(next.1 + 1), next.1 + 1) };
-            if let Some(extra) = words.peek().filter(|_| banner.coordinate) {
-                bail!("line {number}: {} follows a complete entry", quote(extra));
+            let at_line = |error: sumac_array::Error| error.context(format_args!("line {number}"));
+            let mut words = line.split_ascii_whitespace().peekable();
+            while words.peek().is_some() {
+                if listed == count {
+                    bail!("line {number}: there are more entries than the {count} that the size line gives");
+                }
+                let (row, column, value) = banner.entry(&mut words, (height, width), next).map_err(at_line)?;
+                push(row, column, value);
+                if row != column && banner.symmetry != Symmetry::General {
+                    push(column, row, mirror(value, banner.symmetry).map_err(at_line)?);
+                }
+                listed += 1;
+                next = if next.0 + 1 < height { (next.0 + 1, next.1) } else { (top(next.1 + 1), next.1 + 1) };
+                if let Some(extra) = words.peek().filter(|_| banner.coordinate) {
+                    bail!("line {number}: {} follows a complete entry", quote(extra));
+                }
             }
         }
-    }
-    if entries.len() < count {
-        bail!("the file is truncated: line {number} promises {count} entries, but only {} follow", entries.len());
-    }
-    let mut matrix = Array::zeros(&[rows, columns], banner.dtype)?;
-    for (position, (row, column, value)) in entries.into_iter().enumerate() {
-        if position % 65536 == 0 {
-            interrupt::check()?;
+        if listed < count {
+            bail!("the file is truncated: line {size_line} promises {count} entries, but only {listed} follow");
         }
-        accumulate(&mut matrix, [row, column], value)?;
-        if row != column && banner.symmetry != Symmetry::General {
-            accumulate(&mut matrix, [column, row], mirror(value, banner.symmetry)?)?;
+        if banner.coordinate {
+            let values = Array::vector(&{ values })?;
+            return sparse::assemble(self.shape, &rows, &columns, &values);
         }
+        let mut matrix = Array::zeros(&self.shape, T::DTYPE)?;
+        let slots = matrix.values_mut::<T>()?;
+        (0..values.len()).for_each(|k| slots[rows[k] as usize * width + columns[k] as usize] = values[k]);
+        Ok(matrix.into())
     }
-    Ok(matrix.into())
 }
 
 impl Banner {
@@ -98,8 +127,8 @@ impl Banner {
         Ok(Banner { coordinate: layout == "coordinate", dtype, parts, symmetry })
     }
 
-    /// The numbers of rows, columns and listed entries.
-    fn sizes(&self, line: &str) -> Result<(usize, usize, usize)> {
+    /// The shape, and the number of listed entries.
+    fn sizes(&self, line: &str) -> Result<([usize; 2], usize)> {
         let sizes: Option<Vec<usize>> = line.split_ascii_whitespace().take(4).map(|word| word.parse().ok()).collect();
         let (rows, columns, listed) = match (sizes.as_deref(), self.coordinate) {
             (Some(&[rows, columns, listed]), true) => (rows, columns, Some(listed)),
@@ -110,6 +139,9 @@ impl Banner {
         if self.symmetry != Symmetry::General && rows != columns {
             bail!("a matrix with a symmetry must be square, and this one is {rows} by {columns}");
         }
+        if let Some(listed) = listed {
+            return Ok(([rows, columns], listed));
+        }
         let size = shape::checked_size(&[rows, columns])?;
         memory::check(size.saturating_mul(self.dtype.size()))
             .map_err(|error| error.context(format_args!("a dense {rows} by {columns} matrix")))?;
@@ -118,7 +150,7 @@ impl Banner {
             Symmetry::Skew => (size - rows) / 2,
             _ => (size + rows) / 2,
         };
-        Ok((rows, columns, listed.unwrap_or(dense)))
+        Ok(([rows, columns], dense))
     }
 
     /// One entry, which in the array layout belongs at `next`.
@@ -166,32 +198,29 @@ fn mirror(value: Scalar, symmetry: Symmetry) -> Result<Scalar> {
     })
 }
 
-/// Entries that repeat a position add up, as in an assembled finite-element matrix.
-fn accumulate(matrix: &mut Array, index: [usize; 2], value: Scalar) -> Result<()> {
-    let sum = match (matrix.get(&index).filter(|old| old.is_true()), value) {
-        (Some(Scalar::F64(old)), Scalar::F64(value)) => Some(Scalar::F64(old + value)),
-        (Some(Scalar::C128(old)), Scalar::C128(value)) => Some(Scalar::C128(old + value)),
-        (Some(Scalar::I64(old)), Scalar::I64(value)) => old.checked_add(value).map(Scalar::I64),
-        (Some(Scalar::U64(old)), Scalar::U64(value)) => old.checked_add(value).map(Scalar::U64),
-        _ => Some(value),
-    };
-    matrix.set(&index, sum.ok_or_else(|| error!("the entries at {} {} overflow", index[0] + 1, index[1] + 1))?)
-}
-
 pub(crate) fn write(out: &mut dyn Write, value: &Value) -> Result<()> {
-    let matrix = value.to_array()?;
-    let &[rows, columns] = matrix.shape() else {
-        bail!("mtx files hold a matrix, and this array has shape {}", shape::format(matrix.shape());
+    let pattern = value.as_sparse().map(|matrix| matrix.pattern());
+    let values = value.as_sparse().map_or_else(|| value.to_array(), |matrix| matrix.values().array())?;
+    let &[rows, columns] = pattern.map_or(values.shape(), |pattern| pattern.shape()) else {
+        bail!("mtx files hold a matrix, and this array has shape {}", shape::format(values.shape());
             "reshape it to two axes, or save it as .npy");
     };
-    let field = match matrix.dtype() {
+    let field = match values.dtype() {
         DType::C128 => "complex",
         DType::F32 | DType::F64 => "real",
         DType::U64 => "unsigned-integer",
         _ => "integer",
     };
-    writeln!(out, "%%MatrixMarket matrix array {field} general\n{rows} {columns}").map_err(io_error)?;
-    for scalar in matrix.permute(&[1, 0])?.scalars() {
+    let (layout, sizes, values) = match pattern {
+        Some(pattern) => ("coordinate", format!("{rows} {columns} {}", pattern.len()), values),
+        None => ("array", format!("{rows} {columns}"), values.permute(&[1, 0])?),
+    };
+    writeln!(out, "%%MatrixMarket matrix {layout} {field} general\n{sizes}").map_err(io_error)?;
+    let mut places = pattern.into_iter().flat_map(|pattern| pattern.entries());
+    for scalar in values.scalars() {
+        if let Some((row, column)) = places.next() {
+            write!(out, "{} {} ", row + 1, column + 1).map_err(io_error)?;
+        }
         let written = match (scalar, scalar.to_integer()) {
             (_, Some(integer)) => writeln!(out, "{integer}"),
             (Scalar::C128(value), _) => writeln!(out, "{:?} {:?}", value.re, value.im),

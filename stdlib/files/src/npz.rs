@@ -1,4 +1,4 @@
-//! NumPy's `.npz` format: a zip archive of `.npy` files, as a record.
+//! NumPy's `.npz` format: a zip archive of `.npy` files, as a record or as SciPy's sparse matrix.
 
 use std::io::{self, Read, Seek, Write};
 
@@ -10,8 +10,8 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::checkpoint::{self, Style};
 use crate::input::{Input, io_error, quote};
-use crate::npy;
 use crate::output::Output;
+use crate::{npy, sparse};
 
 /// Deflate cannot pack tighter than this.
 pub(crate) const MAX_EXPANSION: u64 = 1032;
@@ -50,7 +50,11 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
         warnings.extend(notes.into_iter().map(inside));
     }
     input.warnings = warnings;
-    Ok(checkpoint::rebuild(outline.as_deref(), &fields, &mut input.warnings).unwrap_or_else(|| Value::record(fields)))
+    if let Some(value) = checkpoint::rebuild(outline.as_deref(), &fields, &mut input.warnings) {
+        return Ok(value);
+    }
+    let record = Value::record(fields);
+    Ok(sparse::from_scipy(&record)?.unwrap_or(record))
 }
 
 /// Opens a zip archive, once the sizes that its entries claim are known to be possible and to fit in memory.

@@ -105,7 +105,13 @@ fn assert_close(a: &Value, b: &Value, tolerances: &[Tensor; 2], path: &str, dept
     if a.is_none() && b.is_none() {
         return Ok(());
     }
-    let (Ok(x), Ok(y)) = (a.to_tensor(), b.to_tensor()) else { return Err(unlike()) };
+    let both_sparse = a.as_sparse().zip(b.as_sparse()).filter(|_| a.shape() == b.shape());
+    let entries = both_sparse.map(|(a, b)| a.side_by_side(b)).transpose()?;
+    let [x, y] = match &entries {
+        Some(pair) => pair.each_ref().map(|matrix| matrix.values().clone()),
+        None if a.is_numeric() && b.is_numeric() => [a.to_tensor()?, b.to_tensor()?],
+        None => [a.to_tensor().map_err(|_| unlike())?, b.to_tensor().map_err(|_| unlike())?],
+    };
     if x.shape() != y.shape() && x.rank() > 0 && y.rank() > 0 {
         bail!("shapes differ{}: {} and {}", at(path), shape::format(x.shape()), shape::format(y.shape()));
     }
@@ -114,8 +120,14 @@ fn assert_close(a: &Value, b: &Value, tolerances: &[Tensor; 2], path: &str, dept
     require_unbatched("assert_close")?;
     let shown = |array: Array| array.get_flat(first).map(show_scalar).unwrap_or_default();
     let [left, right] = [x, y].map(|side| side.broadcast_to(close.shape())?.peek().map(shown));
-    let place = format!("{path}{}", subscript(first, close.shape()));
-    let tally =
-        if close.rank() == 0 { String::new() } else { format!(" ({count} of {} elements differ)", close.size()) };
+    let (first, lengths) = match &entries {
+        Some([matrix, _]) => {
+            let (row, column) = matrix.pattern().place(first);
+            (row * matrix.shape()[1] + column, &matrix.shape()[..])
+        }
+        None => (first, close.shape()),
+    };
+    let (place, size) = (format!("{path}{}", subscript(first, lengths)), lengths.iter().product::<usize>());
+    let tally = if close.rank() == 0 { String::new() } else { format!(" ({count} of {size} elements differ)") };
     bail!("values are not close{}: {} and {}{tally}", at(&place), left?, right?)
 }

@@ -85,8 +85,56 @@ impl<T: Number> Factor<T> {
     }
 }
 
+/// The sum of products, in four independent parts so that it vectorises.
+fn dot<T: Number>(a: &[T], b: &[T]) -> T {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let mut sums = [T::ZERO; 4];
+    a.iter().zip(b).for_each(|(a, b)| (0..4).for_each(|k| sums[k] += a[k] * b[k]));
+    a_rest.iter().zip(b_rest).fold((sums[0] + sums[2]) + (sums[1] + sums[3]), |sum, (&a, &b)| sum + a * b)
+}
+
+/// Solves `conj(L) L^T x = b` in place for one vector. Most blocks are small, and faer's calls cost more than they do.
+fn substitute<T: Number>(factor: SupernodalLltRef<u32, T>, x: &mut [T]) {
+    let (count, mut local) = (factor.symbolic().n_supernodes(), Vec::new());
+    for (node, is_forward) in (0..count).map(|node| (node, true)).chain((0..count).rev().map(|node| (node, false))) {
+        let node = factor.supernode(node);
+        let (block, own, below) = (node.val(), node.start()..node.start() + node.val().ncols(), node.pattern());
+        let column = |j: usize| &block.col(j).try_as_col_major().map_or(&[][..], |column| column.as_slice())[j..];
+        local.clear();
+        local.extend_from_slice(&x[own.clone()]);
+        local.extend(below.iter().map(|&i| x[i as usize]));
+        if is_forward {
+            for j in 0..own.len() {
+                let column = column(j);
+                let known = local[j].times(1.0 / column[0].re());
+                local[j] = known;
+                local[j + 1..]
+                    .iter_mut()
+                    .zip(&column[1..])
+                    .for_each(|(rest, &value)| *rest -= value.conjugate() * known);
+            }
+            below.iter().zip(&local[own.len()..]).for_each(|(&i, &rest)| x[i as usize] = rest);
+        } else {
+            for j in (0..own.len()).rev() {
+                let column = column(j);
+                local[j] = (local[j] - dot(&column[1..], &local[j + 1..])).times(1.0 / column[0].re());
+            }
+        }
+        x[own.clone()].copy_from_slice(&local[..own.len()]);
+    }
+}
+
 impl<T: Number> Inverse<T> for Factor<T> {
-    fn apply(&self, _: Left, b: MatMut<T>) {
+    fn apply(&self, _: Left, mut b: MatMut<T>) {
+        if let (SymbolicCholeskyRaw::Supernodal(own), Some(order), 1) =
+            (self.symbolic.raw(), self.symbolic.perm(), b.ncols())
+        {
+            let (forward, backward) = order.arrays();
+            let mut x: Vec<T> = forward.iter().map(|&i| b[(i as usize, 0)]).collect();
+            substitute(SupernodalLltRef::new(own, &self.values), &mut x);
+            backward.iter().enumerate().for_each(|(i, &at)| b[(i, 0)] = x[at as usize]);
+            return;
+        }
         let mut scratch = self.solve_scratch(b.ncols());
         LltRef::new(&self.symbolic, &self.values).solve_in_place_with_conj(
             Conj::Yes,

@@ -66,7 +66,7 @@ fn copy(value: &Value, room: &mut usize, depth: usize) -> Option<Value> {
         }
         Value::Sparse(matrix) => {
             *room = room.checked_sub(matrix.bytes())?;
-            matrix.with_values(matrix.values().ready()?.copy().ok()?.into()).ok()?.into()
+            matrix.with_values(matrix.values().ready().and_then(|_| matrix.values().copied().ok())?).ok()?.into()
         }
         Value::Text(text) => {
             *room = room.checked_sub(text.len())?;

@@ -130,10 +130,8 @@ impl Grid {
 fn entry_sheet(matrix: &sumac_runtime::Sparse, most_rows: usize, digits: usize) -> Option<Sheet> {
     let (pattern, values) = (matrix.pattern(), Elements::Numbers(matrix.values().peek().ok()?, digits));
     let shown = edges(pattern.len(), most_rows);
-    let place = |at: usize| {
-        format!("[{}, {}]", pattern.starts().partition_point(|&start| start as usize <= at) - 1, pattern.columns()[at])
-    };
-    let index = shown.iter().map(|at| at.map_or("⋮".to_owned(), place)).collect();
+    let place = |(row, column)| format!("[{row}, {column}]");
+    let index = shown.iter().map(|at| at.map_or("⋮".to_owned(), |at| place(pattern.place(at)))).collect();
     let columns = vec![values.column("value".to_owned(), shown.iter().copied(), "⋮")];
     (!pattern.is_empty()).then(|| Sheet { label: String::new(), index: Some(index), columns })
 }

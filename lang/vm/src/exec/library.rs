@@ -64,6 +64,7 @@ impl Machine<'_> {
 /// and an error with a report comes from a program's own function.
 #[cold]
 fn naming(error: Error, def: &Def) -> Error {
+    let error = if def.help.is_empty() { error } else { sumac_sparse::NeedsDense::blame(def.name, error) };
     let is_own = error.kind() == ErrorKind::Program && error.payload::<crate::Report>().is_none();
     let is_named = def.help.is_empty() || error.message().contains(&format!("`{}`", def.name));
     if is_own && !is_named { error.context(format_args!("`{}`", def.name)) } else { error }

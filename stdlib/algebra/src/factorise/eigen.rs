@@ -10,33 +10,43 @@ use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, firs
 use super::systems::solve_gradient;
 use super::triangular::{asymmetry, fold_lower};
 use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, identity, restack, square};
+use crate::written::pencil;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
-        "eig(a)",
+        "eig(a, b=none)",
         "`(w, V)` with `a @ V == V * w`, both complex. Each column of V has length 1 and its largest component \
-         positive. For a symmetric matrix, `eigh` is quicker and real.",
-        |_, args| Ok(Value::tuple(apply(General::BOTH, &[square("eig", &args.tensor("a")?)?], None)?)),
+         positive. For a symmetric matrix, `eigh` is quicker and real. With `b`, `a @ V == b @ V * w`.",
+        |host, args| match args.optional("b", Args::tensor)? {
+            Some(b) => pencil(host, args, [args.tensor("a")?, b], None),
+            None => Ok(Value::tuple(apply(General::BOTH, &[square("eig", &args.tensor("a")?)?], None)?)),
+        },
     )
     .examples(&[("eig([[2, 1], [0, 3]])[0].real", "[2.0, 3.0]")])
     .not_exportable(),
-    Def::native("eigvals(a)", "The eigenvalues of a square matrix, as complex numbers in no set order.", |_, args| {
-        Ok(eigenvalues("eigvals", &args.tensor("a")?)?.into())
-    })
+    Def::native(
+        "eigvals(a, b=none)",
+        "The eigenvalues that `eig` gives, as complex numbers in no set order.",
+        |host, args| match args.optional("b", Args::tensor)? {
+            Some(b) => pencil(host, args, [args.tensor("a")?, b], None)?.item_at(0),
+            None => Ok(eigenvalues("eigvals", &args.tensor("a")?)?.into()),
+        },
+    )
     .examples(&[("sort(eigvals([[0, 1], [-1, 0]]).imag)", "[-1.0, 1.0]")])
     .not_exportable(),
     Def::native(
-        "eigh(a, UPLO=\"L\")",
+        "eigh(a, b=none, UPLO=\"L\")",
         "`(w, V)` with `a @ V == V * w`, for a symmetric or Hermitian matrix, of which it reads the lower triangle \
-         (\"L\") or the upper (\"U\"). w ascends; V is orthonormal, with each column's largest component positive.",
-        |host, args| Ok(Value::tuple(hermitian(host, args, Hermitian { vectors: true })?)),
+         (\"L\") or the upper (\"U\"). w ascends; V is orthonormal, with each column's largest component positive. \
+         With a positive definite `b`, `a @ V == b @ V * w` and `V.T @ b @ V` is the identity.",
+        |host, args| hermitian(host, args, Hermitian { vectors: true }),
     )
     .examples(&[("eigh([[2, 1], [1, 2]])[0]", "[1.0, 3.0]")])
     .not_exportable(),
     Def::native(
-        "eigvalsh(a, UPLO=\"L\")",
+        "eigvalsh(a, b=none, UPLO=\"L\")",
         "The eigenvalues of a symmetric or Hermitian matrix, ascending. See `eigh`.",
-        |host, args| Ok(hermitian(host, args, Hermitian { vectors: false })?.swap_remove(0).into()),
+        |host, args| hermitian(host, args, Hermitian { vectors: false }),
     )
     .examples(&[("eigvalsh([[2, 1], [1, 2]])", "[1.0, 3.0]")])
     .not_exportable(),
@@ -99,9 +109,17 @@ impl Routine for Hermitian {
     }
 }
 
-fn hermitian(host: &mut dyn Host, args: &Args, routine: Hermitian) -> Result<Vec<Tensor>> {
-    let a = square(routine.name(), &args.tensor("a")?)?;
-    apply(routine, &[if args.choice("UPLO", &["L", "U"])? == 0 { a } else { a.adjoint()? }], Some(host))
+fn hermitian(host: &mut dyn Host, args: &Args, routine: Hermitian) -> Result<Value> {
+    // NumPy's second parameter is the triangle, and SciPy's is the second matrix.
+    let has_matrix = !args.is_none("b") && args.value("b").as_text().is_none();
+    let is_lower = args.choice(if has_matrix || args.is_none("b") { "UPLO" } else { "b" }, &["L", "U"])? == 0;
+    let read =
+        |name| square(routine.name(), &args.tensor(name)?).and_then(|a| if is_lower { Ok(a) } else { a.adjoint() });
+    if has_matrix {
+        return pencil(host, args, [read("a")?, read("b")?], Some(routine.vectors));
+    }
+    let mut results = apply(routine, &[read("a")?], Some(host))?;
+    Ok(if routine.vectors { Value::tuple(results) } else { results.swap_remove(0).into() })
 }
 
 struct General {

@@ -8,6 +8,7 @@ mod gaps;
 pub(crate) mod least_squares;
 pub(crate) mod lu;
 pub(crate) mod qr;
+pub(crate) mod reorder;
 pub(crate) mod routine;
 pub(crate) mod schur;
 pub(crate) mod svd;

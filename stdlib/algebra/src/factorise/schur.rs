@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 use sumac_array::{Array, C128, DType, Result, bail, error, memory, shape};
-use sumac_graph::{Opaque, Pullback, Reducer, Tensor, Type};
+use sumac_graph::{Cotangent, Opaque, Pullback, Reducer, Tensor, Type};
 use sumac_linalg::Failure;
 use sumac_runtime::{Args, Def, Host, Value};
 
@@ -45,7 +45,6 @@ pub(crate) const DEFS: &[Def] = &[
 ];
 
 /// Of a square matrix whose derivative is not being taken: `(T, Z)`, which are real if it is.
-#[allow(dead_code)]
 pub(crate) fn decomposition(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
     Ok(Value::tuple(apply(Schur, &[square("schur", &args.tensor(0)?)?], None)?))
 }
@@ -205,14 +204,15 @@ impl Opaque for Sylvester {
         Ok(vec![x])
     }
 
-    fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
+    fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
         let [a, b, x] = [&at.inputs[0], &at.inputs[1], &at.outputs[0]].map(Tensor::matrix_transpose);
         let (a, b, x) = (a?, b?, x?);
         let by_c =
             Tensor::call_one(Sylvester { is_gradient: true, ..*self }, &[a.clone(), b.clone(), at.cotangent(0)?])?;
         let by_a = || if self.is_discrete { by_c.matmul(&b)?.matmul(&x) } else { by_c.matmul(&x)?.neg() };
         let by_b = || if self.is_discrete { x.matmul(&a)?.matmul(&by_c) } else { x.matmul(&by_c)?.neg() };
-        Ok(vec![at.wanted[0].then(by_a).transpose()?, at.wanted[1].then(by_b).transpose()?, Some(by_c)])
+        let pulled = vec![at.wanted[0].then(by_a).transpose()?, at.wanted[1].then(by_b).transpose()?, Some(by_c)];
+        at.by_problem(a.rank() - 2, pulled)
     }
 
     fn batching(&self) -> sumac_graph::Batching {

@@ -33,8 +33,8 @@ pub(super) fn comparison(host: &mut dyn Host, args: &mut Args) -> Result<Option<
     let has_plain_options = args.values()[2..].iter().all(|option| option.as_scalar().is_some());
     match (args.value(0).as_sparse(), args.value(1).as_sparse()) {
         (Some(a), Some(b)) if a.shape() == b.shape() && has_plain_options => {
-            let values = a.side_by_side(b)?.into_iter().map(Value::from).enumerate().collect();
-            dense_body(host, args, values).map(Some)
+            let values = a.side_by_side(b)?.map(|matrix| Value::from(matrix.values().clone()));
+            dense_body(host, args, values.into_iter().enumerate().collect()).map(Some)
         }
         _ => Ok(None),
     }

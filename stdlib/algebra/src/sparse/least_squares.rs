@@ -1,11 +1,12 @@
 //! Sparse least squares, by the cheapest way that the matrix's condition allows.
 
-use sumac_array::{DType, ErrorKind, Result};
+use sumac_array::{DType, ErrorKind, Result, error};
 use sumac_graph::{Reducer, Tensor};
 use sumac_runtime::{Args, Host, Sparse, Value};
 
 use super::systems::{System, is_unsolvable};
 use crate::factorise::triangular::Transform;
+use crate::iterative::systems::Settings;
 
 /// The normal equations serve up to a condition number of one over this, so that each refinement gains five digits.
 const NORMAL_LIMIT: f64 = 1e-11;
@@ -58,9 +59,26 @@ impl Problem {
         let both = first.add(system.solve(&sides.sub(whole.times(&first)?)?, Transform::None)?)?;
         if self.is_tall { both.slice(axis, m, m + n) } else { both.slice(axis, 0, m) }
     }
+
+    /// Conjugate gradients on the normal equations never leave the row space, so they find the shortest solution
+    /// whatever the rank.
+    fn by_iteration(&self, b: &Tensor) -> Result<Tensor> {
+        let (axis, n) = (b.rank().saturating_sub(2), self.a.shape()[1]);
+        let sides = self.adjoint.times(b)?.move_axis(axis, 0)?;
+        let (columns, gram) =
+            (sides.reshape(&[n, sides.size() / n])?, |x: &Tensor| self.adjoint.times(&self.a.times(x)?));
+        let solve = |k| match Settings::definite("lstsq", n).solve(&gram, None, &columns.pick(1, k)?, None)? {
+            (x, None) => Ok(x),
+            (_, Some(failure)) => {
+                Err(error!("{failure}"; "add a small multiple of `speye(n)` below the matrix, and zeros below `b`"))
+            }
+        };
+        let solutions = (0..columns.shape()[1]).map(solve).collect::<Result<Vec<_>>>()?;
+        Tensor::stack(&solutions, 1)?.reshape(sides.shape())?.move_axis(0, axis)
+    }
 }
 
-pub(super) fn lstsq(_: &mut dyn Host, args: &mut Args) -> Result<Option<Value>> {
+pub(super) fn lstsq(host: &mut dyn Host, args: &mut Args) -> Result<Option<Value>> {
     let Some(matrix) = args.value("A").as_sparse().filter(|matrix| !matrix.pattern().is_empty()) else {
         return Ok(None);
     };
@@ -81,6 +99,11 @@ pub(super) fn lstsq(_: &mut dyn Host, args: &mut Args) -> Result<Option<Value>> 
     };
     if x.is_none() && matrix.size() > DENSE_LIMIT {
         x = attempt(problem.by_augmented_system(&b))?;
+        if x.is_none() {
+            x = Some(problem.by_iteration(&b)?);
+            host.warn(error!("`lstsq` met a matrix of shape ({m}, {n}) that lacks rank, so this is the shortest of many solutions";
+                "some columns are combinations of others, and the data cannot tell their coefficients apart"));
+        }
     }
     x.map(|x| Ok(x.mul(scale)?.cast(dtype)?.into())).transpose()
 }

@@ -29,6 +29,7 @@ pub static METHODS: &[SparseMethod] = &[
     method("argmax argmin", reductions::position),
     method("mean", reductions::mean),
     method("var std nanmean nanvar nanstd", reductions::moment),
+    method("median nanmedian", reductions::median),
     method("logsumexp", reductions::logsumexp),
     method("norm", reductions::norm),
     method("matmul dot", shaping::product),

@@ -8,12 +8,15 @@ use sumac_sparse::Lanes;
 
 use super::dense_body;
 use crate::geometry::Order;
+use crate::matrix::as_column;
 
 /// A reduction of a sparse matrix that is not empty, along one axis or both.
 struct Reduction {
     matrix: Sparse,
     axes: Shape,
     keeps_axes: bool,
+    /// Whether a result that is a float is weak.
+    is_weak: bool,
 }
 
 impl Reduction {
@@ -21,7 +24,8 @@ impl Reduction {
         let Some(matrix) = args.value(0).as_sparse().filter(|matrix| matrix.size() > 0) else { return Ok(None) };
         let (axes, keeps_axes) = (args.axes("axis", 2)?, args.flag("keepdims")?);
         let is_plain = !axes.is_empty() && args.rest().is_empty();
-        Ok(is_plain.then(|| Reduction { matrix: matrix.clone(), axes, keeps_axes }))
+        let is_weak = Tensor::from(0.0).made_of([matrix.values()]).is_weak() && !has(args, "dtype");
+        Ok(is_plain.then(|| Reduction { matrix: matrix.clone(), axes, keeps_axes, is_weak }))
     }
 
     fn axis(&self) -> Option<usize> {
@@ -30,6 +34,7 @@ impl Reduction {
 
     /// The result, from a vector with an item for each lane.
     fn finish(&self, lanes: Tensor) -> Result<Option<Value>> {
+        let lanes = if self.is_weak && lanes.dtype().is_inexact() { lanes.weak() } else { lanes };
         Ok(Some(Value::from(match self.axis() {
             _ if self.keeps_axes => lanes.reshape(&kept_shape(self.matrix.shape(), &self.axes))?,
             Some(_) => lanes,
@@ -131,6 +136,28 @@ pub(super) fn moment(_: &mut dyn Host, args: &mut Args) -> Result<Option<Value>>
     })
 }
 
+/// The median of a lane is that of its two middle elements.
+pub(super) fn median(host: &mut dyn Host, args: &mut Args) -> Result<Option<Value>> {
+    let Some(reduction) = Reduction::read(args)? else { return Ok(None) };
+    let Some(median) = host.library().function("median").cloned() else { return Ok(None) };
+    reduction.by_lanes(&mut |Lanes { values, counts, .. }| {
+        let (lanes, last) = (as_column(&Tensor::iota(values.shape()[0])?)?, values.shape()[1] - 1);
+        let order = [lanes.clone(), host.call_library("argsort", vec![values.clone().into()])?.into_tensor()?];
+        let (sorted, counts) = (values.gather(&order)?, counts.gather(&order)?);
+        let counts = sorted.eq(&sorted)?.select(counts, 0)?;
+        let (reach, total) = (counts.scan(Reducer::Sum, 1, false)?, counts.reduce_keeping(Reducer::Sum, &[1])?);
+        let place =
+            |rank: Tensor| reach.le(rank.floor_div(2)?)?.reduce_keeping(Reducer::Sum, &[1])?.minimum(last as i64);
+        let mut middle = sorted.gather(&[lanes, Tensor::concat(&[place(total.sub(1)?)?, place(total)?], 1)?])?;
+        if args.name() == "median" {
+            // Any NaN has been sorted to the end.
+            let end = sorted.slice(1, last, last + 1)?;
+            middle = end.eq(&end)?.select(middle, end)?;
+        }
+        host.call_named(&median, vec![middle.into(), Value::length(1)], &["axis".into()])?.into_tensor()
+    })
+}
+
 pub(super) fn logsumexp(host: &mut dyn Host, args: &mut Args) -> Result<Option<Value>> {
     let Some(reduction) = Reduction::read(args)?.filter(|_| !has(args, "b")) else { return Ok(None) };
     reduction.by_lanes(&mut |Lanes { values, counts, .. }| {
@@ -150,10 +177,14 @@ pub(super) fn norm(host: &mut dyn Host, args: &mut Args) -> Result<Option<Value>
             let summed = Reduction {
                 matrix: matrix.clone(),
                 axes: [if p.is_infinite() { across } else { down }][..].into(),
-                keeps_axes: false,
+                ..reduction
             };
             let sums = summed.sums(&matrix.with_values(matrix.values().abs()?)?)?;
             reduction.finish(sums.reduce_all(if p > 0.0 { Reducer::Max } else { Reducer::Min })?)
+        }
+        (Some(Order::Power(2.0)), [_, _]) => {
+            let parts = host.call_library("svds", vec![matrix.clone().into(), Value::length(1)])?;
+            reduction.finish(parts.item_at(1)?.into_tensor()?.cast(matrix.dtype().real())?)
         }
         _ => Ok(None),
     }

@@ -59,8 +59,11 @@ struct Solve {
     epsilon: f64,
     definite: bool,
     transposed: bool,
-    /// Whether `b` is a gradient: its NaN spreads rather than stops the program, and if it is zero nothing is solved.
+    /// Whether `b` is a gradient. Then NaN in it, or a singular matrix, gives NaN rather than stops the program; and if
+    /// it is zero, nothing is solved.
     is_gradient: bool,
+    /// The matrix is singular too if its inverse, with no scaling, stretches some vector about this much.
+    most_growth: f64,
     /// The values that were last factorised, and their factors.
     last: Rc<RefCell<Option<(Array, Factorised)>>>,
 }
@@ -69,7 +72,17 @@ impl Solve {
     fn factors<T: Entry + SparseField>(&self, values: &Array) -> Result<Box<dyn Factors<T>>> {
         let (epsilon, definite) = (self.epsilon, self.definite);
         with_rows(self.name, &self.pattern, values, |rows, method| {
-            T::factorise_sparse(rows, Method { epsilon, definite, ..method })
+            let factors = T::factorise_sparse(rows, Method { epsilon, definite, ..method })?;
+            if self.most_growth.is_finite() {
+                let entry = |k: usize| T::from(((k * k + 1) as f64).sin());
+                let mut probe: Vec<T> = (0..self.pattern.shape()[0]).map(entry).collect();
+                factors.solve(false, 1, &mut probe);
+                let growth = probe.iter().map(|&x| Into::<C128>::into(x).norm_sqr()).sum::<f64>().sqrt();
+                if growth > self.most_growth {
+                    return Err(SparseFailure::Singular { condition: growth });
+                }
+            }
+            Ok(factors)
         })
     }
 
@@ -109,7 +122,10 @@ impl Opaque for Solve {
         } else if parts.iter().all(|&part| part == 0.0) {
             return Ok(vec![x]);
         }
-        self.prepare(&inputs[0].contiguous()?)?;
+        match self.prepare(&inputs[0].contiguous()?) {
+            Err(error) if self.is_gradient && is_unsolvable(&error) => parts.fill(f64::NAN),
+            outcome => outcome?,
+        }
         match self.last.borrow().as_ref().map(|last| &last.1) {
             Some(Factorised::Real(factors)) => factors.solve(self.transposed, parts.len() / n, parts),
             Some(Factorised::Complex(factors)) => {
@@ -171,6 +187,7 @@ impl System {
             definite: false,
             transposed: false,
             is_gradient: false,
+            most_growth: f64::INFINITY,
             last: Rc::default(),
         };
         Ok(System { matrix: matrix.cast(matrix.dtype().inexact())?, solve })
@@ -179,6 +196,12 @@ impl System {
     /// Refuses a matrix that is not positive definite.
     pub fn definite(mut self) -> System {
         self.solve.definite = true;
+        self
+    }
+
+    /// Takes its right-hand sides for gradients: see [`Solve::is_gradient`] and [`Solve::most_growth`].
+    pub fn for_gradients(mut self, most_growth: f64) -> System {
+        (self.solve.is_gradient, self.solve.most_growth) = (true, most_growth);
         self
     }
 

@@ -2,11 +2,12 @@
 
 use std::io::Read;
 
-use sumac_array::{Array, DType, Result, View, bail, error, memory};
+use sumac_array::{Array, DType, Result, View, bail, memory};
 use sumac_runtime::Value;
 
 use crate::elements::{Endian, Stored, cast, check_size, complex, from_column_major};
 use crate::input::{Input, io_error, quote};
+use crate::sparse::{assemble, damaged, indices};
 
 pub(super) fn read(input: &mut Input) -> Result<Vec<(String, Value)>> {
     let mut variables = Vec::new();
@@ -46,16 +47,10 @@ pub(super) fn read(input: &mut Input) -> Result<Vec<(String, Value)>> {
 
 /// `lists` has the rows, the columns, and the real and any imaginary parts. Their last entry is the shape.
 fn sparse(lists: &Array) -> Result<Value> {
-    let damaged = || error!("the file is damaged: the indices of a sparse matrix do not fit it");
     let &[count @ (3 | 4), (1..)] = lists.shape() else { return Err(damaged()) };
     let list = |at| lists.view(&View::pick(lists.shape(), 0, at));
-    let (mut rows, mut columns) = (super::counts(&list(0)?)?, super::counts(&list(1)?)?);
-    let shape = [rows.pop().unwrap_or(0), columns.pop().unwrap_or(0)];
-    if !columns.is_sorted() || rows.contains(&0) || columns.iter().any(|column| !(1..=shape[1]).contains(column)) {
-        return Err(damaged());
-    }
-    memory::check(shape[1].saturating_mul(8))?;
-    let starts: Vec<usize> = (0..=shape[1]).map(|before| columns.partition_point(|&column| column <= before)).collect();
-    rows.iter_mut().for_each(|row| *row -= 1);
-    super::sparse(&shape, &rows, &starts, &if count == 4 { complex(list(2)?, list(3)?)? } else { list(2)? })
+    let (mut rows, mut columns) = (indices(&list(0)?)?, indices(&list(1)?)?);
+    let shape = [rows.pop(), columns.pop()].map(|length| length.unwrap_or(0) as usize);
+    rows.iter_mut().chain(&mut columns).for_each(|index| *index -= 1);
+    assemble(shape, &rows, &columns, &if count == 4 { complex(list(2)?, list(3)?)? } else { list(2)? })
 }

@@ -21,7 +21,7 @@ pub(super) const UTF8: u32 = 16;
 pub(super) const CELL: u32 = 1;
 pub(super) const STRUCT: u32 = 2;
 pub(super) const CHAR: u32 = 4;
-const SPARSE: u32 = 5;
+pub(super) const SPARSE: u32 = 5;
 const OPAQUE: u32 = 17;
 pub(super) const LOGICAL: u32 = 0x200;
 pub(super) const COMPLEX: u32 = 0x800;
@@ -187,11 +187,12 @@ impl Reader {
     }
 
     fn sparse(&mut self, body: &mut Body, shape: &[usize], dtype: DType) -> Result<Value> {
-        let (rows, starts) = (self.counts(body)?, self.counts(body)?);
+        let (rows, starts) = (self.numbers(body)?, self.numbers(body)?);
         let values = match dtype {
             // MATLAB tags the values of a logical matrix as doubles, but writes a byte for each.
             DType::Bool => self.element(body, |reader, kind, body| {
-                let are_bytes = kind == 9 && body.limit() / 8 < starts.last().map_or(0, |&count| count as u64);
+                let are_bytes =
+                    kind == 9 && body.limit() / 8 < starts.scalars().last().map_or(0, |count| count.to_f64() as u64);
                 cast(reader.numbers_of(if are_bytes { 2 } else { kind }, body)?, dtype)
             })?,
             _ => self.values(body, dtype)?,

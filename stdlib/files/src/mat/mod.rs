@@ -11,6 +11,7 @@ use sumac_runtime::{Text, TextArray, Value};
 pub(crate) use self::write::write;
 use crate::elements::Endian;
 use crate::input::{Input, quote};
+use crate::sparse;
 
 const MAX_NESTING: usize = 32;
 
@@ -35,19 +36,10 @@ fn left_out(variable: &str) -> Error {
 }
 
 /// A sparse matrix from its compressed columns.
-fn sparse(shape: &[usize], rows: &[usize], starts: &[usize], values: &Array) -> Result<Value> {
-    let damaged = || error!("the file is damaged: the indices of a sparse matrix do not fit it");
-    if shape.len() != 2 || starts.len() != shape[1] + 1 || !starts.is_sorted() {
-        return Err(damaged());
-    }
-    let mut matrix = Array::zeros(shape, values.dtype())?;
-    for (column, range) in starts.windows(2).enumerate() {
-        for entry in range[0]..range[1] {
-            let row = rows.get(entry).filter(|&&row| row < shape[0]).ok_or_else(damaged)?;
-            matrix.set(&[*row, column], values.get_flat(entry).ok_or_else(damaged)?)?;
-        }
-    }
-    Ok(matrix.into())
+fn sparse(shape: &[usize], rows: &Array, starts: &Array, values: &Array) -> Result<Value> {
+    let &[height, width] = shape else { return Err(sparse::damaged()) };
+    let (columns, rows) = sparse::expand(width, starts, rows)?;
+    sparse::assemble([height, width], &rows, &columns, values)
 }
 
 /// Sizes or indices, of whatever type they are stored as.

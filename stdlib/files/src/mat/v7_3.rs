@@ -130,11 +130,11 @@ impl Reader {
 
 /// A matrix of zeros has only the starts of its columns.
 fn sparse(group: &Group, rows: usize, is_logical: bool) -> Result<Value> {
-    let starts = super::counts(&numbers(&group.dataset("jc").map_err(hdf5_error)?)?)?;
-    let part = |name| match starts.last() {
-        Some(0) => Array::zeros(&[0], DType::F64),
+    let starts = numbers(&group.dataset("jc").map_err(hdf5_error)?)?;
+    let part = |name| match starts.scalars().last() {
+        Some(count) if !count.is_true() => Array::zeros(&[0], DType::F64),
         _ => numbers(&group.dataset(name).map_err(hdf5_error)?),
     };
     let values = if is_logical { cast(part("data")?, DType::Bool)? } else { part("data")? };
-    super::sparse(&[rows, starts.len().saturating_sub(1)], &super::counts(&part("ir")?)?, &starts, &values)
+    super::sparse(&[rows, starts.size().saturating_sub(1)], &part("ir")?, &starts, &values)
 }

@@ -5,10 +5,10 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use sumac_array::{Array, C128, DType, Result, bail, interrupt, memory};
-use sumac_runtime::{Record, Value};
+use sumac_runtime::{Record, Sparse, Value};
 
 use super::MAX_NESTING;
-use super::level5::{CELL, CHAR, COMPLEX, COMPRESSED, LOGICAL, MATRIX, STRUCT, UTF8};
+use super::level5::{CELL, CHAR, COMPLEX, COMPRESSED, LOGICAL, MATRIX, SPARSE, STRUCT, UTF8};
 use crate::elements::{self, from_column_major};
 use crate::input::{io_error, quote};
 
@@ -81,6 +81,9 @@ fn matrix(out: &mut Vec<u8>, name: &str, value: &Value, is_column: bool, depth: 
     if depth > MAX_NESTING {
         bail!("the value nests more than {MAX_NESTING} deep");
     }
+    let by_columns = value.as_sparse().map(|matrix| matrix.pruned()?.transpose()).transpose()?;
+    // MATLAB refuses a sparse matrix with no room for an entry.
+    let room = by_columns.as_ref().map_or(0, |matrix| matrix.pattern().len().max(1) as u32);
     let start = |out: &mut Vec<u8>, flags: u32, shape: &[usize]| {
         let shape = match *shape {
             [] => vec![1, 1],
@@ -89,7 +92,7 @@ fn matrix(out: &mut Vec<u8>, name: &str, value: &Value, is_column: bool, depth: 
             _ => shape.to_vec(),
         };
         shape.iter().try_for_each(|&length| if length > i32::MAX as usize { check_size(length) } else { Ok(()) })?;
-        bytes(out, UINT32, [flags, 0].map(u32::to_le_bytes).as_flattened())?;
+        bytes(out, UINT32, [flags, room].map(u32::to_le_bytes).as_flattened())?;
         bytes(out, INT32, &shape.iter().flat_map(|&length| (length as u32).to_le_bytes()).collect::<Vec<u8>>())?;
         bytes(out, INT8, name.as_bytes())
     };
@@ -110,6 +113,15 @@ fn matrix(out: &mut Vec<u8>, name: &str, value: &Value, is_column: bool, depth: 
         }
         Value::Record(record) => start(out, STRUCT, &[]).and_then(|()| fields(out, record, false, depth)),
         Value::Table(table) => start(out, STRUCT, &[]).and_then(|()| fields(out, table.columns(), true, depth)),
+        _ if let Some(matrix) = &by_columns => {
+            let (values, flags, kind) = sparse_values(matrix)?;
+            check_size(matrix.bytes())?;
+            start(out, SPARSE | flags, &[matrix.shape()[1], matrix.shape()[0]])?;
+            for indices in [matrix.pattern().columns(), matrix.pattern().starts()] {
+                element(out, INT32, |out| elements::write(out, &Array::vector(indices)?))?;
+            }
+            numbers(out, kind, values)
+        }
         _ => {
             let array = if value.is_none() { Array::zeros(&[0, 0], DType::F64)? } else { value.to_array()? };
             check_size(array.size().saturating_mul(array.dtype().size()))?;
@@ -124,14 +136,32 @@ fn matrix(out: &mut Vec<u8>, name: &str, value: &Value, is_column: bool, depth: 
                 DType::C128 => (6 | COMPLEX, 9),
             };
             start(out, flags, array.shape())?;
-            let mut parts = vec![from_column_major(array)?];
-            if let Ok(values) = parts[0].values::<C128>() {
-                let part = |pick: fn(C128) -> f64| Array::from_fn(&[values.len()], |at| pick(values[at]));
-                parts = vec![part(|z| z.re)?, part(|z| z.im)?];
-            }
-            parts.iter().try_for_each(|part| element(out, kind, |out| elements::write(out, part)))
+            numbers(out, kind, from_column_major(array)?)
         }
     })
+}
+
+/// The values as MATLAB's sparse matrices hold them, with the matrix's flags and the type of their element.
+fn sparse_values(matrix: &Sparse) -> Result<(Array, u32, u32)> {
+    let values = matrix.values().array()?;
+    if let Some(lost) = values.scalars().find(|x| x.to_integer().is_some_and(|n| x.to_f64() as i128 != n)) {
+        bail!("MATLAB's sparse matrices hold doubles, and {lost} is not one"; "save it as .npz or .mtx");
+    }
+    Ok(match values.dtype() {
+        DType::Bool => (values, LOGICAL, 2),
+        DType::C128 => (values, COMPLEX, 9),
+        _ => (elements::cast(values, DType::F64)?, 0, 9),
+    })
+}
+
+/// One element, or for complex numbers one for each part.
+fn numbers(out: &mut Vec<u8>, kind: u32, array: Array) -> Result<()> {
+    let mut parts = vec![array];
+    if let Ok(values) = parts[0].values::<C128>() {
+        let part = |pick: fn(C128) -> f64| Array::from_fn(&[values.len()], |at| pick(values[at]));
+        parts = vec![part(|z| z.re)?, part(|z| z.im)?];
+    }
+    parts.iter().try_for_each(|part| element(out, kind, |out| elements::write(out, part)))
 }
 
 fn fields(out: &mut Vec<u8>, record: &Record, are_columns: bool, depth: usize) -> Result<()> {

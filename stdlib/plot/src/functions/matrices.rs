@@ -221,7 +221,8 @@ pub(super) fn spy(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let Some(&[rows, cols]) = args.value("matrix").shape() else {
         bail!("`spy` needs a matrix, not {}", args.value("matrix").describe());
     };
-    let array = args.tensor("matrix")?.peek()?;
+    let sparse = args.value("matrix").as_sparse();
+    let array = sparse.map_or_else(|| args.tensor("matrix"), |matrix| Ok(matrix.values().clone()))?.peek()?;
     let sizes = match array.dtype().is_complex() {
         true => {
             let values = array.values::<sumac_array::C128>()?;
@@ -230,10 +231,11 @@ pub(super) fn spy(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         false => Series::new(&array)?,
     };
     let entries = || (0..sizes.len()).filter(|&at| sizes[at].abs() > precision || sizes[at].is_nan());
-    memory::check(24 * entries().count())?;
-    let entries: Vec<usize> = entries().collect();
-    let x = Series::from_fn(entries.len(), |at| (entries[at] % cols) as f64)?;
-    let y = Series::from_fn(entries.len(), |at| (entries[at] / cols) as f64)?;
+    memory::check(32 * entries().count())?;
+    let place = |at: usize| sparse.map_or_else(|| (at / cols, at % cols), |matrix| matrix.pattern().place(at));
+    let entries: Vec<(usize, usize)> = entries().map(place).collect();
+    let x = Series::from_fn(entries.len(), |at| entries[at].1 as f64)?;
+    let y = Series::from_fn(entries.len(), |at| entries[at].0 as f64)?;
     let mut layers = vec![Layer::new(Mark::Pattern { rows, cols }, x, y)];
     styling::apply(args, &mut layers)?;
     options::finish(host, args, Panel::of(layers, Kind::Numbers, Kind::Numbers))
