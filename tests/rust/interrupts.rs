@@ -81,9 +81,14 @@ fn a_long_load_shows_progress_and_stops() {
 /// The prompt must come back while the work still holds its arrays.
 #[test]
 fn an_interrupt_does_not_wait_for_a_factorisation() {
+    interrupt_factorisation("A = rand(260, 260)", "U, s, V = svd(A)");
+    interrupt_factorisation("A = sparse(rand(400, 400)); B = ones(400, 50)", "X = solve(A, B)");
+}
+
+fn interrupt_factorisation(setup: &str, work: &str) {
     sandboxed(|| {
-        let mut session = sumac_session::Session::new();
-        session.run("setup", "A = rand(260, 260)", &mut |_| {}).unwrap();
+        let (mut session, empty) = (sumac_session::Session::new(), memory::live());
+        session.run("setup", setup, &mut |_| {}).unwrap();
         let (flag, idle) = (session.interrupt_flag(), memory::live());
         let error = std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -92,11 +97,12 @@ fn an_interrupt_does_not_wait_for_a_factorisation() {
                 }
                 flag.raise();
             });
-            session.run("work", "U, s, V = svd(A)", &mut |_| {}).unwrap_err()
+            session.run("work", work, &mut |_| {}).unwrap_err()
         });
-        assert!(error.is_interrupt() && memory::live() > idle, "{error}");
-        session.run("check", "A[0, 0] = 2; assert(isclose(det(2 * eye(3)), 8))", &mut |_| {}).unwrap();
-        while memory::live() > idle {
+        session.run("check", "A[0, 0] = 2; A = B = 0; assert(isclose(det(2 * eye(3)), 8))", &mut |_| {}).unwrap();
+        let is_held = || memory::live() > empty + (256 << 10);
+        assert!(error.is_interrupt() && is_held(), "{error}");
+        while is_held() {
             std::thread::sleep(Duration::from_millis(10));
         }
     });

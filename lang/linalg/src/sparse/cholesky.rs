@@ -1,7 +1,6 @@
 //! Factorisations of Hermitian matrices, which share one ordering and one pattern of fill.
 
-use std::cell::OnceCell;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::reborrow::{Reborrow, ReborrowMut};
@@ -19,16 +18,16 @@ use crate::threads_if;
 
 /// The ordering and the fill of a symmetric pattern, once they have been needed.
 #[derive(Default)]
-pub struct Analysis(OnceCell<Rc<SymbolicCholesky<u32>>>);
+pub struct Analysis(OnceLock<Arc<SymbolicCholesky<u32>>>);
 
 impl Analysis {
-    fn of(&self, starts: &[u32], columns: &[u32]) -> Result<&Rc<SymbolicCholesky<u32>>, SparseFailure> {
+    fn of(&self, starts: &[u32], columns: &[u32]) -> Result<&Arc<SymbolicCholesky<u32>>, SparseFailure> {
         if let Some(known) = self.0.get() {
             return Ok(known);
         }
         let pattern = transposed_pattern(starts, columns);
         let symbolic = factorize_symbolic_cholesky(pattern, Side::Lower, SymmetricOrdering::Amd, Default::default())?;
-        Ok(self.0.get_or_init(|| Rc::new(symbolic)))
+        Ok(self.0.get_or_init(|| Arc::new(symbolic)))
     }
 
     /// How many numbers the factor of a matrix with this symmetric pattern holds, if they can be counted.
@@ -39,7 +38,7 @@ impl Analysis {
 
 /// The factor of the transpose, which is the conjugate.
 struct Factor<T> {
-    symbolic: Rc<SymbolicCholesky<u32>>,
+    symbolic: Arc<SymbolicCholesky<u32>>,
     values: Vec<T>,
 }
 

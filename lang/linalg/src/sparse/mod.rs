@@ -53,13 +53,13 @@ pub struct Method<'a> {
 }
 
 /// Applies the inverse of a matrix that has been scaled.
-trait Inverse<T> {
+trait Inverse<T>: Send {
     /// Replaces `b` with `inv(a) b` or `inv(a^H) b`.
     fn apply(&self, left: Left, b: MatMut<T>);
 }
 
 /// A matrix in a form that solves systems.
-pub trait Factors<T> {
+pub trait Factors<T>: Send {
     /// Replaces the row-major `b`, of `k` columns, with `inv(a) b`, or with `inv(a^T) b`.
     fn solve(&self, transposed: bool, k: usize, b: &mut [T]);
 }

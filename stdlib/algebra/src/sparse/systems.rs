@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use sumac_array::{Array, C128, DType, Error, ErrorKind, Result, bail, error, interrupt, memory, shape};
+use sumac_array::{Array, C128, DType, Error, ErrorKind, Result, aside, bail, error, interrupt, memory, shape};
 use sumac_graph::{Dialect, Opaque, Pullback, Tensor, Type};
 use sumac_linalg::{Analysis, Factors, Failure, Method, Rows, SparseFailure, SparseField};
 use sumac_runtime::{Args, Host, Object, Sparse, Value};
@@ -14,17 +15,29 @@ use crate::factorise::systems::unless_singular;
 use crate::factorise::triangular::Transform;
 use crate::matrix::{as_column, epsilon};
 
+/// Even with complete fill, fewer entries than this factorise in a fraction of a second.
+const MANY_ENTRIES: usize = 10_000;
+
 /// Gives `work` the matrix as `sumac_linalg` takes it, and words any failure on behalf of `function`.
-fn with_rows<T: Entry, R>(
+fn with_rows<T: Entry, R: Send + 'static>(
     function: &str,
     pattern: &Pattern,
     values: &Array,
-    work: impl FnOnce(Rows<T>, Method) -> Result<R, SparseFailure>,
+    work: impl FnOnce(Rows<T>, Method) -> Result<R, SparseFailure> + Send + 'static,
 ) -> Result<R> {
-    let rows = Rows { starts: pattern.starts(), columns: pattern.columns(), values: &values.values::<T>()? };
-    let has_room = &|bytes| memory::check(bytes).is_ok();
-    let method = Method { epsilon: 0.0, definite: false, analysis: &analysis(pattern), has_room };
-    work(rows, method).map_err(|failure| match failure {
+    let (values, analysis) = (values.clone(), analysis(pattern));
+    let run = move |starts: &[u32], columns: &[u32]| -> Result<_> {
+        let rows = Rows { starts, columns, values: &values.values::<T>()? };
+        let has_room = &|bytes| memory::check(bytes).is_ok();
+        Ok(work(rows, Method { epsilon: 0.0, definite: false, analysis: &analysis, has_room }))
+    };
+    let outcome = if pattern.len() < MANY_ENTRIES {
+        run(pattern.starts(), pattern.columns())?
+    } else {
+        let (starts, columns) = (pattern.starts().to_vec(), pattern.columns().to_vec());
+        aside(move || run(&starts, &columns))?
+    };
+    outcome.map_err(|failure| match failure {
         SparseFailure::NotFinite => explain(function, Failure::NotFinite),
         SparseFailure::Singular { condition } => explain(function, Failure::Singular { condition }),
         SparseFailure::Indefinite => error!("`{function}` needs a positive definite matrix")
@@ -37,8 +50,9 @@ fn with_rows<T: Entry, R>(
     })
 }
 
-pub(crate) fn analysis(pattern: &Pattern) -> Rc<Analysis> {
-    pattern.analysis.get_or_init(|| Rc::new(Analysis::default())).clone().downcast().unwrap_or_default()
+pub(crate) fn analysis(pattern: &Pattern) -> Arc<Analysis> {
+    let kept = pattern.analysis.get_or_init(|| Rc::new(Arc::<Analysis>::default()));
+    kept.downcast_ref().cloned().unwrap_or_default()
 }
 
 /// Whether the error says that a matrix is singular, or is not positive definite.
@@ -70,15 +84,15 @@ struct Solve {
 
 impl Solve {
     fn factors<T: Entry + SparseField>(&self, values: &Array) -> Result<Box<dyn Factors<T>>> {
-        let (epsilon, definite) = (self.epsilon, self.definite);
-        with_rows(self.name, &self.pattern, values, |rows, method| {
+        let (epsilon, definite, most_growth) = (self.epsilon, self.definite, self.most_growth);
+        with_rows(self.name, &self.pattern, values, move |rows: Rows<T>, method| {
             let factors = T::factorise_sparse(rows, Method { epsilon, definite, ..method })?;
-            if self.most_growth.is_finite() {
+            if most_growth.is_finite() {
                 let entry = |k: usize| T::from(((k * k + 1) as f64).sin());
-                let mut probe: Vec<T> = (0..self.pattern.shape()[0]).map(entry).collect();
+                let mut probe: Vec<T> = (0..rows.starts.len() - 1).map(entry).collect();
                 factors.solve(false, 1, &mut probe);
                 let growth = probe.iter().map(|&x| Into::<C128>::into(x).norm_sqr()).sum::<f64>().sqrt();
-                if growth > self.most_growth {
+                if growth > most_growth {
                     return Err(SparseFailure::Singular { condition: growth });
                 }
             }

@@ -1,6 +1,6 @@
 //! `boxplot`: the samples, their summaries, and where the boxes stand.
 
-use sumac_array::{Result, bail, error, interrupt, memory};
+use sumac_array::{Result, aside, bail, error, interrupt, memory};
 use sumac_runtime::{Args, Host, Text, Value};
 
 use super::data::{self, Columns};
@@ -34,7 +34,7 @@ pub(super) fn boxplot(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         memory::check(16 * sample.len())?;
         let mut values: Vec<f64> = sample.iter().copied().filter(|value| value.is_finite()).collect();
         left_out += sample.len() - values.len();
-        let (median, mut summary) = summarize(&mut values, reach);
+        let (median, mut summary) = aside(move || Ok(summarize(&mut values, reach)))?;
         summary.outliers.retain(|_| shows_outliers);
         medians.push(median);
         summaries.push(summary);

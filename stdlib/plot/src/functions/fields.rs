@@ -1,6 +1,6 @@
 //! Plots of a field over the plane: `quiver`, `tripcolor` and `surface`.
 
-use sumac_array::{Result, bail, memory, shape};
+use sumac_array::{Result, aside, bail, memory, shape};
 use sumac_runtime::{Args, Host, Value};
 
 use super::{data, matrices, options, styling};
@@ -128,7 +128,8 @@ fn triangulate(x: &[f64], y: &[f64]) -> Result<Vec<[usize; 3]>> {
         x: (x / 2.0 - across.low / 2.0) / half,
         y: (y / 2.0 - up.low / 2.0) / half,
     };
-    let found = delaunator::triangulate(&x.iter().zip(y).map(point).collect::<Vec<_>>()).triangles;
+    let points: Vec<_> = x.iter().zip(y).map(point).collect();
+    let found = aside(move || Ok(delaunator::triangulate(&points).triangles))?;
     if found.is_empty() {
         bail!("`tripcolor` needs at least three points that do not lie on one line");
     }
