@@ -283,6 +283,9 @@ LOOPS = """
 grad(v => { W = A * v; y = x; for k in 0..40 { y = sin(W @ y / 9) + v }; sum(y) })(x)
 { y = x; for k in 0..40 { y += A[k % 9] / 9 * A[1, k % 9] }; y }
 { y = x; for k in 0..40 { y = cos(sparse(diag(y * (y > 0.5))) @ where(y > 0.5, y, inf)) }; y }
+{ y = x; for k in 0..40 { y = cos((diags(y) > 0.5) @ where(y > 0.5, y, inf)) }; y }
+{ y = x; for k in 0..40 { y = cos((speye(9) > y[0]^2 / 2) @ y) + issparse(A > y[0]^2) }; y }
+{ y = x; for k in 0..40 { y = cos(y) + issparse(A[[k % 9, 0]]) }; y }
 { y = x; for k in 0..40 { y = cg(A, y) + x }; y }
 """
 

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use sumac_array::{Result, shape};
 use sumac_graph::{ScalarOp, Tensor, ops};
 
+use crate::matrix::varies;
 use crate::{Pattern, Sparse};
 
 /// An argument that is stored in either way.
@@ -97,10 +98,12 @@ impl Sparse {
         if !is_product {
             let at_absent = operands.iter().zip(&spanning).map(|pair| match pair {
                 (_, Some(matrix)) => Tensor::zeros(&[], matrix.dtype()).ok(),
-                (Operand::Dense(scalar), _) if scalar.rank() == 0 && !scalar.is_traced() => Some(scalar.clone()),
+                (Operand::Dense(scalar), _) if scalar.rank() == 0 && !varies(scalar) => Some(scalar.clone()),
                 _ => None,
             });
             let Some(args) = at_absent.collect::<Option<Vec<_>>>() else { return Ok(None) };
+            // The interpreter's result may be sparse, so code that is being compiled must ask for the scalars' values.
+            args.iter().try_for_each(|arg| arg.array().map(drop))?;
             if !f(&args).and_then(|result| result.item()).is_ok_and(|result| !result.is_true()) {
                 return Ok(None);
             }

@@ -32,6 +32,12 @@ impl NeedsDense {
     }
 }
 
+/// Whether a transform traces the values, so that no pattern may depend on them. The compiler does not count: it must
+/// get the interpreter's pattern, so the values are asked for, and that leaves the step to the interpreter.
+pub(crate) fn varies(values: &Tensor) -> bool {
+    values.is_taped() || values.is_batched() || (values.is_staged() && !sumac_graph::is_compiling())
+}
+
 impl Sparse {
     pub fn new(pattern: Rc<Pattern>, values: Tensor) -> Result<Sparse> {
         Sparse::holding(pattern, values.computed()?)
@@ -55,7 +61,7 @@ impl Sparse {
             bail!("a sparse matrix has two axes, but the shape is {}", shape::format(matrix.shape()));
         };
         crate::pattern::check_room([height, width], 0)?;
-        if matrix.is_traced() {
+        if varies(matrix) {
             let mut builder = Builder::new([height, width], matrix.size())?;
             for _ in 0..height {
                 (0..width as u32).for_each(|column| builder.push(column));
@@ -151,7 +157,7 @@ impl Sparse {
 
     /// The same matrix without the zeros that it stores, unless a transform traces them.
     pub fn pruned(&self) -> Result<Sparse> {
-        if self.values.is_traced() { Ok(self.clone()) } else { self.nonzero_in(&self.values.array()?) }
+        if varies(&self.values) { Ok(self.clone()) } else { self.nonzero_in(&self.values.array()?) }
     }
 
     /// The entries where `known`, which has an item for each, is not zero.

@@ -33,7 +33,7 @@ impl Entry {
         }
         let positions = |axis: Axis, index: &Index, length: usize| -> Result<Option<Vec<i64>>> {
             let all = axis.items(&Tensor::iota(length)?.get(std::slice::from_ref(index))?)?;
-            all.filter(|all| !all.is_traced()).map(|all| crate::subscripts::listed(&all)).transpose()
+            all.filter(|all| !crate::matrix::varies(all)).map(|all| crate::subscripts::listed(&all)).transpose()
         };
         match (positions(i, row, matrix.shape()[0])?, positions(j, column, matrix.shape()[1])?) {
             (Some(rows), Some(columns)) => Ok(Some(Entry { matrix: matrix.block(&rows, &columns)?, axes: [i, j] })),

@@ -3,6 +3,8 @@
 use sumac_array::{DType, Result, Shape, bail, shape};
 use sumac_graph::{Index, Tensor};
 
+use crate::matrix::varies;
+
 pub(crate) enum Selection {
     /// Every pair of a row and a column. `shape` is the result's, which lacks an axis that had a single position.
     Block { rows: Vec<i64>, columns: Vec<i64>, shape: Shape },
@@ -45,7 +47,7 @@ impl Selection {
         };
         let (rows, columns) = (positions(0)?, positions(1)?);
         let has_slice = pair.iter().any(|index| matches!(index, Index::Slice { .. }));
-        let is_known = !rows.is_traced() && !columns.is_traced();
+        let is_known = !varies(&rows) && !varies(&columns);
         let shape: Shape = match (rows.shape(), columns.shape()) {
             (a @ ([] | [_]), b @ ([] | [_])) if has_slice && is_known => [a, b].concat().into(),
             _ if has_slice => return Ok(None),

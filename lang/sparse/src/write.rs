@@ -6,6 +6,7 @@ use std::rc::Rc;
 use sumac_array::{Array, Result, bail, shape};
 use sumac_graph::{Combine, Index, Tensor};
 
+use crate::matrix::varies;
 use crate::moves::{ABSENT, Moves};
 use crate::pattern::check_room;
 use crate::subscripts::{Selection, listed};
@@ -41,7 +42,7 @@ impl Sparse {
                 let block = match value {
                     Operand::Sparse(block) if block.shape()[..] == shape[..] => block.clone(),
                     _ => match fitted(&value.dense()?, &shape)? {
-                        zero if zero.size() == 1 && !zero.is_traced() && !zero.item()?.is_true() => {
+                        zero if zero.size() == 1 && !varies(&zero) && !zero.item()?.is_true() => {
                             Sparse::zeros(lengths, zero.dtype())?
                         }
                         value => Sparse::from_dense(&value.broadcast_to(&shape)?.reshape(&lengths)?)?,
@@ -49,7 +50,7 @@ impl Sparse {
                 };
                 *self = self.with_block(&rows, &columns, &block, adds)?;
             }
-            Some(Selection::Places { rows, columns }) if !rows.is_traced() && !columns.is_traced() => {
+            Some(Selection::Places { rows, columns }) if !varies(&rows) && !varies(&columns) => {
                 let values = fitted(&value.dense()?, rows.shape())?.cast_for_storing(self.dtype())?;
                 let values = values.broadcast_to(rows.shape())?.ravel()?;
                 match (&listed(&rows)?[..], &listed(&columns)?[..]) {
@@ -70,7 +71,7 @@ impl Sparse {
         }
         Ok(match Selection::new(*self.shape(), indices)? {
             Some(Selection::Block { rows, columns, .. }) => has_twins(rows) || has_twins(columns),
-            Some(Selection::Places { rows, columns }) if !rows.is_traced() && !columns.is_traced() => {
+            Some(Selection::Places { rows, columns }) if !varies(&rows) && !varies(&columns) => {
                 has_twins(listed(&rows)?.into_iter().zip(listed(&columns)?).collect())
             }
             _ => true,
@@ -83,7 +84,7 @@ impl Sparse {
             Ok(at) => {
                 self.values.set(&[Index::At(at as i64)], value, if adds { Combine::Add } else { Combine::Set })?;
             }
-            Err(_) if !value.is_traced() && !value.item()?.is_true() => self.values = self.values.clone().typed(),
+            Err(_) if !varies(value) && !value.item()?.is_true() => self.values = self.values.clone().typed(),
             Err(at) => {
                 let count = self.pattern.len();
                 check_room(*self.shape(), count + 1)?;
