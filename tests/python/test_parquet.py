@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from harness import run
 from test_file_formats import OURS, assert_all
-from test_files import CODES, RNG, sample
+from test_files import CODES, RNG, failure, sample
 
 ROWS = 5000
 
@@ -65,6 +65,17 @@ def test_more_texts_than_are_shared(tmp_path):
     names = [f"n{k % 17_000}" for k in range(18_000)]
     pq.write_table(pa.table({"name": names}), tmp_path / "t.parquet")
     assert_all(tmp_path, "", {'load("t.parquet").name': names})
+
+
+def test_a_length_past_the_end_of_its_page(tmp_path):
+    table = pa.table({name: [True, False] for name in "abcd"})
+    options = {"compression": "none", "use_dictionary": False, "column_encoding": "RLE"}
+    pq.write_table(table, tmp_path / "t.parquet", **options)
+    # The runs of two bools take two bytes.
+    whole = (tmp_path / "t.parquet").read_bytes()
+    (tmp_path / "t.parquet").write_bytes(whole.replace(b"\2\0\0\0\3\1", b"\77\0\0\0\3\1"))
+    message = failure(tmp_path, 'load("t.parquet")')
+    assert "damaged" in message and "panicked" not in message
 
 
 def test_pandas_reads_ours(tmp_path):

@@ -21,7 +21,6 @@ mod output;
 mod parquet;
 mod safetensors;
 mod sparse;
-mod texts;
 mod time;
 mod wav;
 mod xlsx;

@@ -1,5 +1,6 @@
 //! From the columns that a pass has read to a table, a matrix or a vector, with the warnings that they call for.
 
+use rustc_hash::FxHashMap;
 use sumac_array::{Array, DType, Error, Result, error, interrupt, memory, with_dtype};
 use sumac_runtime::{Table, Text, TextArray, Value};
 
@@ -12,9 +13,10 @@ use super::scan::{Scan, Scanned};
 use super::{Options, Type};
 use crate::elements::cast;
 use crate::input::quote;
-use crate::texts::SharedTexts;
 
 const MAX_WARNINGS: usize = 8;
+/// Equal cells share their text, for this many different ones in a column.
+const SHARED_TEXTS: usize = 1 << 14;
 const SETTLE: &str = "pass decimal=\".\" or decimal=\",\" to settle it, or make the column text with types=";
 const CORRECT: &str = "correct the cell, or write NA for a missing value; if the table starts further down, pass skip=";
 
@@ -117,13 +119,23 @@ fn doubt(
 }
 
 fn texts(text: &[u8], layout: &Layout, offsets: &Array) -> Result<Vec<Text>> {
-    let (offsets, mut shared) = (offsets.bitcast(DType::U64)?, SharedTexts::default());
+    let (offsets, mut shared) = (offsets.bitcast(DType::U64)?, FxHashMap::<_, Text>::default());
     memory::check(8 * offsets.size())?;
     let mut texts = Vec::with_capacity(offsets.size());
-    let field = |&offset: &u64| Records { text, delimiter: layout.delimiter, offset: offset as usize }.field();
     for batch in offsets.values::<u64>()?.chunks(1 << 14) {
-        interrupt::check().and(memory::watch())?;
-        texts.extend(batch.iter().filter_map(field).map(|field| shared.get(unguarded(&field.text()))));
+        interrupt::check()?;
+        memory::watch()?;
+        for &offset in batch {
+            let field =
+                Records { text, delimiter: layout.delimiter, offset: offset as usize }.field().unwrap_or_default();
+            let make = || Text::from(unguarded(&field.text()));
+            let is_full = shared.len() == SHARED_TEXTS;
+            texts.push(if is_full {
+                make()
+            } else {
+                shared.entry((field.bytes, field.quoted)).or_insert_with(make).clone()
+            });
+        }
     }
     Ok(texts)
 }

@@ -17,13 +17,13 @@ use sumac_array::interrupt::{self, Flag};
 use sumac_array::{Array, Element, Result, bail, memory};
 use sumac_runtime::Text;
 
-use super::damaged;
-use super::pages::Pages;
-use crate::texts::MOST_SHARED;
+use super::pages::{Pages, decoding};
 use crate::time::{self, Spelling};
 
 /// The rows that are decoded at a time, which stay in cache.
 const BATCH: usize = 4096;
+/// Equal values share their text, for this many different ones in a row group.
+const MOST_SHARED: usize = 1 << 14;
 /// The Julian day of 1970-01-01, from which Spark's old timestamps count.
 const JULIAN_EPOCH: i128 = 2_440_588;
 
@@ -181,8 +181,8 @@ impl Column<'_> {
             memory::watch()?;
             levels.clear();
             values.clear();
-            if reader.read_records(batch.len(), Some(&mut levels), None, &mut values).map_err(damaged)?.0 < batch.len()
-            {
+            let (rows, ..) = decoding(|| reader.read_records(batch.len(), Some(&mut levels), None, &mut values))?;
+            if rows < batch.len() {
                 bail!("the file is truncated or damaged: the column ends before its last row");
             } else if values.len() == batch.len() {
                 batch.iter_mut().zip(&values).for_each(|(slot, value)| *slot = convert(value));

@@ -1,8 +1,10 @@
 //! A column chunk's pages, unpacked. The `parquet` crate would trust the size that a page claims, and needs a C library
 //! for zstd, so it is told that the pages are not compressed.
 
+use std::cell::Cell;
 use std::io::{self, Read};
-use std::sync::Arc;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Once};
 
 use bytes::Bytes;
 use parquet::basic::{Compression, CompressionCodec};
@@ -16,6 +18,24 @@ use super::damaged;
 
 /// Neither Snappy nor LZ4 packs tighter than this.
 const MAX_BLOCK_EXPANSION: usize = 256;
+
+/// Runs the crate's decoders, several of which panic where a length inside a page points past its end.
+pub(super) fn decoding<T>(work: impl FnOnce() -> Result<T>) -> sumac_array::Result<T> {
+    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_DECODING.get() {
+                report(info);
+            }
+        }));
+    });
+    IS_DECODING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_DECODING.set(false);
+    outcome.unwrap_or_else(|_| Err(ParquetError::General("a page cannot be decoded".to_owned()))).map_err(damaged)
+}
 
 pub(super) struct Pages {
     stored: SerializedPageReader<Bytes>,
