@@ -51,6 +51,13 @@ def test_eigsh_finds_every_wanted_value_and_orthonormal_vectors(a, m, k, which, 
     assert abs(a @ v - m @ v * w).max() <= 1e-9 * (abs(a).max() or 1) * abs(v).max()
 
 
+def test_a_shift_may_be_an_eigenvalue_with_more_copies_than_the_basis_holds():
+    setup = (
+        "C = sparse(roll(eye(22), 1, axis=0)); C += C.T; T = 4 * speye(484) - kron(C, speye(22)) - kron(speye(22), C)"
+    )
+    np.testing.assert_allclose(evaluate("eigsh(T, 7, sigma=4, maxiter=9)[0]", setup), 4, rtol=1e-13)
+
+
 def test_eigsh_takes_a_singular_mass_matrix():
     a, m, w, v = evaluate(["dense(L)", "dense(M)", "w", "V"], SETUP + "M = diags(i % 3); w, V = eigsh(L, 4, M, 0)")
     np.testing.assert_allclose(w, 1 / scipy.linalg.eigvalsh(m, a)[:-5:-1], rtol=1e-10)
