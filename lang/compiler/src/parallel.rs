@@ -46,12 +46,9 @@ pub fn record_nest(
     })
 }
 
-fn fill(
-    counts: &[Tensor],
-    counters: &[Tensor],
-    stacks: Stacks,
-    pass: &mut dyn FnMut(&[Tensor], Stacks) -> Result<Vec<Tensor>>,
-) -> Result<Vec<Tensor>> {
+type Pass<'a> = dyn FnMut(&[Tensor], Stacks) -> Result<Vec<Tensor>> + 'a;
+
+fn fill(counts: &[Tensor], counters: &[Tensor], stacks: Stacks, pass: &mut Pass) -> Result<Vec<Tensor>> {
     let Some((count, inner)) = counts.split_first() else { return pass(counters, stacks) };
     let recorder = Recorder::default();
     let counters = [counters, &[recorder.parameter(integer()).weak()]].concat();

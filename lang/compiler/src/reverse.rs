@@ -233,7 +233,8 @@ impl Reversed {
         let splits: Vec<Split> = splits.collect::<Result<_>>()?;
         let is_needed = |at: usize| at < first || splits.iter().any(|split| split.needed[at - first]);
         let needed: Vec<bool> = (0..types.len()).map(is_needed).collect();
-        let choose = |inputs: &[Tensor], side: &dyn Fn(&Split, &[Tensor]) -> Result<Vec<Tensor>>| {
+        type Side<'a> = dyn Fn(&Split, &[Tensor]) -> Result<Vec<Tensor>> + 'a;
+        let choose = |inputs: &[Tensor], side: &Side| {
             let [yes, no] = &splits[..] else { return side(&splits[0], inputs) };
             let types: Vec<Type> = inputs[1..].iter().map(Tensor::ty).collect();
             let [yes, no] = [yes, no].map(|split| program(&types, |inputs| side(split, inputs)));

@@ -206,8 +206,10 @@ pub fn reduction_if_small(reducer: Reducer, operand: &Type, axes: Shape, otherwi
     })
 }
 
+type OnArrays = dyn Fn(&[Array]) -> Result<Array> + Send + Sync;
+
 pub enum Operation {
-    Plain(Box<dyn Fn(&[Array]) -> Result<Array> + Send + Sync>),
+    Plain(Box<OnArrays>),
     /// The opaque operation at this position among the calls.
     Call(usize),
 }

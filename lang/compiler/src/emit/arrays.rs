@@ -124,7 +124,7 @@ impl Emitter<'_, '_> {
     fn grown(&mut self, Statement { op, inputs, outputs, live, .. }: &Statement) -> Result<Memory> {
         let (source, item) = (self.memory(inputs[0]), inputs.get(1).map(|&var| self.held(var)));
         let can_grow = source.slot.filter(|&slot| self.common.layout.slots[slot].bytes.is_none());
-        if *op == Op::Pack && can_grow.is_some() && !self.unit.size(inputs[0]).is_some() {
+        if *op == Op::Pack && can_grow.is_some() && self.unit.size(inputs[0]).is_none() {
             return Ok(Memory { shape: self.shape(outputs[0]), ..source });
         }
         let own = can_grow.filter(|_| *op == Op::Append).and_then(|_| self.claim(inputs[0], live));

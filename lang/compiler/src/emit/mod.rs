@@ -109,7 +109,9 @@ struct Emitter<'e, 'a> {
     procedure: Option<flow::Procedure>,
 }
 
-pub fn emit(unit: &Unit, storage: &Storage, inputs: &[Input]) -> Result<(Arc<Code>, Layout, Vec<Rc<dyn Opaque>>)> {
+type Emitted = (Arc<Code>, Layout, Vec<Rc<dyn Opaque>>);
+
+pub fn emit(unit: &Unit, storage: &Storage, inputs: &[Input]) -> Result<Emitted> {
     let target = TARGET.as_ref().ok_or_else(|| error!("there is no code generator for this processor"))?;
     let layout = Layout { words: word::COUNT, ..Layout::default() };
     let mut common = Common { unit, storage, target, layout, calls: Vec::new(), constants: FxHashMap::default() };

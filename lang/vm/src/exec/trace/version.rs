@@ -56,6 +56,7 @@ impl Region<'_> {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "there is one for each trace")]
 enum Code {
     Plain(Executable),
     /// For when a transform is running. It has no exits but its end.
