@@ -5,6 +5,7 @@ use std::rc::Rc;
 use sumac_array::{Result, shape};
 use sumac_graph::{ScalarOp, Tensor, ops};
 
+use crate::matrix::varies;
 use crate::{Pattern, Sparse};
 
 /// An argument that is stored in either way.
@@ -56,9 +57,10 @@ fn aligned(matrices: &[&Sparse], needs_all: bool) -> Result<(Rc<Pattern>, Vec<Te
 }
 
 impl Sparse {
-    /// The values of two matrices of one shape, at the places where either has an entry.
-    pub fn side_by_side(&self, other: &Sparse) -> Result<Vec<Tensor>> {
-        Ok(aligned(&[self, other], false)?.1)
+    /// Two matrices of one shape, each with an entry wherever either has one.
+    pub fn side_by_side(&self, other: &Sparse) -> Result<[Sparse; 2]> {
+        let (pattern, values) = aligned(&[self, other], false)?;
+        Ok([0, 1].map(|k| Sparse { pattern: pattern.clone(), values: values[k].clone() }))
     }
 
     /// `op` of the operands, if that is sparse.
@@ -96,10 +98,12 @@ impl Sparse {
         if !is_product {
             let at_absent = operands.iter().zip(&spanning).map(|pair| match pair {
                 (_, Some(matrix)) => Tensor::zeros(&[], matrix.dtype()).ok(),
-                (Operand::Dense(scalar), _) if scalar.rank() == 0 && !scalar.is_traced() => Some(scalar.clone()),
+                (Operand::Dense(scalar), _) if scalar.rank() == 0 && !varies(scalar) => Some(scalar.clone()),
                 _ => None,
             });
             let Some(args) = at_absent.collect::<Option<Vec<_>>>() else { return Ok(None) };
+            // The interpreter's result may be sparse, so code that is being compiled must ask for the scalars' values.
+            args.iter().try_for_each(|arg| arg.array().map(drop))?;
             if !f(&args).and_then(|result| result.item()).is_ok_and(|result| !result.is_true()) {
                 return Ok(None);
             }

@@ -16,7 +16,7 @@ pub struct Sparse {
     pub(crate) values: Tensor,
 }
 
-/// The payload of the error that a dense copy does not fit, until a caller names itself in that.
+/// The payload of the error that a dense copy does not fit. Each library function that it passes names itself in that.
 pub struct NeedsDense;
 
 impl NeedsDense {
@@ -25,10 +25,17 @@ impl NeedsDense {
         match (error.payload::<NeedsDense>(), error.message().split_once("needs a dense")) {
             (Some(_), Some((_, rest))) => error!("`{function}` needs a dense{rest}")
                 .with_hint(error.hint().unwrap_or_default())
-                .with_kind(ErrorKind::Memory),
+                .with_kind(ErrorKind::Memory)
+                .with_payload(NeedsDense),
             _ => error,
         }
     }
+}
+
+/// Whether a transform traces the values, so that no pattern may depend on them. The compiler does not count: it must
+/// get the interpreter's pattern, so the values are asked for, and that leaves the step to the interpreter.
+pub(crate) fn varies(values: &Tensor) -> bool {
+    values.is_taped() || values.is_batched() || (values.is_staged() && !sumac_graph::is_compiling())
 }
 
 impl Sparse {
@@ -54,7 +61,7 @@ impl Sparse {
             bail!("a sparse matrix has two axes, but the shape is {}", shape::format(matrix.shape()));
         };
         crate::pattern::check_room([height, width], 0)?;
-        if matrix.is_traced() {
+        if varies(matrix) {
             let mut builder = Builder::new([height, width], matrix.size())?;
             for _ in 0..height {
                 (0..width as u32).for_each(|column| builder.push(column));
@@ -92,7 +99,7 @@ impl Sparse {
         if !self.pattern.is_empty() {
             matrix.scatter(&[self.pattern.indices(0)?, self.pattern.indices(1)?], &self.values, Combine::Set)?;
         }
-        Ok(matrix)
+        Ok(matrix.made_of([&self.values]))
     }
 
     pub fn pattern(&self) -> &Rc<Pattern> {
@@ -150,7 +157,7 @@ impl Sparse {
 
     /// The same matrix without the zeros that it stores, unless a transform traces them.
     pub fn pruned(&self) -> Result<Sparse> {
-        if self.values.is_traced() { Ok(self.clone()) } else { self.nonzero_in(&self.values.array()?) }
+        if varies(&self.values) { Ok(self.clone()) } else { self.nonzero_in(&self.values.array()?) }
     }
 
     /// The entries where `known`, which has an item for each, is not zero.

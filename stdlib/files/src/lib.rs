@@ -20,7 +20,7 @@ mod npz;
 mod output;
 mod parquet;
 mod safetensors;
-mod texts;
+mod sparse;
 mod time;
 mod wav;
 mod xlsx;

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use sumac_array::{Array, C128, DType, Error, ErrorKind, Result, bail, error, interrupt, memory, shape};
+use sumac_array::{Array, C128, DType, Error, ErrorKind, Result, aside, bail, error, interrupt, memory, shape};
 use sumac_graph::{Dialect, Opaque, Pullback, Tensor, Type};
 use sumac_linalg::{Analysis, Factors, Failure, Method, Rows, SparseFailure, SparseField};
 use sumac_runtime::{Args, Host, Object, Sparse, Value};
@@ -14,17 +15,29 @@ use crate::factorise::systems::unless_singular;
 use crate::factorise::triangular::Transform;
 use crate::matrix::{as_column, epsilon};
 
+/// Even with complete fill, fewer entries than this factorise in a fraction of a second.
+const MANY_ENTRIES: usize = 10_000;
+
 /// Gives `work` the matrix as `sumac_linalg` takes it, and words any failure on behalf of `function`.
-fn with_rows<T: Entry, R>(
+fn with_rows<T: Entry, R: Send + 'static>(
     function: &str,
     pattern: &Pattern,
     values: &Array,
-    work: impl FnOnce(Rows<T>, Method) -> Result<R, SparseFailure>,
+    work: impl FnOnce(Rows<T>, Method) -> Result<R, SparseFailure> + Send + 'static,
 ) -> Result<R> {
-    let rows = Rows { starts: pattern.starts(), columns: pattern.columns(), values: &values.values::<T>()? };
-    let has_room = &|bytes| memory::check(bytes).is_ok();
-    let method = Method { epsilon: 0.0, definite: false, analysis: &analysis(pattern), has_room };
-    work(rows, method).map_err(|failure| match failure {
+    let (values, analysis) = (values.clone(), analysis(pattern));
+    let run = move |starts: &[u32], columns: &[u32]| -> Result<_> {
+        let rows = Rows { starts, columns, values: &values.values::<T>()? };
+        let has_room = &|bytes| memory::check(bytes).is_ok();
+        Ok(work(rows, Method { epsilon: 0.0, definite: false, analysis: &analysis, has_room }))
+    };
+    let outcome = if pattern.len() < MANY_ENTRIES {
+        run(pattern.starts(), pattern.columns())?
+    } else {
+        let (starts, columns) = (pattern.starts().to_vec(), pattern.columns().to_vec());
+        aside(move || run(&starts, &columns))?
+    };
+    outcome.map_err(|failure| match failure {
         SparseFailure::NotFinite => explain(function, Failure::NotFinite),
         SparseFailure::Singular { condition } => explain(function, Failure::Singular { condition }),
         SparseFailure::Indefinite => error!("`{function}` needs a positive definite matrix")
@@ -37,8 +50,9 @@ fn with_rows<T: Entry, R>(
     })
 }
 
-pub(crate) fn analysis(pattern: &Pattern) -> Rc<Analysis> {
-    pattern.analysis.get_or_init(|| Rc::new(Analysis::default())).clone().downcast().unwrap_or_default()
+pub(crate) fn analysis(pattern: &Pattern) -> Arc<Analysis> {
+    let kept = pattern.analysis.get_or_init(|| Rc::new(Arc::<Analysis>::default()));
+    kept.downcast_ref().cloned().unwrap_or_default()
 }
 
 /// Whether the error says that a matrix is singular, or is not positive definite.
@@ -59,17 +73,30 @@ struct Solve {
     epsilon: f64,
     definite: bool,
     transposed: bool,
-    /// Whether `b` is a gradient: its NaN spreads rather than stops the program, and if it is zero nothing is solved.
+    /// Whether `b` is a gradient. Then NaN in it, or a singular matrix, gives NaN rather than stops the program; and if
+    /// it is zero, nothing is solved.
     is_gradient: bool,
+    /// The matrix is singular too if its inverse, with no scaling, stretches some vector about this much.
+    most_growth: f64,
     /// The values that were last factorised, and their factors.
     last: Rc<RefCell<Option<(Array, Factorised)>>>,
 }
 
 impl Solve {
     fn factors<T: Entry + SparseField>(&self, values: &Array) -> Result<Box<dyn Factors<T>>> {
-        let (epsilon, definite) = (self.epsilon, self.definite);
-        with_rows(self.name, &self.pattern, values, |rows, method| {
-            T::factorise_sparse(rows, Method { epsilon, definite, ..method })
+        let (epsilon, definite, most_growth) = (self.epsilon, self.definite, self.most_growth);
+        with_rows(self.name, &self.pattern, values, move |rows: Rows<T>, method| {
+            let factors = T::factorise_sparse(rows, Method { epsilon, definite, ..method })?;
+            if most_growth.is_finite() {
+                let entry = |k: usize| T::from(((k * k + 1) as f64).sin());
+                let mut probe: Vec<T> = (0..rows.starts.len() - 1).map(entry).collect();
+                factors.solve(false, 1, &mut probe);
+                let growth = probe.iter().map(|&x| Into::<C128>::into(x).norm_sqr()).sum::<f64>().sqrt();
+                if growth > most_growth {
+                    return Err(SparseFailure::Singular { condition: growth });
+                }
+            }
+            Ok(factors)
         })
     }
 
@@ -109,7 +136,10 @@ impl Opaque for Solve {
         } else if parts.iter().all(|&part| part == 0.0) {
             return Ok(vec![x]);
         }
-        self.prepare(&inputs[0].contiguous()?)?;
+        match self.prepare(&inputs[0].contiguous()?) {
+            Err(error) if self.is_gradient && is_unsolvable(&error) => parts.fill(f64::NAN),
+            outcome => outcome?,
+        }
         match self.last.borrow().as_ref().map(|last| &last.1) {
             Some(Factorised::Real(factors)) => factors.solve(self.transposed, parts.len() / n, parts),
             Some(Factorised::Complex(factors)) => {
@@ -171,6 +201,7 @@ impl System {
             definite: false,
             transposed: false,
             is_gradient: false,
+            most_growth: f64::INFINITY,
             last: Rc::default(),
         };
         Ok(System { matrix: matrix.cast(matrix.dtype().inexact())?, solve })
@@ -179,6 +210,12 @@ impl System {
     /// Refuses a matrix that is not positive definite.
     pub fn definite(mut self) -> System {
         self.solve.definite = true;
+        self
+    }
+
+    /// Takes its right-hand sides for gradients: see [`Solve::is_gradient`] and [`Solve::most_growth`].
+    pub fn for_gradients(mut self, most_growth: f64) -> System {
+        (self.solve.is_gradient, self.solve.most_growth) = (true, most_growth);
         self
     }
 
