@@ -95,10 +95,12 @@ pub fn run_once(inputs: &[Tensor], work: TensorFn) -> Result<Option<Vec<Tensor>>
     match outcome {
         Err(error) if matches!(error.kind(), ErrorKind::Program | ErrorKind::Memory) => {
             sumac_graph::discard_pending();
-            sumac_graph::note(|| format!("no machine code for a module's loop: {}", error.message()));
+            sumac_graph::note_compiling(|| format!("no machine code for a module's loop: {}", error.message()));
             Ok(None)
         }
-        outcome => outcome.inspect(|_| sumac_graph::note(|| "machine code for a module's loop".to_owned())).map(Some),
+        outcome => {
+            outcome.inspect(|_| sumac_graph::note_compiling(|| "machine code for a module's loop".to_owned())).map(Some)
+        }
     }
 }
 

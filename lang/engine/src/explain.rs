@@ -43,6 +43,13 @@ pub fn note(line: impl FnOnce() -> String) {
     }
 }
 
+/// Adds a line on what was compiled, for which there is room even after a loop has used up that of [`note`].
+pub fn note_compiling(line: impl FnOnce() -> String) {
+    if RECORDING.get() && LINES.with_borrow(Vec::len) < 2 * MAX_LINES {
+        record(line());
+    }
+}
+
 /// Adds one line for `work`, in place of those for the steps that it takes.
 #[inline]
 pub(crate) fn note_whole<T>(line: impl FnOnce() -> String, work: impl FnOnce() -> T) -> T {

@@ -26,7 +26,7 @@ mod unchecked;
 mod write;
 
 pub use contract::{SmallProduct, contract, matmul};
-pub use explain::{explain, note};
+pub use explain::{explain, note, note_compiling};
 pub use func::Func;
 pub use lazy::{CastMode, Lazy};
 pub use reduction::SmallReduction;

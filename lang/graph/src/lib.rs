@@ -53,7 +53,7 @@ pub use recording::{derivative_order, without_derivatives};
 pub use reduce::kept_shape;
 pub use scalar_op::{Derivative, Partial, ScalarOp, Spelling};
 pub use stage::{Dialect, Equation, Program, Var, stage};
-pub use sumac_engine::{CastMode, Combine, Func, Lazy, Reducer, discard_pending, explain, flush, note};
+pub use sumac_engine::{CastMode, Combine, Func, Lazy, Reducer, discard_pending, explain, flush, note, note_compiling};
 pub use tape::{Tape, check_objective};
 pub use tensor::Tensor;
 pub use warnings::{take_warnings, without_warnings};

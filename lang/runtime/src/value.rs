@@ -224,12 +224,14 @@ impl Value {
     /// The shape of an array of numbers or text.
     #[inline]
     pub fn shape(&self) -> Option<&[usize]> {
+        // `&[]` points at unmapped memory, which makes comparing it a hundred times slower with AVX-512.
+        static MAPPED: [usize; 8] = [0; 8];
         match self {
             Value::Tensor(tensor) => Some(tensor.shape()),
             Value::TextArray(texts) => Some(texts.shape()),
             Value::Sparse(matrix) => Some(matrix.shape()),
-            Value::Text(_) | Value::SparseEntry(_) => Some(&[]),
-            other => other.as_scalar().map(|_| &[][..]),
+            Value::Text(_) | Value::SparseEntry(_) => Some(&MAPPED[..0]),
+            other => other.as_scalar().map(|_| &MAPPED[..0]),
         }
     }
 

@@ -311,8 +311,8 @@ impl Machine<'_> {
             None => error.message().to_owned(),
         };
         match outcome {
-            Err(error) => sumac_graph::note(|| format!("no machine code for {}: {}", name(), reason(error))),
-            Ok(failures) => sumac_graph::note(|| {
+            Err(error) => sumac_graph::note_compiling(|| format!("no machine code for {}: {}", name(), reason(error))),
+            Ok(failures) => sumac_graph::note_compiling(|| {
                 let mut reasons: Vec<String> =
                     failures.iter().map(|error| format!(", but for {}", reason(error))).collect();
                 reasons.dedup();

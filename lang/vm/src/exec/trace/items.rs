@@ -140,7 +140,7 @@ impl Machine<'_> {
             {
                 sumac_graph::flush()?;
                 let outcome = self.tracing(Tracer::default(), &mut run).0;
-                sumac_graph::note(|| match &outcome {
+                sumac_graph::note_compiling(|| match &outcome {
                     Ok(_) => format!("machine code for {count} items"),
                     Err(error) => format!("no machine code for {count} items: {}", error.message()),
                 });
