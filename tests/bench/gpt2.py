@@ -35,7 +35,8 @@ def next_logits(weights: Any, ids: Any, cache: Any) -> Any:
         return x @ weights[name + ".weight"] + weights[name + ".bias"]
 
     def normed(x: Any, name: str) -> Any:
-        return jax.nn.standardize(x, algorithm="stable") * weights[name + ".weight"] + weights[name + ".bias"]
+        standard = (x - x.mean(axis=-1, keepdims=True)) / jnp.sqrt(x.var(axis=-1, keepdims=True) + 1e-5)
+        return standard * weights[name + ".weight"] + weights[name + ".bias"]
 
     places, longer = cache[0][0].shape[1] + np.arange(len(ids)), []
     x = weights["wte.weight"][ids] + weights["wpe.weight"][places]
