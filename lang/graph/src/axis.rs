@@ -223,3 +223,10 @@ pub fn per_element(shape: &[usize], make: impl FnOnce(&[usize]) -> Result<Array>
     shape::checked_size(&whole)?;
     Ok(levels.iter().fold(make(&whole)?.into(), |stack, level| batch::wrap(level.0, stack)))
 }
+
+/// The inverse of [`per_element`], as a constant: what `tensor` is for every item of the running batch levels, with one
+/// leading axis per level.
+pub fn every_item(tensor: &Tensor) -> Result<Tensor> {
+    let unwrap = |item: Tensor, &(level, length): &(u32, usize)| batch::unwrap_whole(&item, level, length);
+    batch_levels().iter().rev().try_fold(tensor.stop_gradient(), unwrap)
+}

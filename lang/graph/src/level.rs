@@ -14,6 +14,7 @@ pub(crate) enum Transform {
     Tape,
     Batch { length: usize },
     Stage(Rc<Builder>),
+    Listing,
 }
 
 thread_local! {
@@ -96,6 +97,11 @@ pub fn is_staging_control_flow() -> bool {
 /// Whether code is running once for many items, under `vmap` or an index.
 pub fn is_batching() -> bool {
     innermost(|_, transform| matches!(transform, Transform::Batch { .. }).then_some(())).is_some()
+}
+
+/// Whether a function is being [listed](crate::list).
+pub fn is_listing() -> bool {
+    innermost(|_, transform| matches!(transform, Transform::Listing).then_some(())).is_some()
 }
 
 /// Whether any tape is recording.

@@ -16,11 +16,13 @@ mod elementwise;
 mod index;
 mod kink;
 mod level;
+mod listing;
 mod loops;
 mod nan_origin;
 mod opaque;
 pub mod ops;
 mod prim;
+mod probe;
 mod product_sum;
 mod promote;
 mod pullback;
@@ -34,18 +36,21 @@ mod tape;
 mod tensor;
 mod warnings;
 
-pub use axis::{Axis, per_element, stacked_kind, tabulate, vmap};
+pub use axis::{Axis, every_item, per_element, stacked_kind, tabulate, vmap};
 pub use bind::bind_any;
 pub use branch::{Cond, Fork, cond, is_guarded};
 pub use cotangents::Cotangent;
 pub use derivative::{Linearized, TensorFn, jvp};
 pub use index::{Affine, Index};
 pub use level::{
-    is_batching, is_compiling, is_differentiating, is_exporting, is_staging, is_staging_control_flow, require_unbatched,
+    is_batching, is_compiling, is_differentiating, is_exporting, is_listing, is_staging, is_staging_control_flow,
+    require_unbatched,
 };
+pub use listing::list;
 pub use loops::{For, While, for_loop, try_stage_for, while_loop};
 pub use opaque::{Batching, Opaque, Operand, Pullback, Recorded, Shortcut};
 pub use prim::{Contraction, Labels, Prim, Type};
+pub use probe::Probe;
 pub use product_sum::{mean_of_products, sum_of_products};
 pub use promote::{Class, Kind, Typing, common_dtype};
 pub use recorder::{Check, Recorder, record_unless_failed, values_wanted};

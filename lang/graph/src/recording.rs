@@ -21,6 +21,10 @@ pub(crate) fn enrol(tape: &Rc<Recording>) {
     });
 }
 
+pub(crate) fn open_tapes() -> Vec<Rc<Recording>> {
+    STARTED.with_borrow(|tapes| tapes.iter().filter_map(if_open).collect())
+}
+
 /// How many tapes are recording: no derivative of a higher order can be taken of what is computed now.
 pub fn derivative_order() -> usize {
     STARTED.with_borrow(|tapes| tapes.iter().filter_map(if_open).count())

@@ -17,14 +17,14 @@ use crate::{Opaque, Prim, Pullback, Recorded, Tensor, Type, warnings};
 /// Records what is computed from the values that it watches, until it is closed or dropped.
 /// After that, those values behave as plain ones.
 pub struct Tape {
-    recording: Rc<Recording>,
-    level: Cell<Option<Level>>,
+    pub(crate) recording: Rc<Recording>,
+    pub(crate) level: Cell<Option<Level>>,
 }
 
 pub(crate) struct Recording {
     pub level: u32,
     pub open: Cell<bool>,
-    entries: RefCell<Vec<Entry>>,
+    pub entries: RefCell<Vec<Entry>>,
 }
 
 /// The ways to walk back over a tape.

@@ -83,7 +83,7 @@ impl Machine<'_> {
             self.detach_slices(frame, first)?;
         }
         if let (Body::Scalar(_), [left, right]) = (function.def.body, &args[..]) {
-            self.check_column(instr, left, right);
+            self.check_column(frame, instr, left, right);
         }
         let result = match function.def.body {
             Body::Native(body)

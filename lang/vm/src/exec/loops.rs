@@ -22,12 +22,15 @@ pub struct Progress {
     /// When it was last reported, or first seen to take more than a moment.
     seen: Option<Instant>,
     reported: bool,
+    /// The library's own loops mean nothing to a program.
+    is_shown: bool,
 }
 
 impl Machine<'_> {
-    fn follow(&mut self, counter: usize, first: i64, total: u64) {
+    fn follow(&mut self, frame: Frame, counter: usize, first: i64, total: u64) {
         if self.vm.progress.is_none() && !self.is_tracing() {
-            self.vm.progress = Some(Progress { counter, first, total, seen: None, reported: false });
+            let is_shown = frame.proto.source.is_some();
+            self.vm.progress = Some(Progress { counter, first, total, seen: None, reported: false, is_shown });
         }
     }
 
@@ -61,7 +64,8 @@ impl Machine<'_> {
             .map_err(|error| report::place(error, frame.proto.locate(frame.proto.spans[pc])))?;
         if let (Some(progress), None) = (&mut self.vm.progress, &self.vm.tracer) {
             let now = Instant::now();
-            if now - *progress.seen.get_or_insert(now) >= REPORT_EVERY
+            if progress.is_shown
+                && now - *progress.seen.get_or_insert(now) >= REPORT_EVERY
                 && let Value::Int(_, next) = self.vm.stack[progress.counter]
             {
                 (progress.seen, progress.reported) = (Some(now), true);
@@ -87,7 +91,7 @@ impl Machine<'_> {
             self.set(frame, reg, bound);
         }
         if let (&Value::Int(_, first), &Value::Int(_, end)) = (self.get(frame, instr.b), self.get(frame, instr.c)) {
-            self.follow(frame.at(instr.b), first, if end > first { end.abs_diff(first) } else { 0 });
+            self.follow(frame, frame.at(instr.b), first, if end > first { end.abs_diff(first) } else { 0 });
             if end > first && sumac_graph::is_exporting() {
                 return self.stage_for(frame, pc, first..end);
             }
@@ -116,7 +120,7 @@ impl Machine<'_> {
             }
             other => finished(other)?,
         };
-        self.follow(frame.at(instr.a), 0, items.walk_length()? as u64);
+        self.follow(frame, frame.at(instr.a), 0, items.walk_length()? as u64);
         self.set(frame, instr.c, items);
         self.set(frame, instr.a, Value::weak_int(0));
         Ok(Flow::Jump(instr.d as usize))

@@ -42,7 +42,7 @@ impl Machine<'_> {
         }
         let mut target = self.vm.stack[frame.at(instr.a)].take();
         let result = self.write_on_loan(&mut target, &keys, |this, target| {
-            let mut apply = |old, new| this.binary(instr, old, new);
+            let mut apply = |old, new| this.binary(frame, instr, old, new);
             let update = instr.has(flag::UPDATE).then(|| (instr.binary(), &mut apply as _));
             store::assign(target, &keys, Change { value, update })
         });

@@ -86,7 +86,7 @@ impl Machine<'_> {
             Op::Fetch => self.fetch(frame, pc)?,
             Op::Add | Op::Sub | Op::Mul | Op::Div | Op::FloorDiv | Op::Mod | Op::Binary => {
                 let (left, right) = (self.b(frame, instr), self.c(frame, instr));
-                self.binary(instr, left, right)?
+                self.binary(frame, instr, left, right)?
             }
             Op::Compare => self.compare(frame, instr)?,
             Op::In | Op::InRange => self.membership(frame, instr)?,
@@ -225,7 +225,7 @@ impl Machine<'_> {
         Err(hints::unknown_name(&name, &visible, &self.vm.library, hint))
     }
 
-    pub(super) fn binary(&mut self, instr: &Instr, left: Value, mut right: Value) -> Result<Value> {
+    pub(super) fn binary(&mut self, frame: Frame, instr: &Instr, left: Value, mut right: Value) -> Result<Value> {
         if instr.has(flag::NEGATED) {
             right = operators::negated_exponent(&left, right)?;
         }
@@ -233,14 +233,14 @@ impl Machine<'_> {
             bail!("`+=` adds elementwise, and does not make {} longer", left.describe(); "write `xs = append(xs, x)`");
         }
         if instr.binary() != BinaryOp::MatMul {
-            self.check_column(instr, &left, &right);
+            self.check_column(frame, instr, &left, &right);
         }
         operators::binary(instr.binary(), left, right)
     }
 
     fn compare(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
         let (left, right) = (self.b(frame, instr), self.c(frame, instr));
-        self.check_column(instr, &left, &right);
+        self.check_column(frame, instr, &left, &right);
         operators::compare(instr.comparison(), left, right)
     }
 
@@ -253,9 +253,10 @@ impl Machine<'_> {
         if instr.has(flag::NEGATED) { operators::unary(UnaryOp::Invert, found) } else { Ok(found) }
     }
 
-    /// Warns when an `(n, 1)` array meets an `(n,)` one, which nearly always was meant to be elementwise.
+    /// Warns when an `(n, 1)` array meets an `(n,)` one, which nearly always was meant to be elementwise. The
+    /// library's own code means what it says.
     #[inline]
-    pub(super) fn check_column(&mut self, instr: &Instr, left: &Value, right: &Value) {
+    pub(super) fn check_column(&mut self, frame: Frame, instr: &Instr, left: &Value, right: &Value) {
         let (Value::Tensor(left), Value::Tensor(right)) = (left, right) else { return };
         let length = match (left.shape(), right.shape()) {
             (&[m, 1], &[n]) if m == n && !instr.has(flag::LEFT_COLUMN) => n,
@@ -263,7 +264,8 @@ impl Machine<'_> {
             _ => return,
         };
         let key = (site::current(), String::new());
-        if length > 1 && !self.vm.warned.contains(&key) && (self.is_tracing() || self.vm.warned.insert(key)) {
+        let is_suspect = length > 1 && frame.proto.source.is_some();
+        if is_suspect && !self.vm.warned.contains(&key) && (self.is_tracing() || self.vm.warned.insert(key)) {
             let (a, b) = (shape::format(left.shape()), shape::format(right.shape()));
             self.warn_once(error!("shapes {a} and {b} broadcast to ({length}, {length})";
                 "for one result per row, drop the column's second axis: `x[:, 0]`; if all pairs are meant, write `x[:, none]` here"));

@@ -144,7 +144,9 @@ impl Machine<'_> {
     }
 
     fn may_compile(&self) -> bool {
-        !sumac_graph::is_staging() && self.vm.depth + MOST_NESTED + MOST_RECURSIVE < MAX_CALL_DEPTH
+        !sumac_graph::is_staging()
+            && !sumac_graph::is_listing()
+            && self.vm.depth + MOST_NESTED + MOST_RECURSIVE < MAX_CALL_DEPTH
     }
 
     /// `work` gives its result, and what compiled code has gained.

@@ -136,6 +136,7 @@ impl Machine<'_> {
                 if is_worthwhile
                     && TRIES.contains(&done)
                     && !sumac_graph::is_staging()
+                    && !sumac_graph::is_listing()
                     && !sumac_graph::is_guarded() =>
             {
                 sumac_graph::flush()?;

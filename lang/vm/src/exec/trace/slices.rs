@@ -254,7 +254,7 @@ impl Machine<'_> {
         }
         if instr.has(flag::UPDATE) {
             agree_elementwise(&mut old, &mut value)?;
-            value = self.binary(instr, old.into(), value.into())?.into_tensor()?;
+            value = self.binary(frame, instr, old.into(), value.into())?.into_tensor()?;
         }
         let Some(missing) = shape.len().checked_sub(value.rank()) else { bail!("its value does not fit") };
         let fitted = value.shape().iter().zip(&shape[missing..]);

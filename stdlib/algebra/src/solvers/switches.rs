@@ -1,0 +1,381 @@
+//! The switches in a function of a state and a time: its comparisons, its steps such as `floor`, and its kinks.
+//!
+//! Each switch has a level, which is constant between the points where it switches, and a gap, which passes through
+//! zero there. With the levels held, the function is smooth.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use sumac_array::{Array, DType, ErrorKind, Result, bail, site};
+use sumac_graph::{Batching, Equation, Opaque, Prim, Program, Tensor, Type, Var, bind_any};
+use sumac_runtime::{Args, Function, Host, Value};
+
+use super::modules::interpreted;
+use super::packing::join;
+
+/// Up to this many constants become arguments, so that functions which differ only in those share their machine code.
+const MOST_HOISTED: usize = 64;
+const MOST_REMEMBERED: usize = 8;
+
+/// What a value depends on: the state in any way, and the state and the time other than through a level.
+const STATE: u8 = 1;
+const MOVES_WITH_STATE: u8 = 2;
+const MOVES_WITH_TIME: u8 = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// The result is the level, and the gap is the first operand less any second.
+    Comparison,
+    /// The result is the level, which changes where the operand, or the quotient of two, is a whole number.
+    Step,
+    Rounding,
+    Remainder,
+    Search,
+    /// The result is left as it is. Of the state, these are too many and too mild to stop at.
+    Kink,
+}
+
+impl Kind {
+    fn of(equation: &Equation, types: &[Type]) -> Option<Kind> {
+        let dtype = types[*equation.inputs.first()?].dtype;
+        let name = match &equation.prim {
+            Prim::Map(op) if dtype.is_float() => op.name,
+            Prim::Cast(to, _) if dtype.is_float() && to.is_integer() => "trunc",
+            Prim::Call(op) if dtype.is_float() && op.name() == "searchsorted" => {
+                return matches!(types[equation.inputs[0]].shape[..], [length] if length > 0).then_some(Kind::Search);
+            }
+            _ => return None,
+        };
+        match name {
+            "<" | "<=" | "sign" => Some(Kind::Comparison),
+            "floor" | "ceil" | "trunc" | "//" => Some(Kind::Step),
+            "rint" => Some(Kind::Rounding),
+            "%" | "fmod" | "fract" => Some(Kind::Remainder),
+            "abs" | "relu" | "maximum" | "minimum" | "fmax" | "fmin" => Some(Kind::Kink),
+            _ => None,
+        }
+    }
+
+    fn level(self, operands: &[Tensor], result: &Tensor) -> Result<Tensor> {
+        match self {
+            Kind::Kink => difference(operands)?.lt(0)?,
+            Kind::Remainder => nearest(&operands[0].sub(result)?.div(divisor(operands))?)?,
+            _ => result.clone(),
+        }
+        .cast(DType::F64)
+    }
+
+    fn gap(self, operands: &[Tensor], result: &Tensor) -> Result<Tensor> {
+        match self {
+            Kind::Comparison | Kind::Kink => difference(operands)?,
+            Kind::Step | Kind::Rounding | Kind::Remainder => {
+                let quotient =
+                    operands[0].div(divisor(operands))?.add(if self == Kind::Rounding { 0.5 } else { 0.0 })?;
+                quotient.sub(nearest(&quotient)?)?
+            }
+            Kind::Search => {
+                let from = |knot: Tensor| operands[1].sub(operands[0].gather(&[knot])?);
+                let below = from(result.sub(1)?.maximum(0)?)?;
+                let above = from(result.minimum(operands[0].size() as i64 - 1)?)?;
+                below.abs()?.lt(above.abs()?)?.select(below, above)?
+            }
+        }
+        .cast(DType::F64)
+    }
+
+    /// The result at the level `held`, or at its own where that is NaN.
+    fn at_level(self, operands: &[Tensor], result: Tensor, held: &Tensor) -> Result<Tensor> {
+        if self == Kind::Kink {
+            return Ok(result);
+        }
+        let level = self.level(operands, &result)?;
+        let kept = held.ne(held)?.select(&level, held)?;
+        match self {
+            Kind::Remainder => result.add(level.sub(kept)?.mul(divisor(operands))?)?,
+            _ => kept,
+        }
+        .cast(result.dtype())
+    }
+}
+
+fn difference(operands: &[Tensor]) -> Result<Tensor> {
+    operands.get(1).map_or(Ok(operands[0].clone()), |other| operands[0].sub(other))
+}
+
+fn divisor(operands: &[Tensor]) -> Tensor {
+    operands.get(1).cloned().unwrap_or(1.into())
+}
+
+fn nearest(x: &Tensor) -> Result<Tensor> {
+    x.add(0.5)?.floor_div(1)
+}
+
+/// Stands for an integral while the function around it is listed. Its operand is a sample of the integrand.
+pub(super) struct Unknown;
+
+impl Opaque for Unknown {
+    fn name(&self) -> &str {
+        "quad"
+    }
+
+    fn types(&self, inputs: &[Type]) -> Result<Vec<Type>> {
+        Ok(inputs.to_vec())
+    }
+
+    fn run(&self, _: &[Array]) -> Result<Vec<Array>> {
+        bail!("the value of an integral cannot be listed")
+    }
+
+    fn batching(&self) -> Batching {
+        Batching::Leading
+    }
+}
+
+struct Switch {
+    equation: usize,
+    kind: Kind,
+    /// Where its levels lie among all.
+    start: usize,
+    size: usize,
+}
+
+/// The equations that a result needs, each with its switch, and how often they read each value.
+#[derive(Default)]
+struct Plan {
+    steps: Vec<(usize, Option<usize>)>,
+    uses: Vec<usize>,
+    /// How many switches it gauges.
+    gauged: usize,
+}
+
+struct Listed {
+    /// It takes the state, the time, the traced values and the other constants.
+    program: Program,
+    traced: usize,
+    /// Those of the time alone come first.
+    switches: Vec<Switch>,
+}
+
+thread_local! {
+    /// The latest functions, each with the record that [`listing`] made of it.
+    static REMEMBERED: RefCell<Vec<(Rc<Listed>, Value)>> = const { RefCell::new(Vec::new()) };
+}
+
+fn same_prim(a: &Prim, b: &Prim) -> bool {
+    match (a, b) {
+        (Prim::Map(a), Prim::Map(b)) => a.is(b),
+        (Prim::Select, Prim::Select) | (Prim::Gather, Prim::Gather) | (Prim::Reshape(_), Prim::Reshape(_)) => true,
+        (Prim::Cast(_, a), Prim::Cast(_, b)) => a == b,
+        (Prim::Reduce(a, axes), Prim::Reduce(b, others)) => (a, axes) == (b, others),
+        (Prim::View(a), Prim::View(b)) => a == b,
+        (Prim::Contract(a), Prim::Contract(b)) => {
+            (&a.inputs, &a.output, a.wrapping) == (&b.inputs, &b.output, b.wrapping)
+        }
+        (Prim::Concat(a), Prim::Concat(b)) => a == b,
+        (Prim::Update(a, how), Prim::Update(b, other)) => (a, how) == (b, other),
+        (Prim::Scatter(a), Prim::Scatter(b)) => a == b,
+        _ => false,
+    }
+}
+
+fn same_program(a: &Program, b: &Program) -> bool {
+    let same_equation = |(a, b): (&Equation, &Equation)| {
+        (a.site, &a.inputs, &a.outputs) == (b.site, &b.inputs, &b.outputs) && same_prim(&a.prim, &b.prim)
+    };
+    (&a.types, &a.inputs, &a.outputs, a.equations.len()) == (&b.types, &b.inputs, &b.outputs, b.equations.len())
+        && a.equations.iter().zip(&b.equations).all(same_equation)
+        && a.constants.iter().zip(&b.constants).all(|(a, b)| a.0 == b.0 && a.1.same_bits(&b.1))
+}
+
+impl Listed {
+    /// With `gauged` switches, the plan that gauges them; without, the one that gives the function's result.
+    fn plan(&self, gauged: Option<usize>) -> Plan {
+        let Program { equations, types, outputs, .. } = &self.program;
+        let mut plan = Plan { steps: Vec::new(), uses: vec![0; types.len()], gauged: gauged.unwrap_or(0) };
+        let mut switches = vec![None; equations.len()];
+        self.switches.iter().enumerate().for_each(|(at, switch)| switches[switch.equation] = Some(at));
+        plan.uses[outputs[0]] = usize::from(gauged.is_none());
+        for (at, equation) in equations.iter().enumerate().rev() {
+            // A call may be a check of arguments, whose result nothing reads.
+            let is_wanted = match gauged {
+                Some(count) => switches[at].is_some_and(|switch| switch < count),
+                None => matches!(equation.prim, Prim::Call(_)),
+            };
+            if is_wanted || equation.outputs.iter().any(|&var| plan.uses[var] > 0) {
+                equation.inputs.iter().for_each(|&var| plan.uses[var] += 1);
+                plan.steps.push((at, switches[at]));
+            }
+        }
+        plan.steps.reverse();
+        plan
+    }
+
+    /// The program's inputs, from the arguments `(y, t, traced, constants, held)`.
+    fn inputs(&self, args: &Args) -> Result<Vec<Tensor>> {
+        let (program, packed, mut stop) = (&self.program, args.tensor(2)?, 0);
+        let mut inputs = vec![args.tensor(0)?.expand_dims(0)?, args.tensor(1)?.cast(DType::F64)?.expand_dims(0)?];
+        for &var in &program.inputs[2..2 + self.traced] {
+            let Type { shape, dtype } = &program.types[var];
+            let mut next = || {
+                let start = stop;
+                stop += shape.iter().product::<usize>();
+                packed.slice(0, start, stop)?.reshape(shape)
+            };
+            inputs.push(if dtype.is_complex() { next()?.complex(next()?)? } else { next()?.cast(*dtype)? });
+        }
+        args.value(3).children().iter().try_for_each(|constant| constant.to_tensor().map(|own| inputs.push(own)))?;
+        Ok(inputs)
+    }
+
+    /// The function's result, or the levels and gaps of the switches that the plan gauges.
+    fn run(&self, plan: &Plan, args: &Args) -> Result<Value> {
+        let (program, caller, mut uses) = (&self.program, site::current(), plan.uses.clone());
+        let held = args.optional(4, Args::tensor)?;
+        let mut values: Vec<Option<Tensor>> = vec![None; program.types.len()];
+        program.inputs.iter().zip(self.inputs(args)?).for_each(|(&var, input)| values[var] = Some(input));
+        program.constants.iter().for_each(|(var, array)| values[*var] = Some(array.clone().into()));
+        // An operand is moved at its last use, so that a write finds its target unshared.
+        let mut read = |values: &mut [Option<Tensor>], vars: &[Var]| -> Vec<Tensor> {
+            let one = |&var: &Var| {
+                uses[var] -= 1;
+                if uses[var] == 0 { values[var].take() } else { values[var].clone() }
+            };
+            vars.iter().filter_map(one).collect()
+        };
+        let mut gauges = vec![None; plan.gauged];
+        for &(at, switch) in &plan.steps {
+            let equation = &program.equations[at];
+            let operands = read(&mut values, &equation.inputs);
+            let kept = if switch.is_some() { operands.clone() } else { Vec::new() };
+            site::set(equation.site);
+            let mut results = bind_any(&equation.prim, operands)?;
+            if let Some(number) = switch {
+                let (Switch { kind, start, size, .. }, result) = (&self.switches[number], &mut results[0]);
+                if let Some(gauge) = gauges.get_mut(number) {
+                    *gauge = Some([kind.level(&kept, result)?.ravel()?, kind.gap(&kept, result)?.ravel()?]);
+                }
+                if let Some(held) = &held {
+                    let own = held.slice(0, *start, start + size)?.reshape(result.shape())?;
+                    *result = kind.at_level(&kept, result.clone(), &own)?;
+                }
+            }
+            equation.outputs.iter().zip(results).for_each(|(&var, result)| values[var] = Some(result));
+        }
+        site::set(caller);
+        if plan.gauged == 0 {
+            return read(&mut values, &program.outputs)[0].ravel().map(Value::from);
+        }
+        let joined = |part: usize| join(&gauges.iter().flatten().map(|gauge| gauge[part].clone()).collect::<Vec<_>>());
+        Ok(Value::tuple([joined(0)?, joined(1)?]))
+    }
+
+    fn function(self: &Rc<Self>, gauged: Option<usize>) -> Value {
+        let (listed, plan) = (self.clone(), self.plan(gauged));
+        match gauged {
+            Some(0) => Value::None,
+            _ => Function::native("f(y, t, traced, constants, held)", move |_, args| listed.run(&plan, args)),
+        }
+    }
+}
+
+/// The program's switches, those of the time alone first; how many of those there are; and what its result depends on.
+fn find_switches(program: &Program) -> (Vec<Switch>, usize, u8) {
+    let mut depends = vec![0; program.types.len()];
+    (depends[program.inputs[0]], depends[program.inputs[1]]) = (STATE | MOVES_WITH_STATE, MOVES_WITH_TIME);
+    let (mut timed, mut others) = (Vec::new(), Vec::new());
+    for (at, equation) in program.equations.iter().enumerate() {
+        let mut own = equation.inputs.iter().fold(0, |all, &var| all | depends[var]);
+        own |= if is_unknown(equation) { STATE } else { 0 };
+        let size = equation.outputs.first().map_or(0, |&var| program.types[var].shape.iter().product());
+        let counts = |kind: &Kind| own & !STATE != 0 && size > 0 && (*kind != Kind::Kink || own & STATE == 0);
+        if let Some(kind) = Kind::of(equation, &program.types).filter(counts) {
+            if own & STATE == 0 { &mut timed } else { &mut others }.push(Switch { equation: at, kind, start: 0, size });
+            own &= if matches!(kind, Kind::Remainder | Kind::Kink) { own } else { STATE };
+        }
+        equation.outputs.iter().for_each(|&var| depends[var] = own);
+    }
+    let (count, mut stop) = (timed.len(), 0);
+    timed.append(&mut others);
+    for switch in &mut timed {
+        switch.start = stop;
+        stop += switch.size;
+    }
+    (timed, count, depends[program.outputs[0]])
+}
+
+fn is_unknown(equation: &Equation) -> bool {
+    matches!(&equation.prim, Prim::Call(op) if op.name() == Unknown.name())
+}
+
+/// Makes the program's float constants its last inputs, and gives them. An exponent stays, as a square is no power.
+fn hoist(program: &mut Program) -> Vec<Tensor> {
+    let mut is_movable: Vec<bool> = program.types.iter().map(|ty| ty.dtype.is_inexact()).collect();
+    let powers = program.equations.iter().filter(|equation| matches!(equation.prim, Prim::Map(op) if op.name == "^"));
+    powers.for_each(|power| is_movable[power.inputs[1]] = false);
+    if program.constants.len() > MOST_HOISTED {
+        return Vec::new();
+    }
+    let hoisted: Vec<(Var, Array)> = program.constants.extract_if(.., |constant| is_movable[constant.0]).collect();
+    program.inputs.extend(hoisted.iter().map(|constant| constant.0));
+    hoisted.into_iter().map(|constant| constant.1.into()).collect()
+}
+
+fn describe(listed: &Rc<Listed>, timed: usize, depends: u8) -> Value {
+    let levels = |count: usize| Value::length(listed.switches[..count].iter().map(|switch| switch.size).sum());
+    let is_known = !listed.program.equations.iter().any(is_unknown);
+    Value::record([
+        ("apply", if is_known { listed.function(None) } else { Value::None }),
+        ("gauge", listed.function(Some(listed.switches.len()))),
+        ("gauge_timed", listed.function(Some(timed))),
+        ("levels", levels(listed.switches.len())),
+        ("timed", levels(timed)),
+        ("is_forced", (depends & MOVES_WITH_TIME != 0).into()),
+        ("operations", Value::length(listed.program.equations.len())),
+    ])
+}
+
+/// Lists `f(y, t)` for a vector of `n` numbers: gives its functions, the captured numbers whose derivatives are being
+/// taken, and its other constants.
+pub(super) fn listing(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
+    interpreted()?;
+    let (f, types) = (args.function("f")?, [Type::new(&[args.size("n")?], DType::F64), Type::new(&[], DType::F64)]);
+    let outcome = sumac_graph::list(&types, &mut |inputs| {
+        Ok(vec![host.call(&f, inputs.iter().cloned().map(Value::from).collect())?.into_tensor()?])
+    });
+    let (mut program, captured) = match outcome {
+        Err(error) if error.kind() == ErrorKind::Program => return Ok(Value::None),
+        outcome => outcome?,
+    };
+    let (traced, others): (Vec<_>, Vec<_>) =
+        program.inputs.drain(2..).zip(captured).partition(|input| input.1.is_taped());
+    program.inputs.extend(traced.iter().chain(&others).map(|input| input.0));
+    let constants: Vec<Tensor> = others.into_iter().map(|input| input.1).chain(hoist(&mut program)).collect();
+    let mut parts = Vec::new();
+    for (_, value) in &traced {
+        parts.push(value.real()?);
+        parts.extend(value.dtype().is_complex().then(|| value.imag()).transpose()?);
+    }
+
+    let is_same =
+        |known: &&(Rc<Listed>, Value)| known.0.traced == traced.len() && same_program(&known.0.program, &program);
+    let functions = REMEMBERED.with_borrow(|all| all.iter().find(is_same).map(|known| known.1.clone()));
+    let functions = functions.unwrap_or_else(|| {
+        let (switches, timed, depends) = find_switches(&program);
+        let listed = Rc::new(Listed { program, traced: traced.len(), switches });
+        let functions = describe(&listed, timed, depends);
+        if is_small(&listed.program) {
+            REMEMBERED.with_borrow_mut(|all| {
+                all.drain(..usize::from(all.len() == MOST_REMEMBERED));
+                all.push((listed, functions.clone()));
+            });
+        }
+        functions
+    });
+    Ok(Value::tuple([functions, join(&parts)?.into(), Value::tuple(constants)]))
+}
+
+/// Whether remembering it keeps nothing large alive.
+fn is_small(program: &Program) -> bool {
+    program.constants.iter().map(|constant| constant.1.buffer_bytes()).sum::<usize>() < 1 << 16
+        && program.equations.iter().all(|equation| same_prim(&equation.prim, &equation.prim))
+}
