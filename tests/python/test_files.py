@@ -344,7 +344,7 @@ def test_false_claims_fail_before_allocating(tmp_path):
     (tmp_path / "tera.npy").write_bytes(npy_header("<f8", (10**6, 10**6)))
     (tmp_path / "overflow.npy").write_bytes(npy_header("<f8", (2**62, 2**62)))
     (tmp_path / "tera.safetensors").write_bytes(struct.pack("<Q", 2**40) + b"{}")
-    (tmp_path / "tera.mtx").write_text("%%MatrixMarket matrix coordinate real general\n1000000 1000000 1\n1 1 1\n")
+    (tmp_path / "tera.mtx").write_text(f"%%MatrixMarket matrix coordinate real general\n9 9 {10**12}\n1 1 1\n")
     (tmp_path / "deep.json").write_text("[" * 100_000)
     np.save(tmp_path / "pickle.npy", np.array([{}], object))
     np.savez_compressed(tmp_path / "bomb.npz", zeros=np.zeros(2**24))

@@ -74,7 +74,7 @@ GROUPS = {
     "create": """array([x, y]); zeros(2) + x[0]; ones(2) * x[0]; full(3, x[0]); eye(6) * x; zeros_like(x); ones_like(n);
         full_like(x, y[0]); arange(200) * x[0]; linspace(x[0], x[1], 5); logspace(x[0], x[1], 3); meshgrid(x, y)[1]; diag(x);
         diag(A, 1); tril(A); triu(A, 1); vander(p, 3); sin(arange(300)) * x[0]; len(x) * x; append(x, y[0]);
-        block_diag(S, A); eps(x)""",
+        block_diag(S, A); eps(x); toeplitz(x, y); hankel(x, y); circulant(x); hilbert(6) @ x""",
     "shape": """reshape(T, 4, 6); ravel(A); flatten(A.T); transpose(T); permute_dims(T, (1, 2, 0)); swapaxes(T, 0, 1);
         moveaxis(T, 0, 2); squeeze(A[:1]); expand_dims(x, 1); broadcast_to(x, (2, 6)); concat([x, y]); stack([x, y], axis=1);
         hstack([A, A]); vstack([A, x]); column_stack([x, y]); block([[A, A]]); split(x, 2)[1]; flip(T); roll(A, 2, axis=1);
@@ -128,7 +128,7 @@ GROUPS = {
 }
 # They take or give no arrays, so there is nothing of them in a module.
 TEXTUAL = """join strip replace upper lower startswith endswith contains isalpha isnumeric isspace ord timestamp year
-    month day weekday hour"""
+    month day weekday hour minute"""
 STRUCTURAL = {"range", "enumerate", "zip", "fields", "table", *TEXTUAL.split()}
 
 

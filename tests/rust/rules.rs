@@ -19,8 +19,9 @@ const NO_ARRAYS: &str = "fields lift str table tree_map grad value_and_grad jaco
 /// They take tables, trees or text, or give distributions or functions. The tests of their families check their slopes.
 const STRUCTURED: &str = "summarize merge pivot value_counts describe drop regress tree_leaves tree_map_with_path \
     custom_vjp checkpoint join strip replace upper lower startswith endswith contains isalpha isnumeric isspace ord chr \
-    date timestamp year month day weekday hour Normal LogNormal StudentT ChiSquared FisherF Gamma Beta Exponential \
-    Uniform Poisson Binomial Bernoulli Categorical Dirichlet MultivariateNormal sample CubicSpline PchipInterpolator";
+    date timestamp year month day weekday hour minute Normal LogNormal StudentT ChiSquared FisherF Gamma Beta Exponential \
+    Uniform Poisson Binomial Bernoulli Categorical Dirichlet MultivariateNormal sample CubicSpline PchipInterpolator \
+    solve_bvp";
 
 /// They take only integers or bools.
 const DISCRETE: &str = "range zeros ones eye gcd lcm xor popcount find_lsb find_msb bit_reverse one_hot hanning randint \

@@ -98,7 +98,7 @@ pub(crate) const DEFS: &[Def] = &[
          that ends the run.",
         equation,
     )
-    .examples(&[("round(solve_ivp((t, y) => -y, (0, 9), 1, until=(t, y) => y - 0.5).t[-1], 6)", "0.693147")])
+    .examples(&[("round(solve_ivp((t, y) => -y, (0, 9), 1, until=(t, y) => y - 0.5).t_events[0], 6)", "0.693147")])
     .not_exportable(),
     Def::native(
         "solve_bvp(f, bc, t, y, p=none, *, rtol=1e-8, max_nodes=10000, strict=true)",

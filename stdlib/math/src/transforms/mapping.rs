@@ -51,7 +51,7 @@ fn run(host: &mut dyn Host, call: &Call, in_axes: &Value, out_axes: &Value) -> R
     let mut apply = |host: &mut dyn Host, items: &[Tensor]| {
         let (first, second) = items.split_at(unnamed.leaves());
         let values = [unnamed.rebuild(first.to_vec()).to_items()?, named.rebuild(second.to_vec()).to_items()?].concat();
-        let (tree, results) = Tree::flatten(&host.call_named(&call.function, values, &call.names)?)?;
+        let (tree, results) = Tree::flatten_dense(&host.call_named(&call.function, values, &call.names)?)?;
         if *output.get_or_insert_with(|| tree.clone()) != tree {
             bail!("`vmap` can only stack numbers, nested alike for every item");
         }

@@ -122,7 +122,8 @@ impl Machine<'_> {
         let tracer = self.tracer();
         tracer.cost += cost;
         tracer.is_direct = is_direct;
-        if matches!(instr.op, Op::Set1 | Op::Set2 | Op::Set) {
+        let grows = || self.get(frame, instr.b).as_function().and_then(Function::def).is_some_and(|def| def.in_place);
+        if matches!(instr.op, Op::Set1 | Op::Set2 | Op::Set) || (instr.op == Op::Call && grows()) {
             self.note_write();
         }
         let flow =
