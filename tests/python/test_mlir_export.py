@@ -136,7 +136,7 @@ def test_every_exportable_function_has_a_case() -> None:
     reference, refused = (ROOT / "docs/reference.md").read_text(encoding="utf-8").split("## What cannot be exported")
     functions = set(re.findall(r"^### `?(\w+)", reference, re.MULTILINE)) - set(re.findall(r"`(\w+)`", refused))
     assert len(functions) > 150
-    assert functions - STRUCTURAL - set(re.findall(r"(\w+)\(", "".join(GROUPS.values()))) <= {"args"}
+    assert functions - STRUCTURAL - set(re.findall(r"(\w+)\(", " ".join(GROUPS.values()))) <= {"args"}
 
 
 def signless(array: Any) -> Any:

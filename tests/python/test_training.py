@@ -76,11 +76,11 @@ def test_rules_and_checkpoints_give_their_derivatives():
 
 def test_checkpoints_fit_where_the_whole_tape_does_not():
     source = """
-    fn stage(h) { for k in 0..40 { h = 1 / (1 + h) }; h }
+    fn stage(h) { for k in 0..60 { h = 1 / (1 + h) }; h }
     fn loss(h, wrap) { for k in 0..12 { h = wrap(stage)(h) }; sum(h) }
-    for wrap in (checkpoint, f => f) { print(try { grad(loss)(ones(12000), wrap).size } catch m { m }) }"""
+    for wrap in (checkpoint, f => f) { print(try { grad(loss)(ones(9000), wrap).size } catch m { m }) }"""
     fits, fails = run(source, None, "--max-memory", "30M").stdout.splitlines()
-    assert fits == "12000" and "memory" in fails
+    assert fits == "9000" and "memory" in fails
 
 
 def test_mismatches_give_the_path():
