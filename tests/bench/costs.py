@@ -61,7 +61,7 @@ def time() -> Iterator[Row]:
             f"{ratio(setup, f'grad(f)({at})', f'f({at})'):.1f}×",
         )
     seconds = statistics.median(run(f"{UPDATES}\n{timed('grad(f)(x)', 7)}").numbers)
-    yield "That gradient, for each update", f"{seconds * 1e4:.0f} ns"
+    yield "The gradient of the loop of updates, for each", f"{seconds * 1e4:.0f} ns"
     blocks = [
         "began = clock()\n"
         + "".join(f"v{k + 1} = v{k} * 0.5 + 1\n" for k in range(start, start + 10))

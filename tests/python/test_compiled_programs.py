@@ -191,6 +191,9 @@ PROGRAMS = {
         a = sin(outer(1..4, 1..251)); b = f32(a)
         for k in 0..40 { a[1, k:-1 - k // 3] += a[2, k + 1:250 - k // 3] / 3; b[0, k:] *= b[2, k:] + 1 }
         (sum(a * a), sum(b * b), a[1, ::7])""",
+    "an overflow on one side of a branch": """
+        n = 1; try { for k in 0..99 { n = if n < 2^61 or k > 90 { 3 * n + 1 } else { n - n // 2^60 } } } catch message { print(message) }
+        n""",
     "mutual recursion": """
         even(n) = if n == 0 { true } else { odd(n - 1) }; odd(n) = if n == 0 { false } else { even(n - 1) }
         [even(n) for n in 0..12]""",
