@@ -1,9 +1,11 @@
 //! The session's events on a terminal or in a pipe: results to standard output, the rest to standard error.
 
+use std::any::Any;
 use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
 use sumac_kernel::{Meter, Reading};
+use sumac_plot::Plot;
 use sumac_session::array::interrupt::Flag;
 use sumac_session::{Diagnostic, Event, Flow, Shown, Window, one_line};
 
@@ -162,7 +164,7 @@ impl Console {
 
     /// A plot as an image, if the terminal can show one.
     fn picture(&mut self, shown: &Shown, window: terminal::Window) -> Option<String> {
-        let plot = shown.plot()?;
+        let plot = (shown.object()? as &dyn Any).downcast_ref::<Plot>()?;
         self.graphics = self.graphics.or_else(Graphics::detect);
         let width = plot.size().0 as usize;
         let columns = width.div_ceil(NOMINAL_CELL_WIDTH).min(window.columns);

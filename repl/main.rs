@@ -50,7 +50,9 @@ fn main() -> ! {
             let never = sumac_session::on_evaluator(limits, move || script::run(run, colour).exit());
             never.map_err(|diagnostic| diagnostic.message().to_owned())
         }
-        Task::Kernel(connection_file) => sumac_kernel::run(&connection_file, limits, colour.suits_notebook()),
+        Task::Kernel(connection_file) => {
+            sumac_kernel::run(&connection_file, sumac_stdlib::library, limits, colour.suits_notebook())
+        }
         Task::InstallKernel { prefix, options } => sumac_kernel::install(prefix.as_deref(), &options).map(|folder| {
             let _ = writeln!(std::io::stdout(), "Installed the Jupyter kernel `sumac` in {}", folder.display());
         }),

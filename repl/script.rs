@@ -20,7 +20,7 @@ pub fn run(run: Run, colour: Colour) -> Status {
     }
     let _ = signal_hook::flag::register(SIGINT, interrupt.atomic());
     let mut console = Console::new(colour, &interrupt);
-    let mut session = sumac_kernel::new_session(&interrupt);
+    let mut session = sumac_kernel::new_session(sumac_stdlib::library(), &interrupt);
     session.set_args(run.arguments);
 
     let outcome = match &run.script {

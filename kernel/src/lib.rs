@@ -24,7 +24,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 
 use sumac_session::array::interrupt::Flag;
-use sumac_session::{Limits, Session, on_evaluator};
+use sumac_session::{Library, Limits, Session, on_evaluator};
 
 pub use kernelspec::install;
 pub use last_line::LastLine;
@@ -36,8 +36,8 @@ use outbox::Outbox;
 use shell::Shell;
 
 /// A session for this thread that stops when `interrupt` is raised and can run Rust cells.
-pub fn new_session(interrupt: &Flag) -> Session {
-    let mut session = Session::new();
+pub fn new_session(library: Library, interrupt: &Flag) -> Session {
+    let mut session = Session::new(library);
     session.set_interrupt_flag(interrupt.clone());
     session.set_rust(Box::new(rust_cells::Evcxr::default()));
     session
@@ -45,7 +45,7 @@ pub fn new_session(interrupt: &Flag) -> Session {
 
 /// Runs the kernel until it is shut down. The process should then exit, since a cell may still be running.
 /// `colour` is that of tracebacks.
-pub fn run(connection_file: &Path, limits: Limits, colour: bool) -> Result<(), String> {
+pub fn run(connection_file: &Path, library: fn() -> Library, limits: Limits, colour: bool) -> Result<(), String> {
     let connection = Connection::read(connection_file)?;
     let (outbox, parcels) = Outbox::new(Codec::new(connection.key.as_bytes()));
     let outbox = Arc::new(outbox);
@@ -58,7 +58,7 @@ pub fn run(connection_file: &Path, limits: Limits, colour: bool) -> Result<(), S
     let session_outbox = outbox.clone();
     let session_thread = std::thread::Builder::new().spawn(move || {
         let _lives = session_lives;
-        on_evaluator(limits, move || Shell::new(&session_outbox, queue, interrupt, colour).serve(&stopping))
+        on_evaluator(limits, move || Shell::new(library(), &session_outbox, queue, interrupt, colour).serve(&stopping))
     });
     let session_thread = session_thread.map_err(|error| format!("cannot start a thread: {error}"))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 use sumac_session::array::interrupt::Flag;
-use sumac_session::{Completeness, Diagnostic, Flow, RunOptions, Session, completeness};
+use sumac_session::{Completeness, Diagnostic, Flow, Library, RunOptions, Session, completeness};
 
 use crate::cell::{Cell, bundle};
 use crate::history::History;
@@ -33,8 +33,14 @@ pub struct Shell<'a> {
 }
 
 impl<'a> Shell<'a> {
-    pub fn new(outbox: &'a Outbox, queue: Receiver<Request>, interrupt: Flag, colour: bool) -> Shell<'a> {
-        let mut session = crate::new_session(&interrupt);
+    pub fn new(
+        library: Library,
+        outbox: &'a Outbox,
+        queue: Receiver<Request>,
+        interrupt: Flag,
+        colour: bool,
+    ) -> Shell<'a> {
+        let mut session = crate::new_session(library, &interrupt);
         session.set_interactive(true);
         let (behind_failure, history) = Default::default();
         Shell { session, outbox, queue, behind_failure, interrupt, history, execution_count: 0, colour }

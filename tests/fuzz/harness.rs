@@ -22,7 +22,7 @@ thread_local! {
 fn start() -> Session {
     memory::set_limit(MEMORY_LIMIT);
     threads::start(Some(1));
-    let session = Session::new();
+    let session = Session::new(sumac_stdlib::library());
     let flag = session.interrupt_flag();
     std::thread::spawn(move || interrupt_slow_inputs(&flag));
     session

@@ -153,7 +153,7 @@ def literals(folder):
 EDGES = {"-1", "2147483648", "4294967296", "9223372036854775807", "-9223372036854775808", "1e999", "é", "\ufeff"}
 PARSERS = {
     source: "lang/syntax/src",
-    mlir: "lang/mlir/src",
+    mlir: "stdlib/mlir/src",
     table: "stdlib/files/src/delimited",
     matrix_market: "stdlib/files/src/matrix_market.rs",
     npy: "stdlib/files/src/npy/item.rs",

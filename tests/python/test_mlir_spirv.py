@@ -9,7 +9,7 @@ import pytest
 from mlir_engines import assert_same, generic_form, run_sumac
 from scipy import special
 
-TABLE = Path(__file__).parents[2] / "lang/mlir/src/import/spirv.rs"
+TABLE = Path(__file__).parents[2] / "stdlib/mlir/src/import/spirv.rs"
 VALUES: dict[str, tuple[str, Any]] = {
     "x": ("V", np.float32([0.25, -0.75, 0.5, -0.125])),
     "y": ("V", np.float32([2.5, 1.5, -3.5, -0.125])),

@@ -99,14 +99,14 @@ fn no_argument_causes_a_panic_or_a_hang() {
     let only = std::env::var("SUMAC_ONLY").unwrap_or_default();
     let functions =
         |def: &&Def| def.signature.contains('(') && (only.is_empty() || only.split(' ').any(|name| name == def.name));
-    let defs: Vec<&Def> = Session::new().library().defs().filter(functions).collect();
+    let defs: Vec<&Def> = Session::new(sumac_stdlib::library()).library().defs().filter(functions).collect();
     let (flag, (announce, announced)) = (Flag::default(), mpsc::channel());
     let watched = flag.clone();
     let watchdog = std::thread::spawn(move || watch(&watched, &announced));
     let mut faults = Vec::new();
     for def in defs {
         sandboxed(|| {
-            let mut session = Session::new();
+            let mut session = Session::new(sumac_stdlib::library());
             session.set_interrupt_flag(flag.clone());
             let prepare = |session: &mut Session, code: &str| {
                 // A late interrupt, meant for the call before, may still arrive.

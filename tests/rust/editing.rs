@@ -11,7 +11,7 @@ fn twice(x, by=2) { x * by }";
 
 fn with_names(test: impl FnOnce(&mut Session) + Send) {
     sandboxed(|| {
-        let mut session = Session::new();
+        let mut session = Session::new(sumac_stdlib::library());
         output(&mut session, NAMES);
         test(&mut session);
     });

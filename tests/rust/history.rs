@@ -40,7 +40,7 @@ fn bits(session: &mut Session, name: &str) -> Vec<u64> {
 }
 
 pub fn after(script: &str) -> Session {
-    let mut session = Session::new();
+    let mut session = Session::new(sumac_stdlib::library());
     output(&mut session, script);
     session
 }

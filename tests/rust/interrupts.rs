@@ -56,7 +56,7 @@ fn no_name_is_left_half_written() {
 #[test]
 fn a_long_load_shows_progress_and_stops() {
     sandboxed(|| {
-        let mut session = sumac_session::Session::new();
+        let mut session = sumac_session::Session::new(sumac_stdlib::library());
         let setup = r#"x = zeros(1200000); save("a.npy", x); save("a.npz", {x: x}); save("a.safetensors", {x: x})"#;
         session.run("setup", setup, &mut |_| {}).unwrap();
         let numbers = "0.000000000000000000000000000001\n".repeat(300_000);
@@ -87,7 +87,7 @@ fn an_interrupt_does_not_wait_for_a_factorisation() {
 
 fn interrupt_factorisation(setup: &str, work: &str) {
     sandboxed(|| {
-        let (mut session, empty) = (sumac_session::Session::new(), memory::live());
+        let (mut session, empty) = (sumac_session::Session::new(sumac_stdlib::library()), memory::live());
         session.run("setup", setup, &mut |_| {}).unwrap();
         let (flag, idle) = (session.interrupt_flag(), memory::live());
         let error = std::thread::scope(|scope| {

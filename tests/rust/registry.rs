@@ -9,7 +9,7 @@ use super::sandbox::{is_rewriting, root, sandboxed};
 
 #[test]
 fn every_function_has_its_own_name_help_and_an_example() {
-    let session = Session::new();
+    let session = Session::new(sumac_stdlib::library());
     let (mut names, mut faults) = (BTreeSet::new(), Vec::new());
     for def in session.library().defs() {
         let repeated = [def.name].into_iter().chain(def.aliases.iter().copied()).filter(|&name| !names.insert(name));
@@ -23,7 +23,7 @@ fn every_function_has_its_own_name_help_and_an_example() {
 
 #[test]
 fn every_sparse_method_serves_functions_that_exist_and_have_no_other() {
-    let (session, mut seen) = (Session::new(), BTreeSet::new());
+    let (session, mut seen) = (Session::new(sumac_stdlib::library()), BTreeSet::new());
     for name in session.library().sparse_methods().iter().flat_map(|method| method.names.split(' ')) {
         assert!(session.library().def(name).is_some_and(|def| def.name == name) && seen.insert(name), "{name}");
     }
@@ -32,7 +32,7 @@ fn every_sparse_method_serves_functions_that_exist_and_have_no_other() {
 /// What the code prints, then what `print` gives for its value.
 fn printed(code: &str) -> String {
     let mut text = String::new();
-    let outcome = Session::new().run("example", code, &mut |event| match event {
+    let outcome = Session::new(sumac_stdlib::library()).run("example", code, &mut |event| match event {
         Event::Print(more) => text += more,
         Event::Show(shown) | Event::Result(shown) => text += &(shown.printed() + "\n"),
         _ => {}
@@ -42,7 +42,8 @@ fn printed(code: &str) -> String {
 
 #[test]
 fn examples_give_what_they_say() {
-    let examples: Vec<_> = Session::new().library().defs().flat_map(|def| def.examples).collect();
+    let examples: Vec<_> =
+        Session::new(sumac_stdlib::library()).library().defs().flat_map(|def| def.examples).collect();
     let failure = |&&(code, expected): &&(&str, &str)| {
         let got = sandboxed(|| printed(code));
         let agrees = got == expected.trim_end() || expected == format!("{got}\nnone").trim_start();
@@ -54,7 +55,7 @@ fn examples_give_what_they_say() {
 
 #[test]
 fn reference_is_current() {
-    let (path, page) = (root().join("docs/reference.md"), Session::new().reference());
+    let (path, page) = (root().join("docs/reference.md"), Session::new(sumac_stdlib::library()).reference());
     if is_rewriting() {
         fs::write(&path, &page).unwrap();
     }

@@ -102,7 +102,7 @@ fn for_each_argument(
     exempt: fn(&str) -> bool,
     check: fn(&mut Session, &Def, bool) -> Result<bool, String>,
 ) {
-    let defs: Vec<&Def> = Session::new()
+    let defs: Vec<&Def> = Session::new(sumac_stdlib::library())
         .library()
         .families()
         .iter()
@@ -114,7 +114,7 @@ fn for_each_argument(
     let only = std::env::var("SUMAC_ONLY").ok();
     for def in defs.into_iter().filter(|def| only.as_ref().is_none_or(|names| listed(names, def.name))) {
         sandboxed(|| {
-            let (mut session, mut reached) = (Session::new(), false);
+            let (mut session, mut reached) = (Session::new(sumac_stdlib::library()), false);
             attempt(&mut session, PRELUDE).unwrap();
             for call in def.examples.iter().filter_map(|(code, _)| Call::find(def.name, code)) {
                 attempt(&mut session, call.setup).unwrap();

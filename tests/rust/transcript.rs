@@ -128,7 +128,7 @@ pub fn check(name: &str, text: &str, format: Format) -> Checked {
     let (mut failures, mut replacements) = (Vec::new(), Vec::new());
     for exchanges in sessions(&lines, format).into_iter().filter(|exchanges| !exchanges.is_empty()) {
         sandboxed(|| {
-            let mut session = Session::new();
+            let mut session = Session::new(sumac_stdlib::library());
             for Exchange { line, code, expected } in exchanges {
                 let reported = report(&mut session, &code);
                 let wanted = expected.clone().map(|range| lines[range].join("\n")).unwrap_or_default();

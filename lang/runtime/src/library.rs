@@ -1,15 +1,21 @@
 //! The table of predefined names.
 
 use std::cell::OnceCell;
+use std::path::Path;
 
 use rustc_hash::FxHashMap;
+use sumac_array::Result;
 
-use crate::{Def, Family, LibraryFunction, SparseMethod, Value};
+use crate::{Def, Family, Host, LibraryFunction, SparseMethod, Value};
+
+/// Runs a program in another language, given its path and its text.
+pub type Runner = fn(&mut dyn Host, &str, &str) -> Result<Value>;
 
 /// Finds library functions by name. A signature is parsed only when its function is first used.
 pub struct Library {
     families: Vec<Family>,
     sparse_methods: &'static [SparseMethod],
+    runners: Vec<(&'static str, Runner)>,
     entries: FxHashMap<&'static str, Entry>,
 }
 
@@ -25,14 +31,29 @@ impl Library {
         let families = crates.concat();
         let mut entries = FxHashMap::default();
         entries.reserve(families.iter().map(|family| family.defs.len()).sum());
-        for family in &families {
-            for def in family.defs {
-                for &name in [def.name].iter().chain(def.aliases) {
-                    entries.insert(name, Entry { def, value: OnceCell::new() });
-                }
+        let empty = Library { families: Vec::new(), sparse_methods: &[], runners: Vec::new(), entries };
+        families.into_iter().fold(empty, Library::with_family)
+    }
+
+    pub fn with_family(mut self, family: Family) -> Library {
+        for def in family.defs {
+            for &name in [def.name].iter().chain(def.aliases) {
+                self.entries.insert(name, Entry { def, value: OnceCell::new() });
             }
         }
-        Library { families, sparse_methods: &[], entries }
+        self.families.push(family);
+        self
+    }
+
+    /// Has `runner` run the files with this extension.
+    pub fn with_runner(mut self, extension: &'static str, runner: Runner) -> Library {
+        self.runners.push((extension, runner));
+        self
+    }
+
+    pub fn runner(&self, path: &Path) -> Option<Runner> {
+        let found = path.extension()?;
+        self.runners.iter().find(|(extension, _)| found.eq_ignore_ascii_case(extension)).map(|&(_, runner)| runner)
     }
 
     pub fn with_sparse_methods(self, sparse_methods: &'static [SparseMethod]) -> Library {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::rc::Rc;
 
-use sumac_array::{Array, C128, DType, Result, Scalar, bail, shape};
+use sumac_array::{Array, C128, DType, Result, Scalar, bail, interrupt, memory, shape};
 use sumac_graph::Tensor;
 use sumac_sparse::{Entry, Sparse};
 
@@ -70,6 +70,11 @@ pub trait Object: Any {
         None
     }
 
+    /// A picture in characters, if this kind is shown as one.
+    fn drawn(&self, _columns: usize, _rows: usize, _color: bool) -> Option<String> {
+        None
+    }
+
     /// The bytes of a file in `format` (a lower-case extension), if this kind can be saved so.
     fn encode(&self, _format: &str, _dpi: Option<f64>) -> Option<Result<Vec<u8>>> {
         None
@@ -122,6 +127,13 @@ impl Value {
 
     pub fn tuple<V: Into<Value>>(items: impl IntoIterator<Item = V>) -> Value {
         Value::Tuple(Rc::new(Tuple(items.into_iter().map(Into::into).collect())))
+    }
+
+    /// A tuple of `count` small values.
+    pub fn tuple_of(count: usize, mut item: impl FnMut(usize) -> Result<Value>) -> Result<Value> {
+        const BYTES_PER_ITEM: usize = 256;
+        memory::check(count.saturating_mul(BYTES_PER_ITEM))?;
+        Ok((0..count).map(|at| interrupt::check().and_then(|()| item(at))).collect::<Result<Vec<_>>>()?.into())
     }
 
     pub fn record<N: Into<Name>>(fields: impl IntoIterator<Item = (N, Value)>) -> Value {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use sumac_array::interrupt::{self, Flag};
 use sumac_array::{Array, Error, error};
-use sumac_runtime::{Library, Name, Value};
+use sumac_runtime::{Family, Library, Name, Value};
 use sumac_syntax::ast::{Command, Stmt, StmtKind};
 use sumac_vm::{Vm, World};
 
@@ -15,7 +15,7 @@ use crate::evaluator::{guarded, stack_size};
 use crate::history::{Form, Mentions, Obstacle};
 use crate::source::Source;
 use crate::world::{Outside, read_source};
-use crate::{Diagnostic, Event, Flow, RunOptions, RustCells, Shown, Sink, help, library};
+use crate::{Diagnostic, Event, Flow, RunOptions, RustCells, Shown, Sink, functions, help};
 
 /// The most names that a note lists.
 const MOST_NAMES: usize = 8;
@@ -33,12 +33,6 @@ pub struct Session {
     interrupt: Flag,
 }
 
-impl Default for Session {
-    fn default() -> Session {
-        Session::new()
-    }
-}
-
 /// Functions hold the table that they were defined in, and it holds them.
 impl Drop for Session {
     fn drop(&mut self) {
@@ -53,8 +47,8 @@ pub(crate) fn listed(names: &[Name]) -> String {
 }
 
 impl Session {
-    pub fn new() -> Session {
-        let mut vm = Vm::new(Rc::new(library::assemble()));
+    pub fn new(library: Library) -> Session {
+        let mut vm = Vm::new(Rc::new(library.with_family(Family::new("Session", functions::DEFS))));
         vm.set_stack_size(stack_size());
         let (context, scope) = (Context::new(), Scope::new());
         Session { vm, context, scope, interactive: false, loading: Vec::new(), interrupt: Flag::default() }
@@ -199,8 +193,8 @@ impl Session {
         world: &mut Outside,
     ) -> Result<Flow, Diagnostic> {
         let name = path.to_string_lossy();
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir")) {
-            let value = self.vm.with_host(world, |host| sumac_mlir::run_main(host, &name, text))?;
+        if let Some(run) = self.library().runner(path) {
+            let value = self.vm.with_host(world, |host| run(host, &name, text))?;
             world.result(value, Fate::Shown);
             return Ok(Flow::Continue);
         }

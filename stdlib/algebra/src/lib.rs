@@ -1,4 +1,4 @@
-//! Sumac's library of products, geometry, factorisations, polynomials and solvers.
+//! Sumac's library of products, geometry, factorisations, sparse matrices and polynomials.
 
 mod einsum;
 mod factorise;
@@ -7,7 +7,6 @@ mod iterative;
 mod matrix;
 mod polynomials;
 mod products;
-mod solvers;
 mod sparse;
 mod structured;
 mod written;
@@ -35,5 +34,4 @@ pub static FAMILIES: &[Family] = &[
     Family::new("Sparse", iterative::systems::DEFS),
     Family::new("Sparse", written::SPARSE),
     Family::new("Signal", polynomials::DEFS),
-    Family::new("Solvers", solvers::DEFS),
 ];

@@ -157,7 +157,7 @@ pub(crate) fn diagonal_view(shape: &[usize], k: i64, first: usize, second: usize
 }
 
 /// Python's `range`, as `i64`.
-pub(crate) fn integer_range(start: i64, stop: i64, step: i64) -> Result<Tensor> {
+pub fn integer_range(start: i64, stop: i64, step: i64) -> Result<Tensor> {
     if step == 0 {
         bail!("a range's step cannot be zero");
     }

@@ -4,7 +4,6 @@ use sumac_array::{Array, DType, Result, Shape, bail, interrupt, shape};
 use sumac_graph::Tensor;
 use sumac_runtime::{Args, Def, Record, Table, Value};
 
-use crate::basics::tuple_of;
 use crate::shaping::{axis_or_ravel, resized, with_rank};
 use crate::take::take;
 use crate::text::{Alphabet, rearranged};
@@ -80,7 +79,7 @@ fn each(parts: &[Tensor], change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<
 }
 
 fn slices(array: &Value) -> Result<Value> {
-    tuple_of(array.walk_length()?, |at| array.item_at(at))
+    Value::tuple_of(array.walk_length()?, |at| array.item_at(at))
 }
 
 /// Joins the list in the first argument, which `join` never finds empty.

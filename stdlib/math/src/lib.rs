@@ -1,11 +1,8 @@
-//! Sumac's library of array functions: those of NumPy but for its linear algebra, and the transforms.
+//! Sumac's library of array functions: those of NumPy but for its linear algebra.
 //!
 //! A function is one entry: a scalar op with its loops and rules, a composite of tensor operations (which fuses,
 //! differentiates, batches and exports by itself), or an opaque operation with its rules.
 
-mod basics;
-mod checks;
-mod collect;
 mod covariance;
 mod create;
 mod fourier;
@@ -30,22 +27,19 @@ mod sorting;
 mod splitting;
 mod take;
 mod text;
-mod transforms;
 mod whole;
 
 use sumac_runtime::Family;
 
-pub use create::{tril, triu};
+pub use create::{integer_range, tril, triu};
 pub use reduce::squared_size;
 pub use scalar::exponential::LOG1P;
+pub use scalar::logic::isclose;
 pub use scalar::special::{DIGAMMA, ERFC, ERFINV, GAMMALN};
 pub use shaping::diagonal;
+pub use take::take_items;
 
 pub static FAMILIES: &[Family] = &[
-    Family::new("Basics", basics::DEFS),
-    Family::new("Basics", collect::DEFS),
-    Family::new("Basics", checks::DEFS),
-    Family::new("Transforms", transforms::DEFS),
     Family::new("Create", create::DEFS),
     Family::new("Shape", shaping::DEFS),
     Family::new("Shape", joining::DEFS),

@@ -4,7 +4,6 @@ use sumac_array::{Result, bail, memory};
 use sumac_graph::Index;
 use sumac_runtime::{Args, Def, Text, TextArray, Value};
 
-use crate::basics::tuple_of;
 use crate::text::Alphabet;
 
 pub(crate) const DEFS: &[Def] = &[Def::native(
@@ -34,7 +33,7 @@ fn split_texts(a: &Args) -> Result<Value> {
     match a.value(0) {
         Value::Text(text) => parts(text),
         Value::TextArray(texts) if texts.shape().len() == 1 => {
-            tuple_of(texts.items().len(), |at| parts(&texts.items()[at]))
+            Value::tuple_of(texts.items().len(), |at| parts(&texts.items()[at]))
         }
         other => bail!("`split` cuts {} into a number of parts, or at positions", other.describe();
             "write `split(x, 2)` or `split(x, [2, 5])`"),
@@ -65,10 +64,10 @@ fn split_array(a: &Args) -> Result<Value> {
             bail!("cannot split an axis of length {length} into {parts} equal parts"; "give the positions: `split(x, [2, 5])`");
         }
         let each = length / parts;
-        return tuple_of(parts, |k| alphabet.decode(x.slice(axis, k * each, (k + 1) * each)?));
+        return Value::tuple_of(parts, |k| alphabet.decode(x.slice(axis, k * each, (k + 1) * each)?));
     }
     let cuts = a.ints(1)?;
-    tuple_of(cuts.len() + 1, |k| {
+    Value::tuple_of(cuts.len() + 1, |k| {
         let mut indices = vec![Index::ALL; axis];
         indices.push(Index::Slice { start: k.checked_sub(1).map(|k| cuts[k]), stop: cuts.get(k).copied(), step: None });
         alphabet.decode(x.get(&indices)?)

@@ -4,7 +4,6 @@ use sumac_array::{DType, Result, Shape, bail, memory, shape};
 use sumac_graph::{Class, Index, Tensor};
 use sumac_runtime::{Args, Def, Record, Table, Value};
 
-use crate::basics::tuple_of;
 use crate::shaping::{along, axis_or_ravel};
 use crate::text::rearranged;
 
@@ -80,7 +79,7 @@ pub(crate) fn take_along_axis(x: &Tensor, positions: &Tensor, axis: usize) -> Re
 }
 
 /// Picks from the first axis of an array, the rows of a table, or the items of a tuple.
-pub(crate) fn take_items(items: &Value, positions: &Tensor) -> Result<Value> {
+pub fn take_items(items: &Value, positions: &Tensor) -> Result<Value> {
     if items.is_numeric() {
         return Ok(take(&items.to_tensor()?, positions, 0)?.into());
     }
@@ -104,6 +103,6 @@ pub(crate) fn take_items(items: &Value, positions: &Tensor) -> Result<Value> {
             Ok(Value::from_texts(&shape, picked.cloned().collect()))
         }
         _ if positions.rank() == 0 => items.item_at(places[0] as usize),
-        _ => tuple_of(places.len(), |k| items.item_at(places[k] as usize)),
+        _ => Value::tuple_of(places.len(), |k| items.item_at(places[k] as usize)),
     }
 }

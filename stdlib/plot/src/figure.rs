@@ -216,6 +216,10 @@ impl Object for Plot {
         Some(self.overlay(other.as_object()?).map(Value::object))
     }
 
+    fn drawn(&self, columns: usize, rows: usize, color: bool) -> Option<String> {
+        Some(self.braille(columns, rows, color))
+    }
+
     fn encode(&self, format: &str, dpi: Option<f64>) -> Option<Result<Vec<u8>>> {
         match format {
             "svg" => Some(self.svg().map(String::into_bytes)),

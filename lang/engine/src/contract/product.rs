@@ -107,13 +107,13 @@ unsafe fn by_library(gemm: &Gemm, a: &Array, b: &Array, shape: &[usize]) -> Opti
     Some(result.and_then(|result| {
         let starts = [a, b, &result].map(|array| strided::Shared::new(array.as_ptr()));
         let (items, flag) = (strided::volume(&gemm.batch), sumac_array::interrupt::current());
-        sumac_array::memory::reserve_product_scratch(sumac_linalg::warm_up)?;
+        sumac_array::memory::reserve_product_scratch(sumac_factor::warm_up)?;
         sumac_array::threads::for_each(items, &|item| {
             let offsets = strided::offsets_at(&gemm.batch, item);
             (0..k.length).step_by(depth).try_for_each(|done| {
                 let [a, b, c] = [0, 1, 2]
                     .map(|side| starts[side].at(offsets[side] + done as isize * k.strides[side], dtype.size()));
-                let product = sumac_linalg::Gemm {
+                let product = sumac_factor::Gemm {
                     m: m.length,
                     n: n.length,
                     k: depth.min(k.length - done),
@@ -126,9 +126,9 @@ unsafe fn by_library(gemm: &Gemm, a: &Array, b: &Array, shape: &[usize]) -> Opti
                 // SAFETY: these are one item's matrices, and each job has its own item of the result.
                 unsafe {
                     match dtype {
-                        DType::F32 => sumac_linalg::gemm_f32(&product, c.cast(), a.cast(), b.cast()),
-                        DType::F64 => sumac_linalg::gemm_f64(&product, c.cast(), a.cast(), b.cast()),
-                        _ => sumac_linalg::gemm_c128(&product, c.cast(), a.cast(), b.cast()),
+                        DType::F32 => sumac_factor::gemm_f32(&product, c.cast(), a.cast(), b.cast()),
+                        DType::F64 => sumac_factor::gemm_f64(&product, c.cast(), a.cast(), b.cast()),
+                        _ => sumac_factor::gemm_c128(&product, c.cast(), a.cast(), b.cast()),
                     }
                 }
                 flag.check()

@@ -7,8 +7,7 @@ mod number;
 mod render;
 
 use sumac_array::{Array, error};
-use sumac_plot::Plot;
-use sumac_runtime::Value;
+use sumac_runtime::{Object, Value};
 
 pub(crate) use self::grid::{Column, Grid, Sheet};
 pub(crate) use self::inline::{brief, field_name};
@@ -73,9 +72,9 @@ impl Shown {
 
     /// For a terminal, without a final newline. A plot is drawn in braille characters.
     pub fn text(&self, window: Window) -> String {
-        if let Some(plot) = self.plot() {
-            let (columns, rows) = (window.width.clamp(20, 100), window.height.saturating_sub(3).clamp(8, 24));
-            return plot.braille(columns, rows, window.color).trim_end().to_owned();
+        let (columns, rows) = (window.width.clamp(20, 100), window.height.saturating_sub(3).clamp(8, 24));
+        if let Some(picture) = self.object().and_then(|object| object.drawn(columns, rows, window.color)) {
+            return picture.trim_end().to_owned();
         }
         let text = |piece| match piece {
             Piece::Line(line) => line,
@@ -86,7 +85,7 @@ impl Shown {
 
     /// The plain text that goes beside a richer form. For a plot it is one line.
     pub fn summary(&self) -> String {
-        self.plot().map_or_else(|| self.text(Window::default()), |plot| plot.summary())
+        self.object().map_or_else(|| self.text(Window::default()), Object::summary)
     }
 
     /// What `print` would write.
@@ -125,12 +124,13 @@ impl Shown {
     pub fn svg(&self) -> Option<String> {
         match &self.0 {
             Content::Drawing { svg, .. } => Some(svg.clone()),
-            _ => self.plot()?.svg().ok(),
+            _ => String::from_utf8(self.object()?.encode("svg", None)?.ok()?).ok(),
         }
     }
 
-    pub fn plot(&self) -> Option<&Plot> {
-        if let Content::Value(value, _) = &self.0 { value.as_object() } else { None }
+    /// The value, if it is of a kind that the library defines, such as a plot.
+    pub fn object(&self) -> Option<&dyn Object> {
+        if let Content::Value(Value::Object(object), _) = &self.0 { Some(&***object) } else { None }
     }
 
     fn pieces(&self, window: Window) -> Vec<Piece> {

@@ -1,8 +1,8 @@
 //! The matrix of cofactors, which is the derivative of `det` at any rank.
 
 use sumac_array::{Array, Result};
+use sumac_factor::Failure;
 use sumac_graph::{Batching, Cotangent, Dialect, Opaque, Pullback, Reducer, Tensor, Type};
-use sumac_linalg::Failure;
 
 use super::svd;
 use super::systems::{det, solve_gradient};

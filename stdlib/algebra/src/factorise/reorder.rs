@@ -47,7 +47,7 @@ impl Form {
             basis.push(self.part(lower, lower)[0] - self.part(upper, upper)[0]);
         } else {
             let negated: Vec<C128> = self.part(upper, upper).iter().map(|x| -x).collect();
-            sumac_linalg::sylvester((p, &negated), (q, &self.part(lower, lower)), &mut basis, false)
+            sumac_factor::sylvester((p, &negated), (q, &self.part(lower, lower)), &mut basis, false)
                 .map_err(|failure| explain("schur", failure))?;
             basis.extend((0..q * q).map(|at| C128::from(f64::from(at / q == at % q))));
             basis.iter_mut().for_each(|x| x.im = 0.0);
@@ -73,7 +73,7 @@ impl Form {
     /// Gives a block of two rows equal diagonal entries, or splits it if its eigenvalues have become real.
     fn standardise(&mut self, k: usize) -> Result<()> {
         let (block, mut t, mut u) = (self.part((k, 2), (k, 2)), [0.0; 4], [0.0; 4]);
-        sumac_linalg::real_schur(2, &[0, 1, 2, 3].map(|at| block[at].re), &mut t, &mut u)
+        sumac_factor::real_schur(2, &[0, 1, 2, 3].map(|at| block[at].re), &mut t, &mut u)
             .map_err(|failure| explain("schur", failure))?;
         self.turn(k, u.map(C128::from), k, k + 2);
         (0..4).for_each(|at| self.t[(k + at / 2) * self.n + k + at % 2] = t[at].into());

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use bytemuck::Pod;
 use smallvec::SmallVec;
 use sumac_array::{Array, C128, DType, Element, Error, Result, Shape, aside, error, interrupt, memory, shape, threads};
+use sumac_factor::{Failure, Field};
 use sumac_graph::{Batching, Cotangent, Dialect, Opaque, Operand, Pullback, Shortcut, Tensor, Type};
-use sumac_linalg::{Failure, Field};
 use sumac_runtime::Host;
 
 /// The types that routines compute in. `f32` is widened on the way in, and rounded on the way out.
@@ -230,7 +230,7 @@ impl<R: Routine> Stacked<R> {
         }
         let largest = results.iter().map(|result| result.size() / count.max(1)).fold(m * n.max(k), usize::max);
         if sizes.work() > SMALL_WORK {
-            memory::reserve_product_scratch(sumac_linalg::warm_up)?;
+            memory::reserve_product_scratch(sumac_factor::warm_up)?;
         }
         let dense = |input| convert(input, T::DTYPE)?.contiguous();
         let inputs: SmallVec<[Array; 2]> = inputs.iter().map(dense).collect::<Result<_>>()?;

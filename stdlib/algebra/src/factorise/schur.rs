@@ -2,8 +2,8 @@
 
 use smallvec::smallvec;
 use sumac_array::{Array, C128, DType, Result, bail, error, memory, shape};
+use sumac_factor::Failure;
 use sumac_graph::{Cotangent, Opaque, Pullback, Reducer, Tensor, Type};
-use sumac_linalg::Failure;
 use sumac_runtime::{Args, Def, Host, Value};
 
 use super::routine::{Entry, Fault, Outputs, Routine, Sizes, Types, Verdict, apply, check_sides, explain, first};
@@ -64,8 +64,8 @@ impl Routine for Schur {
 
     fn compute<T: Entry>(&self, Sizes { n, dtype, .. }: Sizes, a: &[T], _: &[T], mut outputs: Outputs) -> Verdict {
         match dtype {
-            DType::C128 => sumac_linalg::complex_schur(n, bytemuck::cast_slice(a), outputs.next(), outputs.next())?,
-            _ => sumac_linalg::real_schur(n, bytemuck::cast_slice(a), outputs.next(), outputs.next())?,
+            DType::C128 => sumac_factor::complex_schur(n, bytemuck::cast_slice(a), outputs.next(), outputs.next())?,
+            _ => sumac_factor::real_schur(n, bytemuck::cast_slice(a), outputs.next(), outputs.next())?,
         }
         Ok(None)
     }
@@ -95,8 +95,8 @@ impl Routine for Principal {
 
     fn compute<T: Entry>(&self, sizes: Sizes, a: &[T], _: &[T], mut outputs: Outputs) -> Verdict {
         let (function, noun) = match self {
-            Principal::Root => (sumac_linalg::square_root as fn(_, _, _) -> _, "principal square root"),
-            Principal::Logarithm => (sumac_linalg::logarithm as _, "logarithm"),
+            Principal::Root => (sumac_factor::square_root as fn(_, _, _) -> _, "principal square root"),
+            Principal::Logarithm => (sumac_factor::logarithm as _, "logarithm"),
         };
         match function(sizes.n, bytemuck::cast_slice(a), outputs.next()) {
             Err(Failure::Singular { .. }) => {
@@ -190,7 +190,7 @@ impl Opaque for Sylvester {
             if !self.is_gradient {
                 check_sides(self.name, c)?;
             }
-            sumac_linalg::sylvester((m, a), (n, b), c, self.is_discrete).map_err(|failure| match failure {
+            sumac_factor::sylvester((m, a), (n, b), c, self.is_discrete).map_err(|failure| match failure {
                 Failure::Singular { .. } if self.name == "sqrtm" => {
                     error!("`sqrtm` has no derivative at a singular matrix")
                 }

@@ -2,8 +2,8 @@
 
 use smallvec::smallvec;
 use sumac_array::{Array, C128, DType, Result, bail, shape};
+use sumac_factor::{Failure, Field};
 use sumac_graph::{Dialect, Pullback, Tensor, Type};
-use sumac_linalg::{Failure, Field};
 use sumac_runtime::{Args, Def, Host, Value};
 
 use super::cofactors::Cofactors;
@@ -190,7 +190,7 @@ pub(crate) fn inv(a: &Tensor) -> Result<Tensor> {
     }
 }
 
-pub(crate) fn sign_and_logarithm<T: Entry>(determinant: sumac_linalg::Determinant<T>) -> (T, f64) {
+pub(crate) fn sign_and_logarithm<T: Entry>(determinant: sumac_factor::Determinant<T>) -> (T, f64) {
     let (mantissa, exponent): (C128, _) = (determinant.mantissa.into(), determinant.exponent);
     let modulus = mantissa.norm();
     let sign = T::from_complex(if modulus == 0.0 { mantissa } else { mantissa / modulus });
@@ -220,7 +220,7 @@ impl Routine for Determinant {
             (outputs.next()[0], outputs.next()[0]) = sign_and_logarithm(determinant);
         } else {
             let (mantissa, exponent): (C128, _) = (determinant.mantissa.into(), determinant.exponent);
-            let value = |mantissa| sumac_linalg::Determinant { mantissa, exponent }.value();
+            let value = |mantissa| sumac_factor::Determinant { mantissa, exponent }.value();
             outputs.next()[0] = T::from_complex(C128::new(value(mantissa.re), value(mantissa.im)));
         }
         Ok(None)

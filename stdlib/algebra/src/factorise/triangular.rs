@@ -2,8 +2,8 @@
 
 use smallvec::smallvec;
 use sumac_array::{Error, Result, bail, error};
+use sumac_factor::{Symmetry, Triangle};
 use sumac_graph::{Dialect, Operand, Pullback, Reducer, Tensor, Type};
-use sumac_linalg::{Symmetry, Triangle};
 use sumac_runtime::{Args, Def, Host, Value};
 
 use super::export;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use sumac_array::{Array, C128, DType, Error, ErrorKind, Result, aside, bail, error, interrupt, memory, shape};
+use sumac_factor::{Analysis, Factors, Failure, Method, Rows, SparseFailure, SparseField};
 use sumac_graph::{Dialect, Opaque, Pullback, Tensor, Type};
-use sumac_linalg::{Analysis, Factors, Failure, Method, Rows, SparseFailure, SparseField};
 use sumac_runtime::{Args, Host, Object, Sparse, Value};
 use sumac_sparse::{Pattern, sampled};
 
@@ -18,7 +18,7 @@ use crate::matrix::{as_column, epsilon};
 /// Even with complete fill, fewer entries than this factorise in a fraction of a second.
 const MANY_ENTRIES: usize = 10_000;
 
-/// Gives `work` the matrix as `sumac_linalg` takes it, and words any failure on behalf of `function`.
+/// Gives `work` the matrix as `sumac_factor` takes it, and words any failure on behalf of `function`.
 fn with_rows<T: Entry, R: Send + 'static>(
     function: &str,
     pattern: &Pattern,

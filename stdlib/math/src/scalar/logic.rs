@@ -90,7 +90,7 @@ fn choose(a: &Args) -> Result<Value> {
 }
 
 /// NumPy's `isclose`.
-pub(crate) fn isclose(x: &Tensor, y: &Tensor, rtol: &Tensor, atol: &Tensor, equal_nan: bool) -> Result<Tensor> {
+pub fn isclose(x: &Tensor, y: &Tensor, rtol: &Tensor, atol: &Tensor, equal_nan: bool) -> Result<Tensor> {
     let (x, y) = (x.inexact()?, y.inexact()?);
     let near = x.sub(&y)?.abs()?.le(y.abs()?.mul(rtol)?.add(atol)?)?.and(isfinite(&y)?)?.or(x.eq(&y)?)?;
     if equal_nan { near.or(isnan(&x)?.and(isnan(&y)?)?) } else { Ok(near) }

@@ -5,9 +5,8 @@ use std::time::Instant;
 
 use sumac_array::{Result, bail, error, interrupt, memory, shape};
 use sumac_graph::{flush, require_unbatched};
+use sumac_math::integer_range;
 use sumac_runtime::{Args, Def, Host, Value, tree_map};
-
-use crate::create::integer_range;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native("print(*values, sep=\" \", end=\"\\n\")", "Writes the values on one line.", print)
@@ -29,7 +28,7 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("range(3)", "[0, 1, 2]"), ("range(10, 0, -4)", "[10, 6, 2]")]),
     Def::native("enumerate(items, start=0)", "Pairs each item with its position.", |_, a| {
         let (start, items) = (a.int(1)?, a.value(0).clone().computed()?);
-        tuple_of(a.read(0, Value::walk_length)?, |at| {
+        Value::tuple_of(a.read(0, Value::walk_length)?, |at| {
             let position = start.checked_add(at as i64).ok_or_else(|| error!("integer overflow in `enumerate`"))?;
             Ok(Value::tuple([Value::weak_int(position), items.item_at(at)?]))
         })
@@ -105,13 +104,6 @@ fn print(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
     Ok(Value::None)
 }
 
-/// A tuple of `count` small values.
-pub(crate) fn tuple_of(count: usize, mut item: impl FnMut(usize) -> Result<Value>) -> Result<Value> {
-    const BYTES_PER_ITEM: usize = 256;
-    memory::check(count.saturating_mul(BYTES_PER_ITEM))?;
-    Ok((0..count).map(|at| interrupt::check().and_then(|()| item(at))).collect::<Result<Vec<_>>>()?.into())
-}
-
 fn zip(a: &Args) -> Result<Value> {
     let lengths: Vec<usize> = a.rest().iter().map(Value::walk_length).collect::<Result<_>>()?;
     let shortest = lengths.iter().copied().min().unwrap_or(0);
@@ -119,7 +111,7 @@ fn zip(a: &Args) -> Result<Value> {
         bail!("`zip` was given sequences of different lengths: {}", shape::format(&lengths));
     }
     let sequences: Vec<Value> = a.rest().iter().cloned().map(Value::computed).collect::<Result<_>>()?;
-    tuple_of(shortest, |at| {
+    Value::tuple_of(shortest, |at| {
         Ok(sequences.iter().map(|sequence| sequence.item_at(at)).collect::<Result<Vec<_>>>()?.into())
     })
 }

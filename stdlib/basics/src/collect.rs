@@ -4,9 +4,8 @@ use std::rc::Rc;
 
 use sumac_array::{DType, Result, bail, error, interrupt, memory, shape};
 use sumac_graph::{Tensor, common_dtype};
+use sumac_math::take_items;
 use sumac_runtime::{Def, Name, Record, Table, Value, stack};
-
-use crate::take::take_items;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(

@@ -198,7 +198,7 @@ impl Session {
         let interrupt = Flag::default();
         let flag = interrupt.clone();
         let serve = move || {
-            let mut session = sumac_session::Session::new();
+            let mut session = sumac_session::Session::new(sumac_stdlib::library());
             session.set_interrupt_flag(flag);
             queue.into_iter().for_each(|job| job(&mut session));
         };

@@ -8,11 +8,13 @@ mod packing;
 mod patterns;
 mod switches;
 
-use sumac_runtime::Def;
+use sumac_runtime::{Def, Family};
 
 use self::modules::{equation, integral, search};
 
-pub(crate) const DEFS: &[Def] = &[
+pub static FAMILIES: &[Family] = &[Family::new("Solvers", DEFS)];
+
+const DEFS: &[Def] = &[
     Def::native(
         "minimize(f, x0, *, bounds=none, eq=none, ineq=none, method=none, max_iterations=20000, strict=true)",
         "A local minimum of `f` from `x0`, which may be a record: `{x, fun, iterations, converged, history}`. \

@@ -2,9 +2,8 @@
 
 use sumac_array::{Array, Error, Result, bail, error, shape};
 use sumac_graph::{Reducer, Tensor, require_unbatched};
+use sumac_math::isclose;
 use sumac_runtime::{Args, Def, MAX_DEPTH, Value, show_scalar};
-
-use crate::scalar::logic::isclose;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(

@@ -1,12 +1,11 @@
-//! Puts the library together from each crate's tables.
+//! The functions that are about the session itself.
 
 use sumac_array::bail;
-use sumac_runtime::{Def, Family, Library, Value};
+use sumac_runtime::{Def, Value};
 
 use crate::help;
 
-/// Functions that are about the session itself.
-const DEFS: &[Def] = &[
+pub(crate) const DEFS: &[Def] = &[
     Def::native("help(topic=none)", "Explains a function, given itself or its name; alone, it gives an overview.", |host, args| {
         let text = match args.value("topic") {
             Value::None => help::overview(host.library()),
@@ -25,20 +24,3 @@ const DEFS: &[Def] = &[
     .examples(&[("a = 2; y = a^2 + 1; lift(y, a)(3)", "10")])
     .not_exportable(),
 ];
-
-pub fn assemble() -> Library {
-    Library::new(&[
-        sumac_math::FAMILIES,
-        sumac_training::FAMILIES,
-        sumac_stats::FAMILIES,
-        sumac_signal::FAMILIES,
-        sumac_tables::FAMILIES,
-        sumac_text::FAMILIES,
-        sumac_algebra::FAMILIES,
-        sumac_mlir::FAMILIES,
-        sumac_files::FAMILIES,
-        sumac_plot::FAMILIES,
-        &[Family::new("Session", DEFS)],
-    ])
-    .with_sparse_methods(sumac_algebra::SPARSE_METHODS)
-}

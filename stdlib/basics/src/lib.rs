@@ -1,0 +1,15 @@
+//! The functions that any program uses, such as `print`, `import` and `assert`, and the transforms, such as `grad`.
+
+mod checks;
+mod collect;
+mod general;
+mod transforms;
+
+use sumac_runtime::Family;
+
+pub static FAMILIES: &[Family] = &[
+    Family::new("Basics", general::DEFS),
+    Family::new("Basics", collect::DEFS),
+    Family::new("Basics", checks::DEFS),
+    Family::new("Transforms", transforms::DEFS),
+];
