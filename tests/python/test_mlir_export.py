@@ -134,7 +134,7 @@ STRUCTURAL = {"range", "enumerate", "zip", "fields", "table", *TEXTUAL.split()}
 
 def test_every_exportable_function_has_a_case() -> None:
     reference, refused = (ROOT / "docs/reference.md").read_text(encoding="utf-8").split("## What cannot be exported")
-    functions = set(re.findall(r"^### `?(\w+)", reference, re.MULTILINE)) - set(re.findall(r"`(\w+)`", refused))
+    functions = set(re.findall(r"`(\w+)`", reference.split("| Family |")[1])) - set(re.findall(r"`(\w+)`", refused))
     assert len(functions) > 150
     assert functions - STRUCTURAL - set(re.findall(r"(\w+)\(", " ".join(GROUPS.values()))) <= {"args"}
 

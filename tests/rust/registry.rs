@@ -55,9 +55,14 @@ fn examples_give_what_they_say() {
 
 #[test]
 fn reference_is_current() {
-    let (path, page) = (root().join("docs/reference.md"), Session::new(sumac_stdlib::library()).reference());
+    let (docs, pages) = (root().join("docs"), Session::new(sumac_stdlib::library()).reference());
     if is_rewriting() {
-        fs::write(&path, &page).unwrap();
+        fs::remove_dir_all(docs.join("reference")).unwrap();
+        fs::create_dir(docs.join("reference")).unwrap();
+        pages.iter().for_each(|(path, page)| fs::write(docs.join(path), page).unwrap());
     }
-    assert!(fs::read_to_string(path).is_ok_and(|text| text == page), "run `SUMAC_REWRITE=1 cargo test reference`");
+    let is_current =
+        |(path, page): &(String, String)| fs::read_to_string(docs.join(path)).is_ok_and(|text| text == *page);
+    let count = 1 + fs::read_dir(docs.join("reference")).unwrap().count();
+    assert!(pages.iter().all(is_current) && count == pages.len(), "run `SUMAC_REWRITE=1 cargo test reference`");
 }

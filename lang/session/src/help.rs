@@ -157,36 +157,44 @@ pub fn definition(before: &str, text: &str) -> String {
     lines.iter().map(|line| one_line(&line.replace('\t', "    "), 2 * WIDTH)).collect::<Vec<_>>().join("\n")
 }
 
-/// The reference manual, in Markdown.
-pub fn reference(library: &Library) -> String {
+/// The reference manual in Markdown, as (path, text): an index, and then a page for each family.
+pub fn reference(library: &Library) -> Vec<(String, String)> {
     let families = families(library);
-    let names =
-        |defs: &mut dyn Iterator<Item = &&Def>| defs.map(|def| format!("`{}`", def.name)).collect::<Vec<_>>().join(" ");
-    let mut page = String::from(
-        "# Reference\n\nEvery library function. This page is made from the registry, which `:help name` also reads; \
-         `SUMAC_REWRITE=1 cargo test reference` writes it. Parameters after `*` are passed by name only. \
-         Below each example is what `print` gives for its value.\n\n| Family | Names |\n|---|---|\n",
+    let path = |heading: &str| format!("reference/{}.md", heading.to_lowercase());
+    let mut index = String::from(
+        "# Reference\n\nEvery library function, by family. `:help name` gives the same text. Parameters after `*` are \
+         passed by name only.\nBelow each example is what `print` gives for its value.\n\n| Family | Names |\n|---|---|\n",
     );
     for (heading, defs) in &families {
-        page +=
-            &format!("| [{heading}](#{}) | {} |\n", heading.to_lowercase().replace(' ', "-"), names(&mut defs.iter()));
+        index += &format!("| [{heading}]({}) | {} |\n", path(heading), names(defs.iter().copied()));
     }
-    for (heading, defs) in &families {
-        page += &format!("\n## {heading}\n");
-        for def in defs {
-            page += &format!("\n### `{}`\n\n{}", def.usage(), def.help);
-            if !def.aliases.is_empty() {
-                page += &format!(" Also spelt `{}`.", def.aliases.join("`, `"));
-            }
-            let examples: Vec<_> = def.examples.iter().map(|(code, output)| transcript(code, output)).collect();
-            page += &format!("\n\n```text\n{}\n```\n", examples.join("\n"));
+    let refused = families.iter().flat_map(|(_, defs)| defs).copied();
+    index += &format!(
+        "\n## What cannot be exported\n\n`to_stablehlo` and `to_linalg` have no form for these functions.\n\n{}\n",
+        names(refused.filter(|def| !def.exportable && !matches!(def.body, Body::Constant(_))))
+    );
+    let pages = families.iter().map(|(heading, defs)| (path(heading), family_page(heading, defs)));
+    let note = "<!-- Made from the registry by `SUMAC_REWRITE=1 cargo test reference`. -->\n\n";
+    [("reference.md".to_owned(), index)]
+        .into_iter()
+        .chain(pages)
+        .map(|(path, text)| (path, note.to_owned() + &text))
+        .collect()
+}
+
+fn names<'a>(defs: impl Iterator<Item = &'a Def>) -> String {
+    defs.map(|def| format!("`{}`", def.name)).collect::<Vec<_>>().join(" ")
+}
+
+fn family_page(heading: &str, defs: &[&Def]) -> String {
+    let mut page = format!("# {heading}\n\nA family of [the reference](../reference.md).\n");
+    for def in defs {
+        page += &format!("\n## `{}`\n\n{}", def.usage(), def.help);
+        if !def.aliases.is_empty() {
+            page += &format!(" Also spelt `{}`.", def.aliases.join("`, `"));
         }
+        let examples: Vec<_> = def.examples.iter().map(|(code, output)| transcript(code, output)).collect();
+        page += &format!("\n\n```text\n{}\n```\n", examples.join("\n"));
     }
-    let mut refused = families
-        .iter()
-        .flat_map(|(_, defs)| defs)
-        .filter(|def| !def.exportable && !matches!(def.body, Body::Constant(_)));
-    page + "\n## What cannot be exported\n\n`to_stablehlo` and `to_linalg` have no form for these functions.\n\n"
-        + &names(&mut refused)
-        + "\n"
+    page
 }

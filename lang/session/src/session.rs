@@ -82,8 +82,8 @@ impl Session {
         self.vm.library()
     }
 
-    /// The reference manual, in Markdown.
-    pub fn reference(&self) -> String {
+    /// The reference manual in Markdown, as (path, text).
+    pub fn reference(&self) -> Vec<(String, String)> {
         help::reference(self.library())
     }
 
