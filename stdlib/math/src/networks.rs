@@ -5,7 +5,8 @@ use sumac_graph::{Class, Labels, Reducer, Tensor, kept_shape};
 use sumac_runtime::{Args, Def, Value};
 
 use crate::padding::pad;
-use crate::reduce::{finite_peak, mean, shifted_logsumexp};
+use crate::reduce::{mean, shifted_logsumexp};
+use crate::scalar::logic::isfinite;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native("softmax(x, *, axis=-1)", "`exp(x) / sum(exp(x))` along an axis, without overflow.", |_, a| along_axes(a, softmax))
@@ -45,20 +46,30 @@ fn along_axes(a: &Args, apply: fn(&Tensor, &[usize]) -> Result<Tensor>) -> Resul
     Ok(apply(&x, &a.axes("axis", x.rank())?)?.into())
 }
 
+/// The shift changes nothing, but it is differentiated all the same. Where the largest element has nearly all the
+/// weight, its own slope cancels to rounding, and this way it gets what is left: the negative of the others' slopes.
+fn peak(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    x.real()?.reduce_keeping(Reducer::Max, axes)
+}
+
 /// `exp(x)`, scaled to add up to 1 along `axes`.
 pub(crate) fn softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let x = x.inexact()?;
     if x.size() == 0 {
         return Ok(x);
     }
-    let weights = x.sub(x.stop_gradient().real()?.reduce_keeping(Reducer::Max, axes)?)?.exp()?;
+    let weights = x.sub(peak(&x, axes)?)?.exp()?;
     weights.div(weights.reduce_keeping(Reducer::Sum, axes)?)
 }
 
 /// The logarithm of [`softmax`].
 pub(crate) fn log_softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let x = x.inexact()?;
-    let shifted = x.sub(finite_peak(&x, axes)?)?;
+    if x.size() == 0 {
+        return Ok(x);
+    }
+    let peak = peak(&x, axes)?;
+    let shifted = x.sub(isfinite(&peak)?.select(peak, 0)?)?;
     shifted.sub(shifted_logsumexp(&shifted, axes)?.reshape(&kept_shape(x.shape(), axes))?)
 }
 

@@ -230,7 +230,7 @@ fn deviation(
 }
 
 /// The largest element along `axes`, which stay with length 1, as a constant; zero where it is not finite.
-pub(crate) fn finite_peak(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+fn finite_peak(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     if count(x, axes) == 0 {
         return Tensor::zeros(&kept_shape(x.shape(), axes), x.dtype().real());
     }

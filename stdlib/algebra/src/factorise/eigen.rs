@@ -7,7 +7,7 @@ use sumac_runtime::{Args, Def, Host, Value};
 
 use super::gaps::{Spectrum, of_used_values, used_columns};
 use super::routine::{Entry, Outputs, Routine, Sizes, Types, Verdict, apply, first};
-use super::systems::solve_gradient;
+use super::systems::solve_or_nan;
 use super::triangular::{asymmetry, fold_lower};
 use crate::matrix::{Matrices, as_column, as_row, diagonal_matrix, identity, restack, square};
 use crate::written::pencil;
@@ -152,7 +152,7 @@ impl Routine for General {
 
     fn gradients(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
         let [values, v] = at.outputs else { bail!("internal error: `{}` kept no eigenvectors", self.name) };
-        let is_defective = defective(self.name, values, v, &at.masked(0)?.mask()?)?;
+        let is_defective = defective(self.name, &at.inputs[0], values, v, &at.masked(0)?.mask()?)?;
         let mut core = diagonal_matrix(&at.cotangent(0)?)?.mul(is_defective.select(f64::NAN, 1)?)?;
         if let Some(Some(by_v)) = at.cotangents.get(1) {
             let mixing = v.adjoint()?.matmul(&fix_phases(v, by_v, None)?)?;
@@ -161,19 +161,24 @@ impl Routine for General {
             let inverse_gaps = Spectrum::new(values, used_columns(&at.masked(1)?)?)?.inverse_gaps()?;
             core = core.add(mixing.sub(along)?.mul(inverse_gaps.conj()?)?)?;
         }
-        let gradient = solve_gradient(self.name, &v.adjoint()?, &core.matmul(&v.adjoint()?)?)?;
+        let gradient = solve_or_nan(self.name, &v.adjoint()?, &core.matmul(&v.adjoint()?)?)?;
         Ok(vec![Some(if at.inputs[0].dtype().is_complex() { gradient } else { gradient.real()? })])
     }
 }
 
 /// A column that says which of the `used` values repeat and lack vectors of their own, as in a Jordan block. They move
 /// as a root of a change, so their slopes are infinite, and the formula would give what is left when those cancel.
-fn defective(name: &'static str, values: &Tensor, vectors: &Tensor, used: &Tensor) -> Result<Tensor> {
+fn defective(name: &'static str, a: &Tensor, values: &Tensor, vectors: &Tensor, used: &Tensor) -> Result<Tensor> {
     const WORST_CONDITION: f64 = 1e4;
     let (v, n) = (vectors.stop_gradient(), vectors.rows());
-    let left = solve_gradient(name, &v, &restack(&identity(n, n, v.dtype())?, v.stack_shape())?)?;
+    let left = solve_or_nan(name, &v, &restack(&identity(n, n, v.dtype())?, v.stack_shape())?)?;
     let conditions = left.abs()?.reduce_keeping(Reducer::Sum, &[v.rank() - 1])?;
-    Spectrum::new(values, as_row(used)?)?.repeats()?.and(conditions.gt(WORST_CONDITION * n as f64)?)
+    let spectrum = Spectrum::new(values, as_row(used)?)?;
+    // Rounding the matrix splits such values, by about as much as it can move each of them. Unlike their conditions,
+    // this reach does not grow when the matrix is merely scaled badly.
+    let shares = left.abs()?.matmul(&a.stop_gradient().abs()?)?.mul(v.abs()?.matrix_transpose()?)?;
+    let reach = shares.reduce_keeping(Reducer::Sum, &[v.rank() - 1])?.mul(16.0 * f64::EPSILON)?;
+    spectrum.repeats()?.or(spectrum.blend(&reach)?)?.and(conditions.gt(WORST_CONDITION * n as f64)?)
 }
 
 /// The eigenvalues, on behalf of the function `name`.

@@ -45,7 +45,17 @@ impl Spectrum {
 
     /// A column that says which of the used values repeat.
     pub fn repeats(&self) -> Result<Tensor> {
-        let pairs = self.is_lost(&self.values.sub(self.column()?)?)?.and(self.used_pairs(false)?)?;
+        self.used_among(self.is_lost(&self.values.sub(self.column()?)?)?)
+    }
+
+    /// A column that says which of the used values lie within the `reach` of another, and that within theirs.
+    pub fn blend(&self, reach: &Tensor) -> Result<Tensor> {
+        let gaps = self.values.sub(self.column()?)?.stop_gradient().abs()?;
+        self.used_among(gaps.le(reach.minimum(reach.matrix_transpose()?)?)?)
+    }
+
+    fn used_among(&self, pairs: Tensor) -> Result<Tensor> {
+        let pairs = pairs.and(self.used_pairs(false)?)?;
         pairs.reduce_keeping(Reducer::Any, &[pairs.rank() - 1])?.and(self.used.matrix_transpose()?)
     }
 

@@ -67,6 +67,8 @@ enum Policy {
     Strict,
     /// The right-hand side is a gradient, whose NaN should spread rather than stop the program.
     Gradient,
+    /// The same, where a singular matrix means that there is no derivative, and so gives NaN.
+    GradientOrNan,
     /// Any matrix that can be factorised is solved, and the others give infinity.
     Lenient,
 }
@@ -97,7 +99,7 @@ impl Routine for Solve {
         // A gradient's matrix has passed once already, and its transpose must not fail by a hair.
         let epsilon = match self.policy {
             Policy::Strict => epsilon(dtype),
-            Policy::Gradient => f64::EPSILON / 16.0,
+            Policy::Gradient | Policy::GradientOrNan => f64::EPSILON / 16.0,
             Policy::Lenient => 1e-300,
         };
         let outcome = match T::solve_workspace(n) {
@@ -106,6 +108,7 @@ impl Routine for Solve {
         };
         match outcome {
             Err(Failure::Singular { .. }) if self.policy == Policy::Lenient => x.fill(f64::INFINITY.into()),
+            Err(Failure::Singular { .. }) if self.policy == Policy::GradientOrNan => x.fill(f64::NAN.into()),
             other => other?,
         }
         Ok(None)
@@ -171,6 +174,11 @@ fn solve_small(a: &Array, b: &Array) -> Option<Array> {
 /// `inv(a) @ gradient`, within the derivative rule of `function`.
 pub(super) fn solve_gradient(function: &'static str, a: &Tensor, gradient: &Tensor) -> Result<Tensor> {
     first(Solve { name: function, policy: Policy::Gradient }, &[a.clone(), gradient.clone()])
+}
+
+/// The same, with NaN for a singular `a`.
+pub(super) fn solve_or_nan(function: &'static str, a: &Tensor, gradient: &Tensor) -> Result<Tensor> {
+    first(Solve { name: function, policy: Policy::GradientOrNan }, &[a.clone(), gradient.clone()])
 }
 
 fn invert(name: &'static str, a: &Tensor, policy: Policy) -> Result<Tensor> {
