@@ -1,8 +1,30 @@
 //! Lets functions that only move or compare elements work on text: each text stands as its rank among all of them.
 
-use sumac_array::{Array, Result, bail, interrupt, memory};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::FxHashMap;
+use sumac_array::{Array, DType, Result, bail, interrupt, memory};
 use sumac_graph::Tensor;
 use sumac_runtime::{Args, Text, Value, stack};
+
+/// How many texts go by between looks at the interrupt flag.
+const RUN: usize = 1 << 16;
+
+/// Sorts runs and merges them, since one long sort cannot be interrupted.
+fn sorted<T: Ord + Copy>(mut items: Vec<T>) -> Result<Vec<T>> {
+    items.chunks_mut(RUN).try_for_each(|run| interrupt::check().map(|()| run.sort_unstable()))?;
+    let mut heads: BinaryHeap<_> = (0..items.len()).step_by(RUN).map(|at| Reverse((items[at], at + 1))).collect();
+    let mut merged = Vec::with_capacity(items.len());
+    while let Some(Reverse((item, next))) = heads.pop() {
+        if merged.len() % RUN == 0 {
+            interrupt::check()?;
+        }
+        merged.push(item);
+        heads.extend(items.get(next).filter(|_| next % RUN != 0).map(|&item| Reverse((item, next + 1))));
+    }
+    Ok(merged)
+}
 
 /// The distinct texts of some arrays, in order; or nothing, if the arrays hold numbers.
 pub(crate) struct Alphabet(Option<Vec<Text>>);
@@ -19,17 +41,33 @@ impl Alphabet {
         if let Some(other) = values.iter().find(|value| value.as_texts().is_none() && !is_empty(value)) {
             bail!("cannot mix text and {}", other.describe(); "`str(x)` makes text of a number");
         }
-        let texts = || values.iter().filter_map(Value::as_texts).flatten();
-        let mut ranks: rustc_hash::FxHashMap<&Text, i64> = texts().map(|text| (text, 0)).collect();
-        let mut distinct: Vec<&Text> = ranks.keys().copied().collect();
-        interrupt::check()?;
-        distinct.sort_unstable();
-        ranks.extend(distinct.iter().copied().zip(0..));
-        let codes = values.iter().map(|value| {
-            let own = value.as_texts().unwrap_or(&[]);
-            Ok(Array::from_fn(value.shape().unwrap_or(&[]), |at| ranks[&own[at]])?.into())
-        });
-        Ok((Alphabet(Some(distinct.iter().map(|&text| text.clone()).collect())), codes.collect::<Result<_>>()?))
+        // Each text is first known by the order in which they appear.
+        let mut appearances = FxHashMap::<&Text, usize>::default();
+        let mut codes = Vec::new();
+        for value in &values {
+            let mut array = Array::zeros(value.shape().unwrap_or(&[]), DType::I64)?;
+            for (codes, texts) in
+                array.values_mut::<i64>()?.chunks_mut(RUN).zip(value.as_texts().unwrap_or(&[]).chunks(RUN))
+            {
+                interrupt::check()?;
+                for (code, text) in codes.iter_mut().zip(texts) {
+                    let next = appearances.len();
+                    *code = *appearances.entry(text).or_insert(next) as i64;
+                }
+            }
+            codes.push(array);
+        }
+        let sorted = sorted(appearances.into_iter().collect())?;
+        let mut ranks = vec![0; sorted.len()];
+        sorted.iter().zip(0..).for_each(|(&(_, appearance), rank)| ranks[appearance] = rank);
+        for array in &mut codes {
+            for codes in array.values_mut::<i64>()?.chunks_mut(RUN) {
+                interrupt::check()?;
+                codes.iter_mut().for_each(|code| *code = ranks[*code as usize]);
+            }
+        }
+        let distinct = sorted.into_iter().map(|(text, _)| text.clone()).collect();
+        Ok((Alphabet(Some(distinct)), codes.into_iter().map(Tensor::from).collect()))
     }
 
     /// [`Alphabet::encode`] of the arguments at these positions.

@@ -92,7 +92,12 @@ pub fn argsort(array: &Array, descending: bool) -> Result<Array> {
 }
 
 /// Sets each target from its source and its position, on several threads if there are many.
-fn convert<A: Copy + Sync, B: Send>(sources: &[A], targets: &mut [B], f: impl Fn(A, usize) -> B + Copy + Send + Sync) {
+fn convert<A: Copy + Sync, B: Send>(
+    sources: &[A],
+    targets: &mut [B],
+    flag: &Flag,
+    f: impl Fn(A, usize) -> B + Copy + Send + Sync,
+) -> Result<()> {
     let run = move |(job, (sources, targets)): (usize, (&[A], &mut [B]))| {
         for (k, (&source, target)) in sources.iter().zip(targets).enumerate() {
             *target = f(source, job * JOB + k);
@@ -100,8 +105,10 @@ fn convert<A: Copy + Sync, B: Send>(sources: &[A], targets: &mut [B], f: impl Fn
     };
     match sources.len() <= JOB {
         true => run((0, (sources, targets))),
-        false => sources.par_chunks(JOB).zip(targets.par_chunks_mut(JOB)).enumerate().for_each(run),
+        false => (sources.par_chunks(JOB).zip(targets.par_chunks_mut(JOB)).enumerate())
+            .try_for_each(|job| flag.check().map(|()| run(job)))?,
     }
+    Ok(())
 }
 
 /// Calls `work` with each lane, the same lane of the result, and room for `words` words per element.
@@ -158,9 +165,9 @@ fn sort_keys(keys: &mut [u64], spare: &mut [u64], are_floats: bool, flag: &Flag)
 fn sort_as<T: Keyed>(array: &Array, flip: u64) -> Result<Array> {
     for_each_lane(array, 2, |lane: &[T], sorted: &mut [T], spare, flag| {
         let (keys, spare) = spare.split_at_mut(lane.len());
-        convert(lane, keys, move |value, _| value.key(flip));
+        convert(lane, keys, flag, move |value, _| value.key(flip))?;
         sort_keys(keys, spare, T::IS_FLOAT, flag)?;
-        convert(keys, sorted, move |key, _| T::from_key(key ^ flip));
+        convert(keys, sorted, flag, move |key, _| T::from_key(key ^ flip))?;
         // Zeros and NaNs have lost their own bits, and get them back in their first order.
         for key in [T::default().key(flip), NAN_KEY].into_iter().filter(|_| T::IS_FLOAT) {
             let places = keys.partition_point(|&other| other < key)..keys.partition_point(|&other| other <= key);
@@ -174,9 +181,9 @@ fn sort_as<T: Keyed>(array: &Array, flip: u64) -> Result<Array> {
 fn argsort_as<T: Keyed>(array: &Array, flip: u64) -> Result<Array> {
     for_each_lane(array, 4, |lane: &[T], order: &mut [i64], spare, flag| {
         let (pairs, spare) = spare.as_chunks_mut::<2>().0.split_at_mut(lane.len());
-        convert(lane, pairs, move |value, position| [value.key(flip), position as u64]);
+        convert(lane, pairs, flag, move |value, position| [value.key(flip), position as u64])?;
         radix::sort(pairs, spare, T::IS_FLOAT, flag)?;
-        convert(pairs, order, |[_, position], _| position as i64);
+        convert(pairs, order, flag, |[_, position], _| position as i64)?;
         Ok(())
     })
 }
