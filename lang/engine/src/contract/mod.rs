@@ -134,9 +134,13 @@ pub fn contract(operands: &[(&Array, &[u32])], output: &[u32], wrapping: bool) -
 /// Contracts floats in the order of least work, unless that overflows or underflows where the terms themselves need not.
 fn regrouped(factors: order::Factors, wanted: &[u32], lengths: &Lengths) -> Result<Factor> {
     let result = order::contract_all(factors.clone(), wanted, lengths, false)?;
-    let summed = lengths.0.iter().filter(|(label, _)| !wanted.contains(label));
-    if !range::may_have_left_range(&factors, summed.map(|&(_, length)| length as f64).product(), &result.array)? {
+    if range::is_ordinary(&result.array)? {
         return Ok(result);
+    }
+    let summed = lengths.0.iter().filter(|(label, _)| !wanted.contains(label));
+    if !range::may_have_left_range(&factors, summed.map(|&(_, length)| length as f64).product(), result.array.dtype())?
+    {
+        return range::with_undefined_sums(result, &factors, lengths);
     }
     if result.array.dtype() != DType::F32 {
         return fused(&factors.iter().collect::<Vec<_>>(), wanted, lengths, false);
@@ -171,7 +175,7 @@ pub fn matmul(a: &Array, b: &Array) -> Result<Array> {
     }
 }
 
-/// Multiplies and sums in one fused kernel. The result has `wanted`'s order.
+/// Multiplies and sums in one fused loop. The result has `wanted`'s order.
 fn fused(factors: &[&Factor], wanted: &[u32], lengths: &Lengths, wrapping: bool) -> Result<Factor> {
     let has = |label: &u32| factors.iter().any(|factor| factor.labels.contains(label));
     let kept: Labels = wanted.iter().copied().filter(has).collect();
