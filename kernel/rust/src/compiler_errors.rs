@@ -3,11 +3,11 @@
 use evcxr::CompilationError;
 
 use crate::Failure;
-use crate::program::{Cell, Program};
+use crate::cell::{Cell, Source};
 
 const MOST_ERRORS: usize = 5;
 
-pub fn describe(errors: &[CompilationError], cell: &Cell, program: &Program) -> Failure {
+pub fn describe(errors: &[CompilationError], cell: &Cell, source: &Source) -> Failure {
     let mut descriptions: Vec<String> = Vec::new();
     for error in errors {
         let mut text = error.message();
@@ -16,7 +16,7 @@ pub fn describe(errors: &[CompilationError], cell: &Cell, program: &Program) -> 
         }
         for message in error.spanned_messages() {
             let Some(span) = message.span else { continue };
-            let Some(start) = program.offset_in_cell(span.start_line, span.start_column) else { continue };
+            let Some(start) = source.offset_in_cell(span.start_line, span.start_column) else { continue };
             let on_one_line = span.end_line == span.start_line;
             let width = if on_one_line { span.end_column.saturating_sub(span.start_column) } else { usize::MAX };
             // A mark without a label of its own comes with the whole message again.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use evcxr::{CommandContext, Error, EvalContextOutputs, EvalOutputs};
 use serde_json::json;
 
-use crate::program::{Cell, FINISHED, PRELUDE};
+use crate::cell::{Cell, FINISHED, PRELUDE};
 use crate::{Failure, answer, check_interrupt, compiler_errors};
 
 const OUTPUT_POLL: Duration = Duration::from_millis(2);
@@ -71,8 +71,8 @@ impl Context {
         let mut unkept = Vec::new();
         loop {
             check_interrupt()?;
-            let program = cell.program(&self.folder, &unkept);
-            let (outcome, finished) = self.execute(&program.text);
+            let source = cell.source(&self.folder, &unkept);
+            let (outcome, finished) = self.execute(&source.text);
             match outcome {
                 Ok(outputs) => {
                     if let Some(text) = outputs.get("text/plain").filter(|text| !text.is_empty()) {
@@ -87,7 +87,7 @@ impl Context {
                     _ => return Err(Failure::new(message)),
                 },
                 Err(Error::CompilationErrors(errors)) => {
-                    return Err(self.explain_forgotten(compiler_errors::describe(&errors, cell, &program)));
+                    return Err(self.explain_forgotten(compiler_errors::describe(&errors, cell, &source)));
                 }
                 Err(Error::SubprocessTerminated(how)) => {
                     let how = how.rsplit_once("status: ").map_or(how.as_str(), |(_, status)| status);
@@ -121,13 +121,13 @@ impl Context {
         failure.with_hint(format!("`{name}` was not kept from its cell: write out its type there{otherwise}"))
     }
 
-    /// Runs a program, passing on what it prints. Also says whether it ran to its end.
-    fn execute(&mut self, program: &str) -> (Result<EvalOutputs, Error>, bool) {
+    /// Runs source, passing on what it prints. Also says whether it ran to its end.
+    fn execute(&mut self, source: &str) -> (Result<EvalOutputs, Error>, bool) {
         let running = AtomicBool::new(true);
         let Context { evcxr, outputs, .. } = self;
         std::thread::scope(|scope| {
             let forwarder = scope.spawn(|| forward(outputs, &running));
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| evcxr.execute(program)));
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| evcxr.execute(source)));
             running.store(false, Ordering::SeqCst);
             let outcome = outcome.unwrap_or_else(|_| Err(Error::Message("evcxr failed on this cell".into())));
             (outcome, forwarder.join().unwrap_or(false))

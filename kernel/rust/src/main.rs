@@ -7,9 +7,9 @@
 //! - Its answer is any number of `{"print"}`, then one verdict: `{}`, or `{"error", "hint"}`.
 //! - `{"interrupt": true}` stops the cell, which still gets its verdict. The end of the input ends the helper.
 
+mod cell;
 mod compiler_errors;
 mod context;
-mod program;
 
 // Compiled by evcxr, as text. It is a module here only so that rustfmt and clippy see it.
 #[cfg(test)]
@@ -24,8 +24,8 @@ use std::sync::mpsc::{self, Sender};
 
 use serde_json::{Value, json};
 
+use cell::Cell;
 use context::Context;
-use program::Cell;
 
 const PROTOCOL: &str = "1";
 const INSTALL: &str = "in a checkout of Sumac, run `cargo install --locked --path kernel/rust`";

@@ -61,6 +61,8 @@ pub(crate) unsafe fn pack(source: &Array, target: *mut u8) -> Result<()> {
     with_dtype!(source.dtype(), T => unsafe { pack_as::<T>(source, target.cast()) })
 }
 
+/// # Safety
+/// As for [`pack`]. The source must not be empty, and `T` must be its element type.
 unsafe fn pack_as<T: Element>(source: &Array, target: *mut T) -> Result<()> {
     let mut axes = runs(source);
     let (from, to) = (source.as_ptr() as usize, target as usize);
@@ -93,6 +95,9 @@ unsafe fn pack_as<T: Element>(source: &Array, target: *mut T) -> Result<()> {
     })
 }
 
+/// # Safety
+/// All that the `axes`, as (length, stride), reach from `source` must be valid. `target` must have room for that many
+/// elements, and must not overlap them.
 unsafe fn pack_axes<T: Element>(source: *const T, axes: &[(usize, isize)], mut target: *mut T) {
     let (outer, &[(rows, row_stride), (columns, column_stride)]) = axes.split_at(axes.len() - 2) else { return };
     let lengths: Shape = outer.iter().map(|axis| axis.0).collect();

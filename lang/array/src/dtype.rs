@@ -26,7 +26,16 @@ impl DType {
         [DType::Bool, DType::I32, DType::I64, DType::U32, DType::U64, DType::F32, DType::F64, DType::C128];
 
     pub const fn name(self) -> &'static str {
-        ["bool", "i32", "i64", "u32", "u64", "f32", "f64", "c128"][self as usize]
+        match self {
+            DType::Bool => "bool",
+            DType::I32 => "i32",
+            DType::I64 => "i64",
+            DType::U32 => "u32",
+            DType::U64 => "u64",
+            DType::F32 => "f32",
+            DType::F64 => "f64",
+            DType::C128 => "c128",
+        }
     }
 
     pub fn from_name(name: &str) -> Option<DType> {
@@ -36,7 +45,12 @@ impl DType {
     /// Bytes per element.
     #[inline]
     pub const fn size(self) -> usize {
-        [1, 4, 8, 4, 8, 4, 8, 16][self as usize]
+        match self {
+            DType::Bool => 1,
+            DType::I32 | DType::U32 | DType::F32 => 4,
+            DType::I64 | DType::U64 | DType::F64 => 8,
+            DType::C128 => 16,
+        }
     }
 
     #[inline]
@@ -94,12 +108,15 @@ impl DType {
     pub const fn promote(self, other: DType) -> DType {
         use DType::*;
         match (self, other) {
-            (a, b) if a as u8 == b as u8 => a,
             (Bool, t) | (t, Bool) => t,
             (C128, _) | (_, C128) => C128,
+            (I32, I32) => I32,
+            (U32, U32) => U32,
+            (F32, F32) => F32,
             (I32 | I64 | U32, I32 | I64 | U32) => I64,
             (U32 | U64, U32 | U64) => U64,
-            _ => F64,
+            (I32 | I64, U64) | (U64, I32 | I64) => F64,
+            (F32 | F64, I32 | I64 | U32 | U64 | F32 | F64) | (I32 | I64 | U32 | U64, F32 | F64) => F64,
         }
     }
 }

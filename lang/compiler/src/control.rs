@@ -216,6 +216,6 @@ impl Opaque for Control {
 
     fn batch(&self, inputs: &[Tensor], batched: &[bool], length: usize) -> Option<Result<Vec<Tensor>>> {
         let op: Rc<dyn Opaque> = Rc::new(self.clone());
-        Some(crate::parallel::for_each_item(&op, inputs, batched, length))
+        Some(crate::nests::for_each_item(&op, inputs, batched, length))
     }
 }

@@ -14,7 +14,7 @@ use sumac_graph::{Labels, Opaque, Shortcut, Type};
 
 use crate::emit::word;
 
-/// Gives false on failure.
+/// Gives false on failure. It trusts its words, so only the code that it was made for may call it.
 pub type Routine = Box<dyn Fn(&mut State, &[usize]) -> bool + Send + Sync>;
 
 /// The first chunk of records has this many bytes, and each further one twice as many, up to the second size.
@@ -121,8 +121,8 @@ pub fn reduction(plan: SmallReduction) -> Routine {
 }
 
 pub fn shortcut(shortcut: Shortcut) -> Routine {
-    // SAFETY: an address is a word.
-    Box::new(move |_, words| shortcut(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), words.len()) }))
+    // SAFETY: the words are the addresses of the operation's row-major inputs, and of its results' own slots.
+    Box::new(move |_, words| unsafe { shortcut.run(std::slice::from_raw_parts(words.as_ptr().cast(), words.len())) })
 }
 
 /// Takes the target, the source and the count.

@@ -1,4 +1,4 @@
-//! A record of the kernels and library calls that run, for `:explain`.
+//! A record of the fused loops and library calls that run, for `:explain`.
 
 use std::cell::{Cell, RefCell};
 
@@ -13,10 +13,10 @@ thread_local! {
 
 const MAX_WINDOWS: usize = 8;
 
-/// A loop may run millions of kernels, and nobody reads that far.
+/// A loop may run millions of them, and nobody reads that far.
 const MAX_LINES: usize = 1000;
 
-/// Runs `work`, and gives a line for each fused kernel and library call that this thread ran inside it.
+/// Runs `work`, and gives a line for each fused loop and library call that this thread ran inside it.
 pub fn explain<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
     struct Restore(bool, Vec<String>);
     impl Drop for Restore {

@@ -1,7 +1,7 @@
 //! Sumac's concrete computation: pending operations that fuse, and the eager ones that do not.
 //!
 //! A [`Lazy`] is an array or a graph of pending nodes. Forcing one *plans* it (`plan`): the graph is cut into stages,
-//! the stages that share an axis are blocked along it, and each becomes a register program over tiles. Then it *runs*
+//! the stages that share an axis are blocked along it, and each becomes code for registers that hold tiles. Then it *runs*
 //! (`run`): the iteration space is halved recursively, which gives threads their work and sums their pairwise order.
 
 mod contract;

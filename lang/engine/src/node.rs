@@ -80,7 +80,7 @@ pub(crate) struct Node {
     pub result: OnceCell<Array>,
     /// Whether it can fail, and some of its elements have never been computed.
     pub is_unchecked: Cell<bool>,
-    /// How many kernels have computed it without keeping it.
+    /// How many nests have computed it without keeping it.
     pub fusions: Cell<u32>,
 }
 

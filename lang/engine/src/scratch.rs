@@ -26,7 +26,7 @@ impl Scratch {
                 memory::check(bytes)?;
             }
             self.0 = Vec::new();
-            let failed = |_| Error::new("not enough memory for a kernel's scratch").with_kind(ErrorKind::Memory);
+            let failed = |_| Error::new("not enough memory for a fused loop's scratch").with_kind(ErrorKind::Memory);
             self.0.try_reserve_exact(bytes.div_ceil(size_of::<Line>())).map_err(failed)?;
         }
         Ok(self.0.as_mut_ptr().cast())

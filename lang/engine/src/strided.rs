@@ -1,8 +1,17 @@
 //! Walking and copying raw strided memory.
 
 use smallvec::{SmallVec, smallvec};
-use sumac_array::{Array, Shape};
+use sumac_array::{Array, DType, Shape};
 use sumac_simd::moves::{Block, Moves};
+
+// A dtype whose size has no loops fails to compile.
+const _: () = {
+    let mut k = 0;
+    while k < DType::ALL.len() {
+        Moves::for_size(DType::ALL[k].size());
+        k += 1;
+    }
+};
 
 /// A loop over `length` positions that moves through `N` arrays at once, by strides in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -31,7 +31,7 @@ pub(crate) fn is_empty() -> bool {
     UNCHECKED.with_borrow(Vec::is_empty)
 }
 
-/// Lets go of the nodes that a kernel has since computed.
+/// Lets go of the nodes that a nest has since computed.
 pub(crate) fn prune() {
     UNCHECKED.with_borrow_mut(|nodes| nodes.retain(|node| node.is_unchecked.get()));
 }

@@ -33,11 +33,11 @@ fn reduce(x: &Lazy, reducer: Reducer, axes: &[usize]) -> Lazy {
     x.reduce(reducer, axes).unwrap()
 }
 
-/// The bytes of arrays that computing a value allocates, and the kernels that it runs.
+/// The bytes of arrays that computing a value allocates, and the nests that it runs.
 fn cost(value: &Lazy) -> (usize, Vec<String>) {
     let before = memory::total();
-    let (_, kernels) = explain(|| value.force().unwrap());
-    (memory::total() - before, kernels)
+    let (_, nests) = explain(|| value.force().unwrap());
+    (memory::total() - before, nests)
 }
 
 #[test]
@@ -51,9 +51,9 @@ fn fused_work_stores_only_its_result() {
 
     let by_row = |x: &Lazy, reducer| reduce(x, reducer, &[1]).reshape(&[200, 1]).unwrap();
     let weights = unary(&EXP, &binary(&x, &SUB, &by_row(&x, Reducer::Max)));
-    let (allocated, kernels) = cost(&binary(&weights, &DIV, &by_row(&weights, Reducer::Sum)));
+    let (allocated, nests) = cost(&binary(&weights, &DIV, &by_row(&weights, Reducer::Sum)));
     assert!(allocated < bytes * 9 / 8);
-    assert_eq!(kernels.iter().map(|line| line.matches("exp").count()).collect::<Vec<_>>(), [1]);
+    assert_eq!(nests.iter().map(|line| line.matches("exp").count()).collect::<Vec<_>>(), [1]);
 }
 
 #[test]
@@ -71,9 +71,8 @@ fn nested_reductions_never_store_their_iteration_space() {
 fn a_costly_value_that_is_used_again_is_kept() {
     let _turn = alone();
     let costly = unary(&EXP, &waves(&[10_000]));
-    let kernels =
-        (0..6).flat_map(|k| cost(&reduce(&binary(&costly, &ADD, &number(f64::from(k))), Reducer::Sum, &[0])).1);
-    assert_eq!(kernels.filter(|line| line.contains("exp")).count(), 2);
+    let nests = (0..6).flat_map(|k| cost(&reduce(&binary(&costly, &ADD, &number(f64::from(k))), Reducer::Sum, &[0])).1);
+    assert_eq!(nests.filter(|line| line.contains("exp")).count(), 2);
 }
 
 #[test]

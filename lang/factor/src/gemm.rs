@@ -55,7 +55,7 @@ impl Gemm {
                 MatRef::from_raw_parts(b, k, n, b_strides[0], b_strides[1]),
             )
         };
-        // faer's kernels write columns, so a row-major product runs as its transpose.
+        // faer's inner loops write columns, so a row-major product runs as its transpose.
         if c_strides[1] == 1 && n > 1 {
             (c, a, b) = (c.transpose_mut(), b.transpose(), a.transpose());
         }

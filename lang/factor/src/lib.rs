@@ -24,13 +24,15 @@ mod small;
 mod solve;
 mod sparse;
 mod svd;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod tridiagonal;
 
-pub use field::{Determinant, Failure, Field, Symmetry, Triangle};
+pub use field::Field;
 pub use gemm::{Gemm, gemm_c128, gemm_f32, gemm_f64, warm_up};
 pub use matrix_functions::{logarithm, square_root, sylvester};
 use parallel::{threads_for, threads_if};
 pub use schur::{complex_schur, real_schur};
 pub use sparse::{Analysis, Factors, Method, Rows, SparseFailure, SparseField};
+pub use terms::{Determinant, Failure, Symmetry, Triangle};

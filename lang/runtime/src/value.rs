@@ -76,7 +76,13 @@ pub trait Object: Any {
     }
 
     /// The bytes of a file in `format` (a lower-case extension), if this kind can be saved so.
-    fn encode(&self, _format: &str, _dpi: Option<f64>) -> Option<Result<Vec<u8>>> {
+    /// What the file cannot hold goes to the warnings.
+    fn encode(
+        &self,
+        _format: &str,
+        _dpi: Option<f64>,
+        _warnings: &mut Vec<sumac_array::Error>,
+    ) -> Option<Result<Vec<u8>>> {
         None
     }
 }

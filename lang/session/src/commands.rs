@@ -225,22 +225,22 @@ fn duration(elapsed: Duration) -> String {
     }
 }
 
-/// One line for each different kernel, in the order of first use, so that a loop's plan stays short.
+/// One line for each different operation, in the order of first use, so that a loop's plan stays short.
 fn plan_text(plan: &[String]) -> String {
     let (mut counts, mut distinct) = (rustc_hash::FxHashMap::default(), Vec::new());
-    // Arithmetic on scalars is no kernel.
-    for kernel in plan.iter().filter(|line| !line.starts_with("generic () ")) {
-        *counts.entry(kernel).or_insert_with(|| {
-            distinct.push(kernel);
+    // Arithmetic on scalars is left out.
+    for step in plan.iter().filter(|line| !line.starts_with("generic () ")) {
+        *counts.entry(step).or_insert_with(|| {
+            distinct.push(step);
             0
         }) += 1;
     }
-    let line = |kernel: &&String| match counts[kernel] {
-        1 => kernel.to_string(),
-        count => format!("{kernel}  ({count} times)"),
+    let line = |step: &&String| match counts[step] {
+        1 => step.to_string(),
+        count => format!("{step}  ({count} times)"),
     };
     match distinct.is_empty() {
-        true => "No kernel runs.".to_owned(),
+        true => "No array operation runs.".to_owned(),
         false => distinct.iter().map(line).collect::<Vec<_>>().join("\n"),
     }
 }

@@ -28,6 +28,8 @@ pub struct Rows<'a> {
 /// Gives false if a signed result overflowed, and the target then holds wrapped values.
 pub type CombineRows = unsafe fn(&Rows) -> bool;
 
+/// # Safety
+/// As [`Rows`] documents, for elements of type `T`.
 #[inline(always)]
 unsafe fn apply<T: Copy>(rows: &Rows, combine: impl Fn(T, T) -> (T, bool)) -> bool {
     let mut overflowed = false;

@@ -239,6 +239,8 @@ pub struct Tile {
 struct Across<F>(PhantomData<F>);
 
 impl<F: Fold> Across<F> {
+    /// # Safety
+    /// The tile must hold its rows of `columns` elements, and an accumulator for each, `row_step` apart.
     #[inline(always)]
     unsafe fn rows(&Tile { accumulators, elements, rows, position, .. }: &Tile, columns: usize, row_step: usize) {
         for row in 0..rows {
@@ -306,6 +308,8 @@ pub struct Scan {
     pub pitch: isize,
 }
 
+/// # Safety
+/// All that the [`Scan`] describes must be valid, and of `F`'s types. The accumulators must have been started.
 unsafe fn scan<F: Fold>(&Scan { output, elements, accumulators, rows, columns, pitch }: &Scan) -> bool {
     let step = |accumulator: &mut F::Acc, at: isize| {
         // SAFETY: `at` is a position of the scan.
@@ -325,17 +329,23 @@ unsafe fn scan<F: Fold>(&Scan { output, elements, accumulators, rows, columns, p
     (0..rows as isize).all(|row| accumulators.iter_mut().zip(row * pitch..).all(|(running, at)| step(running, at)))
 }
 
+/// # Safety
+/// There must be aligned room for `count` accumulators of `F`.
 unsafe fn start<F: Fold>(accumulators: *mut u8, count: usize) {
     // SAFETY: the caller has room for `count` accumulators.
     (0..count).for_each(|k| unsafe { accumulators.cast::<F::Acc>().add(k).write(F::START) });
 }
 
+/// # Safety
+/// Both sides must hold `count` accumulators of `F`.
 unsafe fn merge<F: Fold>(earlier: *mut u8, later: *const u8, count: usize) {
     let (earlier, later) = (earlier.cast::<F::Acc>(), later.cast::<F::Acc>());
     // SAFETY: both sides hold `count` accumulators.
     (0..count).for_each(|k| unsafe { *earlier.add(k) = F::merge(*earlier.add(k), *later.add(k)) });
 }
 
+/// # Safety
+/// There must be `count` accumulators of `F`, and room for as many results `stride` apart.
 unsafe fn finish<F: Fold>(output: *mut u8, stride: isize, accumulators: *const u8, count: usize) -> bool {
     // SAFETY: there are `count` accumulators, and as many outputs `stride` apart.
     let write = |k: usize, stride: isize| unsafe {

@@ -117,6 +117,8 @@ impl<Args> Versions<Args> {
     }
 }
 
+/// # Safety
+/// As for [`Body::run`], and the processor must have these instructions.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,bmi2,popcnt")]
 unsafe fn avx2<B: Body>(args: &B::Args) -> bool {
@@ -124,6 +126,8 @@ unsafe fn avx2<B: Body>(args: &B::Args) -> bool {
     unsafe { B::run(args) }
 }
 
+/// # Safety
+/// As for [`Body::run`], and the processor must have these instructions.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f,avx512dq,avx512vl,avx512bw,bmi2,popcnt")]
 unsafe fn avx512<B: Body>(args: &B::Args) -> bool {

@@ -28,5 +28,5 @@ pub use math::{cos, cos_near, erf, exp, expm1, is_far, log, log1p, sigmoid, sin,
 pub use num_complex::Complex64 as C128;
 pub use power::Power;
 pub use real::Real;
-pub use table::{Direct, Kernel, Kind, Lane, Loop, Operands, Table};
+pub use table::{Direct, Formula, Kind, Lane, Loop, Operands, Table};
 pub use vector::{finish_streaming, prefetch, stream};

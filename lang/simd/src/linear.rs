@@ -38,6 +38,8 @@ impl<T: Real, const N: usize, const PRODUCTS: usize> Body for Sum<T, N, PRODUCTS
 }
 
 impl<T: Real, const N: usize, const PRODUCTS: usize> Sum<T, N, PRODUCTS> {
+    /// # Safety
+    /// Each factor that this sum has must hold as many elements as the output.
     #[inline(always)]
     unsafe fn write(
         output: &mut [std::mem::MaybeUninit<T>],

@@ -39,10 +39,16 @@ impl Moves {
         }
     }
 
-    /// For elements of 1, 4, 8 or 16 bytes.
+    /// Panics unless elements have 1, 4, 8 or 16 bytes.
     #[inline]
-    pub fn for_size(bytes: usize) -> &'static Moves {
-        &MOVES[(bytes.trailing_zeros() as usize).saturating_sub(1)]
+    pub const fn for_size(bytes: usize) -> &'static Moves {
+        match bytes {
+            1 => &MOVES[0],
+            4 => &MOVES[1],
+            8 => &MOVES[2],
+            16 => &MOVES[3],
+            _ => panic!("no loops move elements of this size"),
+        }
     }
 }
 
@@ -52,6 +58,10 @@ struct Copying<T>(PhantomData<T>);
 
 /// Copies `count` neighbours, or repeats one element, in pieces of `PIECE` of which the last may overlap the others.
 /// Short rows would otherwise spend their time in a library call or a loop's remainder.
+///
+/// # Safety
+/// `count` must be at least `PIECE`. The target must have room for `count` elements, and the source must hold as many,
+/// or one if `REPEAT`. They must not overlap.
 #[inline(always)]
 unsafe fn copy_row<T: Copy, const PIECE: usize, const REPEAT: bool>(target: *mut T, source: *const T, count: usize) {
     // SAFETY: the caller vouches for `count` elements, which are at least `PIECE`.
@@ -71,6 +81,8 @@ unsafe fn copy_row<T: Copy, const PIECE: usize, const REPEAT: bool>(target: *mut
 }
 
 impl<T: Copy> Copying<T> {
+    /// # Safety
+    /// As [`Block`] documents. The target's column stride must be 1, and the source's too, or 0 if `REPEAT`.
     #[inline(always)]
     unsafe fn rows<const REPEAT: bool>(block: &Block) {
         let &Block { target, target_strides, source, source_strides, rows, columns } = block;
@@ -111,6 +123,10 @@ impl<T: Copy> Copying<T> {
     }
 
     /// The source's rows are adjacent in memory, so four at a time are read together.
+    ///
+    /// # Safety
+    /// As [`Block`] documents. It must have at least four rows and four columns, and the source's row stride and the
+    /// target's column stride must be 1.
     #[inline(always)]
     unsafe fn transposed(block: &Block) {
         let (step, pitch) = (block.source_strides[1], block.target_strides[0]);

@@ -60,6 +60,9 @@ pub struct Products {
 
 /// `M` rows by `N` vectors of the result, of which the last has `last` columns if `PARTIAL`. A `STEP` other than 0
 /// says that it is the strip's `a_step`, and that `B` is packed.
+///
+/// # Safety
+/// As for [`rows`]. The tile's columns, from `column` on, must be the strip's, and `b` must point at the first of them.
 #[inline(always)]
 unsafe fn tile<V: Vector, const M: usize, const N: usize, const PARTIAL: bool, const STEP: isize>(
     strip: &Strip,
@@ -126,6 +129,8 @@ unsafe fn tile<V: Vector, const M: usize, const N: usize, const PARTIAL: bool, c
     }
 }
 
+/// # Safety
+/// As for [`tile`], with `N` whole vectors.
 #[inline(always)]
 unsafe fn whole_tile<V: Vector, const M: usize, const N: usize>(strip: &Strip, b: *const V::Element, column: usize) {
     const PACKED: isize = ROWS as isize;
@@ -145,6 +150,8 @@ const fn panel_vectors<V: Vector>() -> usize {
     V::REGISTERS / 8
 }
 
+/// # Safety
+/// As [`Strip`] documents, for a strip of at most `M` rows, and the processor must have `V`'s instructions.
 #[inline(always)]
 unsafe fn rows<V: Vector, const M: usize>(strip: &Strip) {
     let (width, mut b) = (panel_vectors::<V>() * V::LANES, strip.b.cast::<V::Element>());
@@ -178,6 +185,8 @@ unsafe fn rows<V: Vector, const M: usize>(strip: &Strip) {
     }
 }
 
+/// # Safety
+/// All that `dots` describes must be valid, with `M` rows from `first`, and the processor must have `V`'s instructions.
 #[inline(always)]
 unsafe fn dot_rows<V: Vector, const M: usize, const N: usize>(dots: &Dots, first: usize) {
     // SAFETY: the rows are among those of `dots`, and no load passes `length`.
@@ -214,6 +223,8 @@ unsafe fn dot_rows<V: Vector, const M: usize, const N: usize>(dots: &Dots, first
 
 macro_rules! products {
     ($vector:ty $(, $features:literal)?) => {{
+        /// # Safety
+        /// As for [`rows`].
         $(#[target_feature(enable = $features)])?
         #[inline(never)]
         unsafe fn of_height<const M: usize>(strip: &Strip) {
@@ -221,6 +232,8 @@ macro_rules! products {
             unsafe { rows::<$vector, M>(strip) }
         }
 
+        /// # Safety
+        /// As [`Strip`] documents, and the processor must have the vector's instructions.
         unsafe fn strip(strip: &Strip) {
             // SAFETY: passed on from the caller. Rows past the last are read but not written.
             unsafe {
@@ -233,6 +246,8 @@ macro_rules! products {
             }
         }
 
+        /// # Safety
+        /// All that `dots` describes must be valid, and the processor must have the vector's instructions.
         $(#[target_feature(enable = $features)])?
         unsafe fn dots(dots: &Dots) {
             // SAFETY: passed on from the caller.

@@ -78,6 +78,9 @@ fn first_lanes(count: usize) -> u8 {
 }
 
 /// Puts the words below `pivot` first, and gives their number.
+///
+/// # Safety
+/// The processor must have the instructions that are enabled here.
 #[target_feature(enable = "avx512f,popcnt")]
 fn partition(words: &mut [u64], pivot: u64) -> usize {
     assert!(words.len() >= 2 * BLOCK);
@@ -126,6 +129,9 @@ fn partition(words: &mut [u64], pivot: u64) -> usize {
 }
 
 /// Sorts up to `8 * N` words. Lane `l` of vector `v` counts as position `l * N + v`, so most steps move no lanes.
+///
+/// # Safety
+/// The processor must have the instructions that are enabled here.
 #[target_feature(enable = "avx512f")]
 fn network<const N: usize>(words: &mut [u64]) {
     let (start, length) = (words.as_mut_ptr().cast::<i64>(), words.len());
@@ -158,6 +164,9 @@ fn network<const N: usize>(words: &mut [u64]) {
 }
 
 /// Orders each pair of positions that differ in these `BITS`.
+///
+/// # Safety
+/// The processor must have the instructions that are enabled here.
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn exchange<const N: usize, const BITS: usize>(vectors: &mut [__m512i; N]) {

@@ -52,7 +52,7 @@ pub struct Operands {
 }
 
 /// A function of `N` elements of one type. [`table!`](crate::table) implements it.
-pub trait Kernel<const N: usize> {
+pub trait Formula<const N: usize> {
     type In: Lane;
     type Out: Lane;
 
@@ -82,7 +82,7 @@ unsafe fn read<T: Copy, const N: usize>(inputs: &[*const u8; 3], position: usize
     }
 }
 
-impl<K: Kernel<N>, const N: usize> Body for Elementwise<K, N> {
+impl<K: Formula<N>, const N: usize> Body for Elementwise<K, N> {
     type Args = Operands;
 
     #[inline(always)]
@@ -100,7 +100,9 @@ impl<K: Kernel<N>, const N: usize> Body for Elementwise<K, N> {
     }
 }
 
-unsafe fn one_by_one<K: Kernel<N>, const N: usize>(operands: &Operands) -> Result<(), String> {
+/// # Safety
+/// As [`Operands`] documents.
+unsafe fn one_by_one<K: Formula<N>, const N: usize>(operands: &Operands) -> Result<(), String> {
     for position in 0..operands.count {
         // SAFETY: every operand has `count` elements.
         unsafe { operands.output.cast::<K::Out>().add(position).write(K::complete(read(&operands.inputs, position))?) }
@@ -109,7 +111,7 @@ unsafe fn one_by_one<K: Kernel<N>, const N: usize>(operands: &Operands) -> Resul
 }
 
 /// For machine code to call on floats. The parameters past the function's own are ignored.
-extern "C" fn direct<K: Kernel<N>, const N: usize>(first: K::In, second: K::In, third: K::In) -> K::Out {
+extern "C" fn direct<K: Formula<N>, const N: usize>(first: K::In, second: K::In, third: K::In) -> K::Out {
     let inputs = std::array::from_fn(|position| [first, second, third][position]);
     K::complete(inputs).unwrap_or_else(|_| K::common(inputs))
 }
@@ -136,7 +138,7 @@ pub struct Loop {
 }
 
 impl Loop {
-    pub const fn of<K: Kernel<N>, const N: usize>(can_fail: bool) -> Loop {
+    pub const fn of<K: Formula<N>, const N: usize>(can_fail: bool) -> Loop {
         let is_direct =
             matches!((K::In::KIND, K::Out::KIND), (Kind::F32 | Kind::F64, Kind::F32 | Kind::F64 | Kind::Bool));
         let direct = if is_direct && !can_fail { Some(Direct(direct::<K, N> as *const ())) } else { None };
@@ -202,7 +204,7 @@ macro_rules! table {
         struct Rule;
         // One expression serves many types, and is needlessly general for some of them.
         #[allow(unused_variables, unused_comparisons, clippy::all)]
-        impl $crate::Kernel<ARITY> for Rule {
+        impl $crate::Formula<ARITY> for Rule {
             type In = T;
             type Out = $output;
 

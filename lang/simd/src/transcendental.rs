@@ -84,6 +84,9 @@ impl<F: Function, T: Real, const FUSED: bool> Chains<F, T, FUSED> {
 }
 
 /// The baseline may be chosen on a machine that fuses, and must then give the same bits as the other levels.
+///
+/// # Safety
+/// As [`Operands`] documents.
 unsafe fn baseline<F: Function, T: Real>(operands: &Operands) -> bool {
     // SAFETY: passed on from the caller.
     unsafe {
@@ -92,6 +95,8 @@ unsafe fn baseline<F: Function, T: Real>(operands: &Operands) -> bool {
 }
 
 extern "C" fn one<F: Function, T: Real>(x: T) -> T {
+    /// # Safety
+    /// The processor must have fused multiply-add.
     #[cfg_attr(target_arch = "x86_64", target_feature(enable = "fma"))]
     unsafe fn fused<F: Function, T: Real>(x: T) -> T {
         let pack = Pack::<T, true>::all(x);
@@ -105,6 +110,8 @@ extern "C" fn one<F: Function, T: Real>(x: T) -> T {
     }
 }
 
+/// # Safety
+/// As [`Operands`] documents.
 unsafe fn one_by_one<F: Function, T: Real>(&Operands { output, inputs, count }: &Operands) -> Result<(), String> {
     // SAFETY: both operands have `count` elements.
     (0..count).for_each(|k| unsafe { output.cast::<T>().add(k).write(one::<F, T>(*inputs[0].cast::<T>().add(k))) });

@@ -3,25 +3,41 @@
 use std::ops::{Add, Mul};
 
 /// A register of `LANES` elements.
-///
-/// Every method is unsafe because it needs the register's instruction set, and valid memory for what it reads or
-/// writes.
 pub(crate) trait Vector: Copy {
     type Element: Copy + Default + Add<Output = Self::Element>;
     const LANES: usize;
     /// How many such registers the processor has.
     const REGISTERS: usize;
 
+    /// # Safety
+    /// The processor must have the register's instructions.
     unsafe fn splat(element: Self::Element) -> Self;
+    /// # Safety
+    /// The processor must have the register's instructions, and `from` must hold `LANES` elements.
     unsafe fn load(from: *const Self::Element) -> Self;
     /// Reads only `count` elements, and gives zero in the other lanes.
+    ///
+    /// # Safety
+    /// The processor must have the register's instructions, and `from` must hold `count` elements, at most `LANES`.
     unsafe fn load_first(from: *const Self::Element, count: usize) -> Self;
+    /// # Safety
+    /// The processor must have the register's instructions, and `to` must have room for `LANES` elements.
     unsafe fn store(self, to: *mut Self::Element);
+    /// # Safety
+    /// The processor must have the register's instructions, and `to` must have room for `count` elements, at most
+    /// `LANES`.
     unsafe fn store_first(self, to: *mut Self::Element, count: usize);
     /// `self + a * b`, rounded once or twice.
+    ///
+    /// # Safety
+    /// The processor must have the register's instructions.
     unsafe fn add_product(self, a: Self, b: Self) -> Self;
+    /// # Safety
+    /// The processor must have the register's instructions.
     unsafe fn add(self, other: Self) -> Self;
 
+    /// # Safety
+    /// The processor must have the register's instructions.
     #[inline(always)]
     unsafe fn sum(self) -> Self::Element {
         let mut lanes = [Self::Element::default(); 16];
@@ -139,6 +155,9 @@ mod x86 {
     }
 
     /// A mask of the first `words` 32-bit words.
+    ///
+    /// # Safety
+    /// The processor must have AVX2.
     #[inline(always)]
     unsafe fn mask(words: usize) -> __m256i {
         // SAFETY: passed on from the caller.

@@ -22,7 +22,7 @@ pub const COMMANDS: &[CommandHelp] = &[
     entry("vars", "", "Lists the names with dtype, shape and size."),
     entry("digits", "3…17", "Sets the fewest significant digits that arrays and tables show."),
     entry("time", "STATEMENT", "Runs a statement and says how long it took."),
-    entry("explain", "STATEMENT", "Prints a statement's kernels, and assigns nothing."),
+    entry("explain", "STATEMENT", "Prints a statement's plan, and assigns nothing."),
     entry("why", "name", "Prints the smallest script that reproduces a value."),
     entry("graph", "[name]", "Draws what a name was made from."),
     entry("stale", "", "Lists names made from one that has changed since."),

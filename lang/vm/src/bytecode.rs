@@ -1,6 +1,6 @@
 //! The register bytecode.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -10,7 +10,6 @@ use sumac_syntax::ast::{BinaryOp, CompareOp, Expr, Ident, Reducer, Span};
 
 use crate::Globals;
 use crate::affine::Affine;
-use crate::exec::Heat;
 use crate::flow::Liveness;
 use crate::report::{Location, SourceId};
 
@@ -385,6 +384,27 @@ pub struct LoopExtent {
     pub body: usize,
     /// The instruction after its backward jump.
     pub exit: usize,
+}
+
+/// For a function's entry, and then for each instruction: how many visits may pass before the next look at it.
+#[derive(Default)]
+pub struct Heat(pub Rc<[Cell<u32>]>);
+
+impl Heat {
+    /// Nothing is ever due unless it `counts`.
+    pub fn new(loops: &[LoopExtent], counts: bool) -> Heat {
+        let length = loops.iter().map(|extent| 1 + extent.exit).max().unwrap_or(1);
+        Heat(vec![Cell::new(0); if counts { length } else { 0 }].into())
+    }
+
+    /// Counts a visit to an instruction, or with `None` a call, and gives whether to look at it now.
+    #[inline(always)]
+    pub fn is_due(&self, pc: Option<usize>) -> bool {
+        let Some(wait) = self.0.get(pc.map_or(0, |pc| pc + 1)) else { return false };
+        let before = wait.get();
+        wait.set(before.saturating_sub(1));
+        before == 0
+    }
 }
 
 /// A compiled function, index body or top-level statement.

@@ -7,6 +7,12 @@ use rustc_hash::FxHashMap;
 use sumac_runtime::{Name, Value};
 use sumac_syntax::ast::{Expr, ExprKind, Stmt, StmtKind, Target};
 
+/// A function that reads a name and later assigns it must not get the user's outer value, since the update would be
+/// lost. Its fetches go to one of these slots, which never hold anything, so the VM decides if and when one runs.
+pub const OUTER_TOP_LEVEL: &str = "#top-level";
+/// As above, where an enclosing function has the name.
+pub const OUTER_LOCAL: &str = "#enclosing";
+
 /// A handle to a table of names. Clones share the table, and each function holds the one that it was defined in,
 /// so a table with functions in it is freed only after [`Globals::clear`].
 #[derive(Clone, Default)]

@@ -4,7 +4,7 @@ use sumac_array::{DType, Error, Result, bail, error};
 use sumac_runtime::{Body, Library, Name, Value};
 
 use crate::Globals;
-use crate::compile::{OUTER_LOCAL, OUTER_TOP_LEVEL};
+use crate::globals::{OUTER_LOCAL, OUTER_TOP_LEVEL};
 
 type Constant = (&'static str, fn() -> Value);
 

@@ -104,10 +104,12 @@ fn save(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let (value, dpi) = (args.value("value"), args.optional("dpi", Args::float)?);
     let mut warnings = Vec::new();
     let written = output::replace(host, &path, |out| match (format, value) {
-        (Format::Svg | Format::Pdf | Format::Png, Value::Object(object)) => match object.encode(format.name(), dpi) {
-            Some(bytes) => out.write_all(&bytes?).map_err(io_error),
-            None => bail!("only a plot can be saved as {}", format.name()),
-        },
+        (Format::Svg | Format::Pdf | Format::Png, Value::Object(object)) => {
+            match object.encode(format.name(), dpi, &mut warnings) {
+                Some(bytes) => out.write_all(&bytes?).map_err(io_error),
+                None => bail!("only a plot can be saved as {}", format.name()),
+            }
+        }
         (Format::Svg | Format::Pdf, _) => {
             bail!("only a plot can be saved as {}", format.name(); "make one with `plot`, `heatmap` or `imshow`")
         }

@@ -34,8 +34,9 @@ use sumac_runtime::Family;
 pub use create::{integer_range, tril, triu};
 pub use reduce::squared_size;
 pub use scalar::exponential::LOG1P;
+pub use scalar::gamma_math::zeta;
 pub use scalar::logic::isclose;
-pub use scalar::special::{DIGAMMA, ERFC, ERFINV, GAMMALN};
+pub use scalar::special::{DIGAMMA, ERFC, ERFINV, GAMMALN, POLYGAMMA};
 pub use shaping::diagonal;
 pub use take::take_items;
 

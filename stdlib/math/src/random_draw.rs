@@ -46,7 +46,7 @@ impl<T: Element, S: Sampler<T>> Opaque for Draw<T, S> {
 
     fn shortcut(&self, _inputs: &[Type]) -> Option<Shortcut> {
         let (size, sample) = (self.shape.iter().product::<usize>(), self.sample);
-        (1..=MOST_DIRECT).contains(&size).then_some(Box::new(move |addresses: &[*mut u8]| {
+        (1..=MOST_DIRECT).contains(&size).then_some(Shortcut::new(move |addresses: &[*mut u8]| {
             // SAFETY: the addresses are of the three scalars, and of room for the result.
             let ([seed, stream, parameter], values) = unsafe {
                 (

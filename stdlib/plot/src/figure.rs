@@ -4,8 +4,8 @@ use sumac_array::{Result, bail};
 use sumac_runtime::{Object, Value};
 
 use crate::bins;
+use crate::geometry::Point;
 use crate::layer::{Layer, Mark};
-use crate::layout::LegendPlace;
 use crate::scale::{AxisOptions, Kind};
 use crate::text::Label;
 
@@ -220,12 +220,48 @@ impl Object for Plot {
         Some(self.braille(columns, rows, color))
     }
 
-    fn encode(&self, format: &str, dpi: Option<f64>) -> Option<Result<Vec<u8>>> {
+    fn encode(
+        &self,
+        format: &str,
+        dpi: Option<f64>,
+        warnings: &mut Vec<sumac_array::Error>,
+    ) -> Option<Result<Vec<u8>>> {
         match format {
             "svg" => Some(self.svg().map(String::into_bytes)),
-            "pdf" => Some(self.pdf(dpi)),
-            "png" => Some(dpi.map_or_else(|| self.png(2.0), |dpi| self.png_at(dpi))),
+            "pdf" => Some(self.pdf(dpi, warnings)),
+            "png" => Some(self.png_at(dpi, warnings)),
             _ => None,
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LegendPlace {
+    Hidden,
+    /// In rows over the axes, where it hides no data.
+    Above,
+    /// In a column beside the axes.
+    Right,
+    Best,
+    /// Shares of the free room, across and down.
+    Inside(Point),
+}
+
+impl LegendPlace {
+    /// Matplotlib's places, in the order in which it tries them, and then ours.
+    pub const NAMED: [(&str, LegendPlace); 13] = [
+        ("best", LegendPlace::Best),
+        ("upper right", LegendPlace::Inside((1.0, 0.0))),
+        ("upper left", LegendPlace::Inside((0.0, 0.0))),
+        ("lower left", LegendPlace::Inside((0.0, 1.0))),
+        ("lower right", LegendPlace::Inside((1.0, 1.0))),
+        ("right", LegendPlace::Inside((1.0, 0.5))),
+        ("center left", LegendPlace::Inside((0.0, 0.5))),
+        ("center right", LegendPlace::Inside((1.0, 0.5))),
+        ("lower center", LegendPlace::Inside((0.5, 1.0))),
+        ("upper center", LegendPlace::Inside((0.5, 0.0))),
+        ("center", LegendPlace::Inside((0.5, 0.5))),
+        ("above", LegendPlace::Above),
+        ("outside right", LegendPlace::Right),
+    ];
 }

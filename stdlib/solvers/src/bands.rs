@@ -150,7 +150,7 @@ impl Opaque for Factorise {
 
     fn shortcut(&self, inputs: &[Type]) -> Option<Shortcut> {
         let (band, count) = (self.0, inputs[0].shape[0]);
-        Some(Box::new(move |at| {
+        Some(Shortcut::new(move |at| {
             // SAFETY: the addresses are those of the three inputs and of the result, which lies apart.
             unsafe {
                 let lu = from_raw_parts_mut(at[3].cast(), band.n * band.width());
@@ -210,7 +210,7 @@ impl Opaque for Solve {
 
     fn shortcut(&self, inputs: &[Type]) -> Option<Shortcut> {
         let (solve, band, count, size) = (*self, self.band, inputs[2].shape[0], inputs[2].shape.iter().product());
-        Some(Box::new(move |at| {
+        Some(Shortcut::new(move |at| {
             // SAFETY: the addresses are those of the three inputs and of the result, which lies apart.
             unsafe {
                 let (lu, solved) = (elements(at[0], band.n * band.width()), from_raw_parts_mut(at[3].cast(), size));

@@ -362,6 +362,10 @@ impl Method<'_> {
 
     /// Copies some of one side's free positions into panels, `pitch` apart, that have `width` of them side by side for
     /// each summed position.
+    ///
+    /// # Safety
+    /// `source` must be one item of that side's operand, which has these positions. `target` must have room for their
+    /// panels, and nothing else may use it meanwhile.
     unsafe fn pack(
         &self,
         side: usize,

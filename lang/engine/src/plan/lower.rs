@@ -64,7 +64,7 @@ pub(crate) struct Index {
 }
 
 /// One element of a loop body. Operands are positions among the stage's values.
-pub(crate) enum Value {
+pub(crate) enum Lowered {
     /// Asked for, and not yet lowered.
     Unknown,
     Load(Address),
@@ -96,7 +96,7 @@ pub(crate) struct Stage {
     /// Of each loop: the node's axes or, for a reduction, its operand's.
     pub lengths: Shape,
     pub reduction: Option<Reduction>,
-    pub values: Vec<Value>,
+    pub values: Vec<Lowered>,
     /// The value that is stored or reduced.
     pub body: usize,
     /// The stages that read this one, and how.
@@ -123,10 +123,10 @@ impl Stage {
 
     /// Of one iteration, in additions.
     pub fn cost(&self) -> usize {
-        let cost = |value: &Value| match value {
-            Value::Map { op, .. } => op.cost(),
-            Value::Gather { .. } => GATHER_COST,
-            Value::Load(address) if address.is_constant() => 0,
+        let cost = |value: &Lowered| match value {
+            Lowered::Map { op, .. } => op.cost(),
+            Lowered::Gather { .. } => GATHER_COST,
+            Lowered::Load(address) if address.is_constant() => 0,
             _ => 1,
         };
         1 + self.values.iter().map(|value| cost(value) as usize).sum::<usize>()
@@ -134,14 +134,14 @@ impl Stage {
 
     pub fn addresses(&self) -> impl Iterator<Item = &Address> + Clone {
         self.values.iter().filter_map(|value| match value {
-            Value::Load(address) | Value::Iota(address) | Value::Gather { address, .. } => Some(address),
+            Lowered::Load(address) | Lowered::Iota(address) | Lowered::Gather { address, .. } => Some(address),
             _ => None,
         })
     }
 
     pub fn addresses_mut(&mut self) -> impl Iterator<Item = &mut Address> {
         self.values.iter_mut().filter_map(|value| match value {
-            Value::Load(address) | Value::Iota(address) | Value::Gather { address, .. } => Some(address),
+            Lowered::Load(address) | Lowered::Iota(address) | Lowered::Gather { address, .. } => Some(address),
             _ => None,
         })
     }
@@ -195,7 +195,7 @@ pub(crate) fn lower(root: &Rc<Node>, inlined: &[Rc<Node>]) -> Graph {
             for request in &requests {
                 let source = Source::Stage(stage, Box::new(request.access.clone()));
                 let address = Address::new(source, request.access.layout(&contiguous_strides(&node.shape)), node.dtype);
-                graph.stages[request.stage].values[request.value] = Value::Load(address);
+                graph.stages[request.stage].values[request.value] = Lowered::Load(address);
             }
             let readers = requests.into_iter().map(|request| (request.stage, request.access)).collect();
             graph.open_stage(&node, readers, must_keep);
@@ -241,14 +241,14 @@ impl Graph {
             Some(Op::Reduce(.., operand)) => self.request(operand, request, true),
             Some(Op::View(view, base)) => self.request(base, request.through(view, base.shape()), true),
             _ => {
-                let value = self.add(stage, Value::Unknown);
+                let value = self.add(stage, Lowered::Unknown);
                 self.inline(node, &request, true);
                 value
             }
         };
     }
 
-    fn add(&mut self, stage: usize, value: Value) -> usize {
+    fn add(&mut self, stage: usize, value: Lowered) -> usize {
         self.stages[stage].values.push(value);
         self.stages[stage].values.len() - 1
     }
@@ -277,7 +277,7 @@ impl Graph {
             earlier.is_whole |= request.is_whole;
             return earlier.value;
         }
-        let value = self.add(request.stage, Value::Unknown);
+        let value = self.add(request.stage, Lowered::Unknown);
         self.entries[position].requests.push(Request { value, ..request });
         value
     }
@@ -286,8 +286,8 @@ impl Graph {
         const RECENT: usize = 64;
         let (strides, offset) = request.access.layout(array.strides());
         let first = Shared::new(array.as_ptr()).at(offset, array.dtype().size());
-        let same = |value: &Value| match value {
-            Value::Load(Address { source: Source::Memory(start), strides: others, dtype, .. }) => {
+        let same = |value: &Lowered| match value {
+            Lowered::Load(Address { source: Source::Memory(start), strides: others, dtype, .. }) => {
                 start.at(0, 0) == first && *others == strides && *dtype == array.dtype()
             }
             _ => false,
@@ -297,7 +297,7 @@ impl Graph {
             Some(earlier) => earlier,
             None => {
                 let address = Address::new(Source::Memory(Shared::new(first)), (strides, 0), array.dtype());
-                self.add(request.stage, Value::Load(address))
+                self.add(request.stage, Lowered::Load(address))
             }
         }
     }
@@ -318,7 +318,7 @@ impl Graph {
         let value = match &*node.op.borrow() {
             Some(Op::Map(op, operands)) => {
                 let operands = operands.iter().map(|operand| broadcast(operand, node.shape.len())).collect();
-                Value::Map { op: *op, operands, dtype, site }
+                Lowered::Map { op: *op, operands, dtype, site }
             }
             Some(Op::Gather(source, indices)) => {
                 let item = &source.strides()[indices.len()..];
@@ -329,9 +329,9 @@ impl Graph {
                 let strides: Strides = std::iter::repeat_n(0, end).chain(item.iter().copied()).collect();
                 let memory = Source::Memory(Shared::new(source.as_ptr()));
                 let address = Address::new(memory, request.access.layout(&strides), dtype);
-                Value::Gather { address, indices: indices.collect(), site }
+                Lowered::Gather { address, indices: indices.collect(), site }
             }
-            Some(Op::Iota) => Value::Iota(Address::new(Source::Position, request.access.layout(&[1]), dtype)),
+            Some(Op::Iota) => Lowered::Iota(Address::new(Source::Position, request.access.layout(&[1]), dtype)),
             _ => unreachable!("views are folded into requests, and reductions are stages"),
         };
         self.stages[request.stage].values[request.value] = value;

@@ -1,8 +1,8 @@
-//! Turns a pending node into kernels, and runs them.
+//! Turns a pending node into loop nests, and runs them.
 
 mod blocks;
+pub(crate) mod code;
 mod lower;
-pub(crate) mod program;
 pub(crate) mod tiling;
 
 use std::rc::Rc;
@@ -13,32 +13,32 @@ use sumac_array::{Array, Result, Shape, Strides};
 use crate::node::{Node, Op};
 use crate::{note, run, unchecked};
 use blocks::{Blocking, Verdict};
+use code::TileCode;
 pub(crate) use lower::{Address, Index, Source};
-use lower::{Graph, Stage, Value};
-use program::Program;
+use lower::{Graph, Lowered, Stage};
 use tiling::Tiling;
 
 /// One stage, ready to run.
-pub(crate) struct Kernel {
+pub(crate) struct Nest {
     /// The length of each loop.
     pub lengths: Shape,
-    /// For each loop, the loop of the last kernel that it is blocked with.
+    /// For each loop, the loop of the last nest that it is blocked with.
     pub links: lower::Links,
     pub tiling: Tiling,
-    pub program: Program,
+    pub code: TileCode,
     pub reduction: Option<lower::Reduction>,
     /// Along each loop; zero for those that are reduced.
     pub output_strides: Strides,
     pub output_size: usize,
-    /// Of the scratch that holds one block of its output, unless it is the last kernel.
+    /// Of the scratch that holds one block of its output, unless it is the last nest.
     pub block_bytes: usize,
 }
 
-/// Kernels that run together, block by block, so that what one passes to the next stays in cache.
+/// Nests that run together, block by block, so that what one passes to the next stays in cache.
 pub(crate) struct Plan {
     /// Each reads only those after it; the first makes the result.
-    pub kernels: Vec<Kernel>,
-    /// How much of each of the first kernel's loops one job covers.
+    pub nests: Vec<Nest>,
+    /// How much of each of the first nest's loops one job covers.
     pub block: Shape,
     /// Roughly, in additions.
     pub work: usize,
@@ -111,11 +111,11 @@ fn compile(stages: &mut [Stage], blocking: &Blocking) -> Result<Plan> {
     let stored = |k: usize| stages[k].kept(if k == 0 { &stages[0].lengths } else { &extents[k] });
     let layouts: Vec<(Strides, usize)> =
         (0..stages.len()).map(stored).map(|shape| (contiguous_strides(&shape), shape.iter().product())).collect();
-    let mut plan = Plan { kernels: Vec::with_capacity(stages.len()), block: extents[0].clone(), work: 0 };
+    let mut plan = Plan { nests: Vec::with_capacity(stages.len()), block: extents[0].clone(), work: 0 };
     let is_alone = stages.len() == 1;
     for (k, (stage, mut extents)) in stages.iter_mut().zip(extents).enumerate() {
         for value in &mut stage.values {
-            if let Value::Load(address) = value
+            if let Lowered::Load(address) = value
                 && let Source::Stage(producer, access) = &address.source
             {
                 (address.strides, address.offset) = access.layout(&layouts[*producer].0);
@@ -131,10 +131,10 @@ fn compile(stages: &mut [Stage], blocking: &Blocking) -> Result<Plan> {
             plan.block = if is_alone { tiling.leaf.clone() } else { extents };
         }
         plan.work = plan.work.saturating_add(stage.volume().saturating_mul(stage.cost()));
-        plan.kernels.push(Kernel {
+        plan.nests.push(Nest {
             lengths: stage.lengths.clone(),
             links,
-            program: program::compile(stage, &mut tiling, &output_strides),
+            code: code::compile(stage, &mut tiling, &output_strides),
             tiling,
             reduction: stage.reduction.clone(),
             output_strides,
@@ -148,10 +148,10 @@ fn compile(stages: &mut [Stage], blocking: &Blocking) -> Result<Plan> {
 fn describe(stages: &[Stage], blocking: &Blocking) -> String {
     let steps = |stage: &Stage| {
         let maps = stage.values.iter().rev().filter_map(|value| match value {
-            Value::Map { op, .. } => Some(op.name()),
-            Value::Gather { .. } => Some("gather"),
-            Value::Iota(_) => Some("iota"),
-            Value::Load(_) | Value::Unknown => None,
+            Lowered::Map { op, .. } => Some(op.name()),
+            Lowered::Gather { .. } => Some("gather"),
+            Lowered::Iota(_) => Some("iota"),
+            Lowered::Load(_) | Lowered::Unknown => None,
         });
         let names: Vec<&str> = maps.chain(stage.reduction.as_ref().map(|reduction| reduction.reducer.name())).collect();
         let result = stage.reduction.as_ref().map(|_| format!(" -> {}", shape::format(&stage.node.shape)));

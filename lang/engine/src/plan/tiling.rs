@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use sumac_array::shape::contiguous_strides;
 use sumac_array::{Array, Result, Shape, Strides};
 
-use super::lower::{Address, Links, Source, Stage, Value};
+use super::lower::{Address, Links, Lowered, Source, Stage};
 use crate::strided::{self, Axis, Shared};
 use crate::tuning::{CACHED, LEAF, LONGEST_CHAIN, TILE_BYTES, TRANSPOSING_SIDE};
 
@@ -75,9 +75,9 @@ pub(super) fn choose(stage: &mut Stage, extents: &[usize], output: &[isize]) -> 
 
 fn best_tile(stage: &Stage, extents: &[usize], output: &[isize]) -> Tiling {
     let widest = stage.values.iter().map(|value| match value {
-        Value::Load(address) | Value::Iota(address) | Value::Gather { address, .. } => address.dtype.size(),
-        Value::Map { dtype, .. } => dtype.size(),
-        Value::Unknown => 1,
+        Lowered::Load(address) | Lowered::Iota(address) | Lowered::Gather { address, .. } => address.dtype.size(),
+        Lowered::Map { dtype, .. } => dtype.size(),
+        Lowered::Unknown => 1,
     });
     let capacity = TILE_BYTES / widest.max().unwrap_or(1).max(4);
     let tile = |row: usize, column: usize, rows: usize, columns: usize| Tiling {
@@ -107,7 +107,7 @@ fn best_tile(stage: &Stage, extents: &[usize], output: &[isize]) -> Tiling {
                 consider(tile(row, column, capacity / extents[column], capacity));
             }
             // An array that is folded where it lies needs no register, so more of its rows can go at once.
-            if let [Value::Load(address)] = &stage.values[..]
+            if let [Lowered::Load(address)] = &stage.values[..]
                 && (address.strides[row], address.strides[column]) == (extents[column] as isize, 1)
                 && (stage.reduces(row) && !stage.reduces(column) && extents[column] <= TILE_BYTES / 2)
             {
@@ -165,7 +165,7 @@ fn tile_cost(stage: &Stage, extents: &[usize], output: &[isize], tiling: &Tiling
 
 fn pack_operands(stage: &mut Stage, tiling: &Tiling) -> Result<()> {
     for k in 0..stage.values.len() {
-        let Value::Load(address @ Address { source: Source::Memory(start), strides, .. }) = &stage.values[k] else {
+        let Lowered::Load(address @ Address { source: Source::Memory(start), strides, .. }) = &stage.values[k] else {
             continue;
         };
         if matches!(strides[tiling.column], 0 | 1) || tiling.columns == 1 || !is_worth_packing(address, stage) {
@@ -185,7 +185,7 @@ fn pack_operands(stage: &mut Stage, tiling: &Tiling) -> Result<()> {
             packed
         };
         let source = Source::Memory(Shared::new(packed.as_ptr()));
-        stage.values[k] = Value::Load(Address { source, offset: 0, strides: dense, dtype });
+        stage.values[k] = Lowered::Load(Address { source, offset: 0, strides: dense, dtype });
         stage.packed.push(packed);
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The tile interpreter: runs a kernel's program over a region, one tile at a time.
+//! The tile interpreter: runs a nest's code over a region, one tile at a time.
 
 use smallvec::SmallVec;
 use sumac_array::interrupt::Flag;
@@ -10,14 +10,14 @@ use sumac_simd::{Operands, finish_streaming, prefetch, stream, tables};
 
 use super::Region;
 use crate::func::failure;
-use crate::plan::program::{Action, Scale, Step, Sum, read_float};
-use crate::plan::{Address, Index, Kernel, Source};
+use crate::plan::code::{Action, Scale, Step, Sum, read_float};
+use crate::plan::{Address, Index, Nest, Source};
 use crate::strided::Shared;
 
 /// One thread's memory for one block.
 pub(super) struct Workspace<'a> {
     pub registers: Shared,
-    /// For each kernel, where its element at index zero would lie if its scratch held more than this block.
+    /// For each nest, where its element at index zero would lie if its scratch held more than this block.
     pub stages: SmallVec<[Shared; 8]>,
     pub flag: &'a Flag,
 }
@@ -43,7 +43,7 @@ struct Slot {
 /// The state of the interpreter at one tile.
 struct Cursor<'a> {
     workspace: &'a Workspace<'a>,
-    kernel: &'a Kernel,
+    nest: &'a Nest,
     /// Of the tile's first element.
     index: SmallVec<[usize; 6]>,
     rows: usize,
@@ -55,21 +55,21 @@ struct Cursor<'a> {
 
 impl Workspace<'_> {
     /// # Safety
-    /// The kernel's addresses and the sink must be valid over the region, the stages that it reads must have been
+    /// The nest's addresses and the sink must be valid over the region, the stages that it reads must have been
     /// computed, and there must be room for its registers.
-    pub unsafe fn run(&self, kernel: &Kernel, region: &Region, sink: Sink) -> Result<()> {
-        let (tiling, empty) = (&kernel.tiling, Slot { tile: std::ptr::null(), loaded: (std::ptr::null(), 0, 0) });
+    pub unsafe fn run(&self, nest: &Nest, region: &Region, sink: Sink) -> Result<()> {
+        let (tiling, empty) = (&nest.tiling, Slot { tile: std::ptr::null(), loaded: (std::ptr::null(), 0, 0) });
         let mut cursor = Cursor {
             workspace: self,
-            kernel,
+            nest,
             index: region.iter().map(|span| span.start).collect(),
             rows: 0,
             columns: 0,
-            fetch_share: match kernel.program.streams_output || !kernel.program.streams.is_empty() {
-                true => (tiling.rows * tiling.columns).div_ceil(kernel.program.pauses).next_multiple_of(8),
+            fetch_share: match nest.code.streams_output || !nest.code.streams.is_empty() {
+                true => (tiling.rows * tiling.columns).div_ceil(nest.code.pauses).next_multiple_of(8),
                 false => 0,
             },
-            slots: SmallVec::from_elem(empty, kernel.program.steps.len()),
+            slots: SmallVec::from_elem(empty, nest.code.steps.len()),
         };
         let left = |index: &[usize], var: usize| region[var].start + region[var].length - index[var];
         'tiles: loop {
@@ -85,7 +85,7 @@ impl Workspace<'_> {
                 }
                 cursor.index[var] = region[var].start;
             }
-            if kernel.program.bypasses_cache {
+            if nest.code.bypasses_cache {
                 finish_streaming();
             }
             return Ok(());
@@ -101,7 +101,7 @@ impl Cursor<'_> {
 
     #[inline]
     fn tile_strides(&self, strides: &[isize]) -> [isize; 2] {
-        [strides[self.kernel.tiling.row], strides[self.kernel.tiling.column]]
+        [strides[self.nest.tiling.row], strides[self.nest.tiling.column]]
     }
 
     #[inline]
@@ -132,23 +132,25 @@ impl Cursor<'_> {
         }
     }
 
+    /// # Safety
+    /// As for [`Workspace::run`], and the cursor's tile must lie inside the region.
     #[inline]
     unsafe fn run_tile(&mut self, region: &Region, sink: Sink) -> Result<()> {
-        let kernel = self.kernel;
-        let (program, target_strides) = (&kernel.program, self.tile_strides(&kernel.output_strides));
+        let nest = self.nest;
+        let (code, target_strides) = (&nest.code, self.tile_strides(&nest.output_strides));
         let target = match sink {
-            Sink::Store(output) => output.at(self.distance(&kernel.output_strides), kernel.output_size),
+            Sink::Store(output) => output.at(self.distance(&nest.output_strides), nest.output_size),
             _ => std::ptr::null_mut(),
         };
-        let (last, is_dense) = (program.steps.len() - 1, !target.is_null() && self.is_dense(target_strides));
+        let (last, is_dense) = (code.steps.len() - 1, !target.is_null() && self.is_dense(target_strides));
         let mut fetched = 0;
-        for (k, step) in program.steps.iter().enumerate() {
+        for (k, step) in code.steps.iter().enumerate() {
             if self.fetch_share > 0 && !step.action.is_load() {
                 self.fetch_ahead(fetched, k, target);
                 fetched += self.fetch_share;
             }
-            let is_direct = k == last && is_dense && !step.owns_register && !program.bypasses_cache;
-            let register = self.workspace.registers.at(step.register as isize, program.register_bytes);
+            let is_direct = k == last && is_dense && !step.owns_register && !code.bypasses_cache;
+            let register = self.workspace.registers.at(step.register as isize, code.register_bytes);
             // SAFETY: a register has room for a tile, and so has the output where the tile lies densely in it.
             self.slots[k].tile = unsafe { self.run_step(k, step, if is_direct { target } else { register })? };
         }
@@ -156,13 +158,13 @@ impl Cursor<'_> {
         // SAFETY: the body is a dense tile, and the sink is valid over it.
         unsafe {
             match sink {
-                Sink::Store(_) if is_dense && program.bypasses_cache => {
-                    stream(target, source, rows * columns * kernel.output_size);
+                Sink::Store(_) if is_dense && code.bypasses_cache => {
+                    stream(target, source, rows * columns * nest.output_size);
                 }
                 Sink::Store(_) if source != target => {
                     let block =
                         Block { target, target_strides, source, source_strides: [columns as isize, 1], rows, columns };
-                    Moves::for_size(kernel.output_size).copy.run(&block);
+                    Moves::for_size(nest.output_size).copy.run(&block);
                 }
                 Sink::Accumulate(accumulators, steps) => self.accumulate(source, region, accumulators, steps),
                 _ => {}
@@ -175,24 +177,27 @@ impl Cursor<'_> {
     /// the steps work in cache.
     #[inline]
     fn fetch_ahead(&self, fetched: usize, position: usize, target: *const u8) {
-        let (program, count) = (&self.kernel.program, self.rows * self.columns);
+        let (code, count) = (&self.nest.code, self.rows * self.columns);
         let fetch = |tile: *const u8, size: usize| {
             let (first, end) = ((count + fetched) * size, (count + count.min(fetched + self.fetch_share)) * size);
             (first..end).step_by(64).for_each(|distance| prefetch(tile.wrapping_add(distance)));
         };
-        for &k in &program.streams {
-            // A load that comes later in the program still points at the tile before.
-            let size = program.steps[k].dtype.size();
+        for &k in &code.streams {
+            // A load that comes later in the code still points at the tile before.
+            let size = code.steps[k].dtype.size();
             fetch(self.slots[k].tile.wrapping_add(if k > position { count * size } else { 0 }), size);
         }
-        if program.streams_output {
-            fetch(target, self.kernel.output_size);
+        if code.streams_output {
+            fetch(target, self.nest.output_size);
         }
     }
 
+    /// # Safety
+    /// `elements` must be a dense tile of the reduction's input type. From `first`, `steps` must lead to a started
+    /// accumulator for each position of the region.
     #[inline]
     unsafe fn accumulate(&self, elements: *const u8, region: &Region, first: Shared, steps: &[usize]) {
-        let (Some(reduction), tiling) = (&self.kernel.reduction, &self.kernel.tiling) else { return };
+        let (Some(reduction), tiling) = (&self.nest.reduction, &self.nest.tiling) else { return };
         let moved = self.index.iter().zip(region).map(|(index, span)| index - span.start);
         let distance: usize = moved.zip(steps).map(|(moved, step)| moved * step).sum();
         let mut tile = Tile {
@@ -212,6 +217,10 @@ impl Cursor<'_> {
     }
 
     /// Gives the address of the step's tile, which is `output` unless the tile lies in memory already.
+    ///
+    /// # Safety
+    /// The nest's addresses must be valid over the tile, and the steps before `position` must have run on it. `output`
+    /// must have room for a tile of the step's dtype, and must overlap no operand.
     #[inline]
     unsafe fn run_step(&mut self, position: usize, step: &Step, output: *mut u8) -> Result<*const u8> {
         let (count, moves) = (self.rows * self.columns, Moves::for_size(step.dtype.size()));
@@ -259,6 +268,8 @@ impl Cursor<'_> {
         Ok(output)
     }
 
+    /// # Safety
+    /// `output` must have room for a tile.
     unsafe fn iota(&self, address: &Address, output: *mut i64) {
         let (first, [down, across]) =
             (address.offset + self.distance(&address.strides), self.tile_strides(&address.strides));
@@ -272,6 +283,8 @@ impl Cursor<'_> {
         }
     }
 
+    /// # Safety
+    /// The steps that the sum names must have run on this tile, and must have this `dtype`.
     #[inline]
     unsafe fn terms(&self, sum: &Sum, dtype: DType, output: *mut u8) -> Terms {
         let number = |scale: Scale| match scale.step {
@@ -293,6 +306,9 @@ impl Cursor<'_> {
         terms
     }
 
+    /// # Safety
+    /// Each index's address must be of `i64`s, and valid over the tile. `address` must be valid for all indices within
+    /// their lengths, and `output` must have room for a tile.
     unsafe fn take_rows(&self, address: &Address, indices: &[(Index, Address)], output: *mut u8) -> Result<()> {
         let (tile, size) = (self.block(address, output), address.dtype.size());
         for row in 0..self.rows as isize {
@@ -315,6 +331,8 @@ impl Cursor<'_> {
         Ok(())
     }
 
+    /// # Safety
+    /// Each index's step must have given a tile of `i64`s, and `offsets` must have room for another.
     unsafe fn locate(&self, indices: &[Index], offsets: *mut i64) -> Result<()> {
         let count = self.rows * self.columns;
         for (k, &Index { value, length, stride }) in indices.iter().enumerate() {

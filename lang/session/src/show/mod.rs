@@ -124,7 +124,7 @@ impl Shown {
     pub fn svg(&self) -> Option<String> {
         match &self.0 {
             Content::Drawing { svg, .. } => Some(svg.clone()),
-            _ => String::from_utf8(self.object()?.encode("svg", None)?.ok()?).ok(),
+            _ => String::from_utf8(self.object()?.encode("svg", None, &mut Vec::new())?.ok()?).ok(),
         }
     }
 

@@ -21,11 +21,11 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumac_array::{Error, Result, error};
+use sumac_compiler::{POLICY, Policy};
 use sumac_runtime::{Listing, Name, Param, ParamKind, Signature, Value};
 use sumac_syntax::ast::{Expr, Function, Reduce, Span, Stmt};
 
 use self::builder::{Builder, Role, Scoped};
-pub use self::names::{OUTER_LOCAL, OUTER_TOP_LEVEL};
 use self::stmt::Use;
 use self::walk::Node;
 use crate::bytecode::{Detail, Instr, Op, Proto, ProtoKind, Reg, flag};
@@ -289,6 +289,6 @@ fn finish(mut builder: Builder, warnings: &mut Vec<Error>) -> Proto {
         warnings.push(report::place(warning, proto.locate(proto.spans[pc])));
     }
     flow::mark_last_uses(&mut proto);
-    proto.heat = crate::exec::Heat::new(&proto);
+    proto.heat = crate::bytecode::Heat::new(&proto.loops, *POLICY != Policy::Never);
     proto
 }

@@ -11,13 +11,8 @@ use super::builder::Builder;
 use super::stmt::Use;
 use super::walk::{Node, target_names};
 use crate::bytecode::{Op, Proto, ProtoKind, Reg};
+use crate::globals::{OUTER_LOCAL, OUTER_TOP_LEVEL};
 use crate::{flow, hints};
-
-/// A function that reads a name and later assigns it must not get the user's outer value, since the update would be
-/// lost. Its fetches go to one of these slots, which never hold anything, so the VM decides if and when one runs.
-pub const OUTER_TOP_LEVEL: &str = "#top-level";
-/// As above, where an enclosing function has the name.
-pub const OUTER_LOCAL: &str = "#enclosing";
 
 /// The variable of a loop that can `break`, and the register of the loop's variable that it hid, if any.
 pub type LeftVariable = (Name, Option<Reg>);

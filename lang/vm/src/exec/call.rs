@@ -162,7 +162,8 @@ impl Machine<'_> {
     /// Runs a frame whose parameters are in place, and gives the register of its result.
     #[inline(always)]
     pub(super) fn run_closure(&mut self, frame: Frame, callee: &Rc<Function>, closure: &Closure) -> Result<Reg> {
-        let (proto, regs) = (frame.proto, self.registers(frame));
+        // SAFETY: it takes only the captures and the function itself, before the frame runs.
+        let (proto, mut regs) = (frame.proto, unsafe { self.registers(frame) });
         for (&reg, value) in proto.captures.iter().rev().zip(closure.captures.iter().rev()) {
             regs.share(reg, value);
         }

@@ -65,7 +65,13 @@ impl Machine<'_> {
 
     pub(super) fn dispatch_from(&mut self, frame: Frame, start: usize) -> Result<Reg> {
         let code = frame.proto.code.as_ptr();
-        let (mut next, mut regs, mut fuel) = (code.wrapping_add(start), self.registers(frame), FUEL);
+        macro_rules! registers {
+            () => {
+                // SAFETY: the instructions are this frame's, and it is made anew after each step that is given `self`.
+                unsafe { self.registers(frame) }
+            };
+        }
+        let (mut next, mut regs, mut fuel) = (code.wrapping_add(start), registers!(), FUEL);
         loop {
             // SAFETY: well-formed code ends in a return, and its jumps stay inside it.
             let instr = unsafe { &*next };
@@ -131,13 +137,13 @@ impl Machine<'_> {
 
             match instr.op {
                 Op::Move => {
-                    regs.transfer(instr.a, regs, instr.b, instr.last != 0);
+                    regs.transfer(instr.a, instr.b, instr.last != 0);
                     continue;
                 }
                 Op::Fetch if is_set(regs.get(instr.a)) => continue,
                 Op::Fetch => unless_none!(frame.proto.globals.peek(instr.d, |value| regs.share(instr.a, value))),
                 Op::Store if !regs.get(instr.b).owns_memory() && self.vm.written[instr.a as usize] => {
-                    regs.transfer(instr.a, regs, instr.b, true);
+                    regs.transfer(instr.a, instr.b, true);
                     continue;
                 }
                 Op::Discard if instr.flags == 0 && !regs.get(instr.b).owns_memory() => continue,
@@ -173,7 +179,7 @@ impl Machine<'_> {
                 Op::Jump => jump!(),
                 Op::Loop | Op::RangeNext | Op::EachNext if fuel > 0 && frame.proto.heat.is_due(Some(pc())) => {
                     let Some(target) = self.run_hot_loop(frame, pc())? else { return Ok(frame.proto.spare()) };
-                    (next, regs) = (&raw const frame.proto.code[target], self.registers(frame));
+                    (next, regs) = (&raw const frame.proto.code[target], registers!());
                     continue;
                 }
                 Op::Loop if fuel > 0 => {
@@ -193,7 +199,9 @@ impl Machine<'_> {
                 Op::IfGt => branch!(Gt),
                 Op::IfGe => branch!(Ge),
                 Op::RangeNext if fuel > 0 => {
-                    if let (&Value::Int(_, end), Value::Int(_, counter)) = (regs.get(instr.c), regs.get_mut(instr.b)) {
+                    if let &Value::Int(_, end) = regs.get(instr.c)
+                        && let Value::Int(_, counter) = regs.get_mut(instr.b)
+                    {
                         let at = *counter;
                         if at >= end {
                             continue;
@@ -213,7 +221,7 @@ impl Machine<'_> {
                     regs.set(instr.c, Value::Bool(false));
                     done!(Value::Bool(false))
                 }
-                Op::EachNext if fuel > 0 => match quick::next_item(regs, instr) {
+                Op::EachNext if fuel > 0 => match quick::next_item(regs.lend(), instr) {
                     Some(true) => {
                         fuel -= 1;
                         jump!()
@@ -222,21 +230,21 @@ impl Machine<'_> {
                     None => {}
                 },
 
-                Op::Get1 => unless_none!(get_element(regs, instr, &[instr.c])),
-                Op::Get2 => unless_none!(get_element(regs, instr, &[instr.c, instr.d])),
-                Op::Set1 if may_write(self) => unless_none!(set_element(regs, instr, &[instr.c])),
-                Op::Set2 if may_write(self) => unless_none!(set_element(regs, instr, &[instr.c, instr.d])),
+                Op::Get1 => unless_none!(get_element(regs.lend(), instr, &[instr.c])),
+                Op::Get2 => unless_none!(get_element(regs.lend(), instr, &[instr.c, instr.d])),
+                Op::Set1 if may_write(self) => unless_none!(set_element(regs.lend(), instr, &[instr.c])),
+                Op::Set2 if may_write(self) => unless_none!(set_element(regs.lend(), instr, &[instr.c, instr.d])),
 
-                Op::Get => unless_none!(quick::get(regs, frame.proto, instr)),
-                Op::Set if may_write(self) => unless_none!(quick::set(regs, frame.proto, instr)),
+                Op::Get => unless_none!(quick::get(regs.lend(), frame.proto, instr)),
+                Op::Set if may_write(self) => unless_none!(quick::set(regs.lend(), frame.proto, instr)),
 
-                Op::Unpack | Op::Item | Op::Push => unless_none!(quick::tuple(regs, instr)),
+                Op::Unpack | Op::Item | Op::Push => unless_none!(quick::tuple(regs.lend(), instr)),
 
                 Op::Return => return Ok(instr.b),
                 Op::Call => {
-                    unless_none!(quick::call(regs, frame.proto, instr));
-                    if self.call_closure_quickly(frame, regs, instr)? {
-                        regs = self.registers(frame);
+                    unless_none!(quick::call(regs.lend(), frame.proto, instr));
+                    if self.call_closure_quickly(frame, regs.lend(), instr)? {
+                        regs = registers!();
                         fuel = if matches!(regs.get(instr.a), Value::Tensor(_)) { 0 } else { (fuel - 16).max(0) };
                         continue;
                     }
@@ -255,7 +263,7 @@ impl Machine<'_> {
                 fuel = (fuel - self.cost(frame, instr)).max(0);
                 target
             };
-            (next, regs) = (&raw const frame.proto.code[target], self.registers(frame));
+            (next, regs) = (&raw const frame.proto.code[target], registers!());
         }
     }
 
@@ -295,21 +303,23 @@ impl Machine<'_> {
         let Value::Function(function) = regs.get(instr.b) else { return Ok(false) };
         let function = function.clone();
         let (group, Function::Closure(closure)) = (frame.proto.group(instr), &*function) else { return Ok(false) };
-        let is_plain = group.is_plain_call() && !super::loans::may_lend(regs, group);
+        let is_plain = group.is_plain_call() && !super::loans::may_lend(&regs, group);
         let takes = |proto: &&Proto| is_plain && proto.signature.params.len() == group.operands.len();
         let Some(proto) = proto_of(closure).filter(takes) else { return Ok(false) };
         let inner = self.push_frame(proto);
-        let (outer, own) = (self.registers(frame), self.registers(inner));
+        // SAFETY: the operands are the caller's registers, and there is a parameter for each. Neither outlives the loop.
+        let (mut outer, mut own) = unsafe { (self.registers(frame), self.registers(inner)) };
         for (reg, operand) in (0..).zip(&group.operands) {
-            own.transfer(reg, outer, operand.reg, operand.last);
+            own.receive(reg, outer.get_mut(operand.reg), operand.last);
         }
         let result = self.run_closure(inner, &function, closure);
         if let Ok(reg) = result {
-            let outer = self.registers(frame);
+            // SAFETY: the instruction is the caller's, and the result's register the callee's.
+            let (mut outer, mut own) = unsafe { (self.registers(frame), self.registers(inner)) };
             if instr.last & last::B != 0 {
                 clear(outer.get_mut(instr.b));
             }
-            outer.transfer(instr.a, self.registers(inner), reg, true);
+            outer.receive(instr.a, own.get_mut(reg), true);
         }
         self.pop_frame(inner);
         result.map(|_| true).map_err(|error| {

@@ -4,7 +4,7 @@ use sumac_array::{Array, DType};
 use sumac_runtime::Value;
 use sumac_syntax::ast::BinaryOp;
 
-use super::registers::Registers;
+use super::registers::{Others, Registers};
 use crate::bytecode::{Instr, Reg, flag};
 
 /// The distance in elements to a position on one axis, which counts from the end if it is negative.
@@ -16,16 +16,16 @@ fn offset(index: &Value, length: usize, stride: isize) -> Option<isize> {
 }
 
 #[inline(always)]
-fn locate(array: &Array, regs: Registers, indices: &[Reg]) -> Option<isize> {
+fn locate<'a>(array: &Array, read: impl Fn(Reg) -> Option<&'a Value>, indices: &[Reg]) -> Option<isize> {
     let (shape, strides) = (array.shape(), array.strides());
     if shape.len() != indices.len() || strides.len() != indices.len() {
         return None;
     }
-    (0..indices.len()).try_fold(0, |sum, axis| Some(sum + offset(regs.get(indices[axis]), shape[axis], strides[axis])?))
+    (0..indices.len()).try_fold(0, |sum, axis| Some(sum + offset(read(indices[axis])?, shape[axis], strides[axis])?))
 }
 
 #[inline(always)]
-pub fn get_element(regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<()> {
+pub fn get_element(mut regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<()> {
     let tensor = match (regs.get(instr.b), indices) {
         (Value::Tensor(tensor), _) => tensor,
         (Value::Tuple(items), &[index]) => {
@@ -35,7 +35,7 @@ pub fn get_element(regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<()
         _ => return None,
     };
     let array = tensor.ready()?;
-    let (at, data, weak) = (locate(array, regs, indices)?, array.as_ptr(), tensor.is_weak());
+    let (at, data, weak) = (locate(array, |reg| Some(regs.get(reg)), indices)?, array.as_ptr(), tensor.is_weak());
     macro_rules! load {
         ($rust:ty, $make:expr) => {{
             // SAFETY: `locate` gave a position inside the array, whose dtype is this type.
@@ -57,14 +57,9 @@ pub fn get_element(regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<()
 }
 
 #[inline(always)]
-pub fn set_element(regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<()> {
-    set_element_of(target(regs, instr, indices)?, regs, instr, indices)
-}
-
-/// The variable that a write goes into, unless it is also one of the operands.
-#[inline(always)]
-pub fn target<'a>(regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<&'a mut Value> {
-    (instr.a != instr.b && indices.iter().all(|&index| index != instr.a)).then(|| regs.get_mut(instr.a))
+pub fn set_element(mut regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<()> {
+    let (target, others) = regs.split(instr.a);
+    set_element_of(target, others, instr, indices)
 }
 
 /// Applies `+=` and its kin to floats.
@@ -81,15 +76,15 @@ pub fn updated(instr: &Instr, old: f64, value: f64) -> Option<f64> {
 }
 
 #[inline(always)]
-pub fn set_element_of(target: &mut Value, regs: Registers, instr: &Instr, indices: &[Reg]) -> Option<()> {
-    let Value::Tensor(tensor) = target else { return None };
+pub fn set_element_of(target: &mut Value, others: Others, instr: &Instr, indices: &[Reg]) -> Option<()> {
+    let (Value::Tensor(tensor), value) = (target, others.get(instr.b)?) else { return None };
     tensor.ready()?;
     let array = tensor.array_mut().ok().filter(|array| array.is_unique())?;
     // A view may show one element in several places.
     if !matches!((array.shape(), array.strides()), (_, [1])) && !array.is_contiguous() {
         return None;
     }
-    let (at, data) = (locate(array, regs, indices)?, array.as_ptr().cast_mut());
+    let (at, data) = (locate(array, |reg| others.get(reg), indices)?, array.as_ptr().cast_mut());
     let update = instr.has(flag::UPDATE).then(|| instr.binary());
     macro_rules! store {
         ($rust:ty, $old:pat => $new:expr) => {{
@@ -99,7 +94,7 @@ pub fn set_element_of(target: &mut Value, regs: Registers, instr: &Instr, indice
             *element = $new;
         }};
     }
-    match (array.dtype(), regs.get(instr.b), update) {
+    match (array.dtype(), value, update) {
         (DType::F64, &Value::Float(_, value), _) => store!(f64, old => updated(instr, old, value)?),
         (DType::F64, &Value::Int(_, value), _) => store!(f64, old => updated(instr, old, value as f64)?),
         (DType::I64, &Value::Int(_, value), None) => store!(i64, _ => value),

@@ -35,7 +35,7 @@ fn is_worth_lending(value: &Value) -> bool {
 
 /// Whether a call could be one that [`Machine::lend`] takes up.
 #[inline(always)]
-pub fn may_lend(regs: Registers, group: &Group) -> bool {
+pub fn may_lend(regs: &Registers, group: &Group) -> bool {
     matches!(&group.detail, Detail::Call(site) if site.home.is_some())
         && group.operands.iter().any(|operand| is_worth_lending(regs.get(operand.reg)))
 }

@@ -32,7 +32,7 @@ pub(crate) use self::branch::Paths;
 pub(crate) use self::call::proto_of;
 pub(crate) use self::loans::Loan;
 pub(crate) use self::loops::Progress;
-pub(crate) use self::trace::{Heat, Sites, Tracer};
+pub(crate) use self::trace::{Sites, Tracer};
 use crate::bytecode::{Group, Instr, Proto, Reg, last};
 use crate::compile::Compiler;
 use crate::globals::is_set;

@@ -6,13 +6,13 @@ use sumac_array::{DType, Scalar};
 use sumac_runtime::{Body, Function, Value};
 use sumac_syntax::ast::BinaryOp;
 
-use super::elements::{get_element, set_element_of, target, updated};
+use super::elements::{get_element, set_element_of, updated};
 use super::registers::{Registers, clear, put};
 use crate::bytecode::{Detail, Group, Instr, Op, Proto, Selector, flag};
 
 /// A record's field, or one element of an array of any rank.
 #[inline(never)]
-pub fn get(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
+pub fn get(mut regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
     let group = proto.group(instr);
     let Detail::Path(path) = &group.detail else { return None };
     if let (Value::Record(record), Selector::Field(name)) = (regs.get(instr.b), &path[0]) {
@@ -24,17 +24,17 @@ pub fn get(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
 
 /// Writes a scalar field or one element, inside any records that nothing shares.
 #[inline(never)]
-pub fn set(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
+pub fn set(mut regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
     let group = proto.group(instr);
     let Detail::Path(path) = &group.detail else { return None };
     let indices = group.plain_subscripts(path.last()?);
-    let mut place = target(regs, instr, indices.as_deref().unwrap_or(&[]))?;
+    let (mut place, others) = regs.split(instr.a);
     for selector in &path[..path.len() - usize::from(indices.is_some())] {
         let (Value::Record(record), Selector::Field(name)) = (place, selector) else { return None };
         place = Rc::get_mut(record)?.get_mut(name)?;
     }
-    let value = match (&indices, &*place, regs.get(instr.b)) {
-        (Some(indices), ..) => return set_element_of(place, regs, instr, indices),
+    let value = match (&indices, &*place, others.get(instr.b)?) {
+        (Some(indices), ..) => return set_element_of(place, others, instr, indices),
         (_, _, value) if !instr.has(flag::UPDATE) && !value.owns_memory() => value.clone(),
         (_, &Value::Float(v, old), &Value::Float(w, value)) => Value::Float(v & w, updated(instr, old, value)?),
         (_, &Value::Float(v, old), &Value::Int(_, value)) => Value::Float(v, updated(instr, old, value as f64)?),
@@ -49,15 +49,15 @@ pub fn set(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
 
 /// Unpacks a tuple, or adds a scalar to one that has room.
 #[inline(never)]
-pub fn tuple(regs: Registers, instr: &Instr) -> Option<()> {
+pub fn tuple(mut regs: Registers, instr: &Instr) -> Option<()> {
     match (instr.op, regs.get(instr.b)) {
         (Op::Unpack, Value::Tuple(items)) if items.len() == instr.d as usize => {
-            regs.transfer(instr.a, regs, instr.b, instr.last != 0);
+            regs.transfer(instr.a, instr.b, instr.last != 0);
         }
         (Op::Item, Value::Tuple(items)) => regs.finish(instr, items.get(instr.d as usize)?.clone()),
         (Op::Push, item) if !item.owns_memory() => {
-            let Value::Tuple(items) = regs.get_mut(instr.a) else { return None };
-            Rc::get_mut(items).filter(|items| items.len() < items.capacity())?.push(item.clone());
+            let (item, Value::Tuple(items)) = (item.clone(), regs.get_mut(instr.a)) else { return None };
+            Rc::get_mut(items).filter(|items| items.len() < items.capacity())?.push(item);
         }
         _ => return None,
     }
@@ -66,7 +66,7 @@ pub fn tuple(regs: Registers, instr: &Instr) -> Option<()> {
 
 /// Steps a loop over a vector or a tuple, and gives whether there was an item.
 #[inline(never)]
-pub fn next_item(regs: Registers, instr: &Instr) -> Option<bool> {
+pub fn next_item(mut regs: Registers, instr: &Instr) -> Option<bool> {
     let &Value::Int(_, at) = regs.get(instr.b) else { return None };
     let item = match regs.get(instr.c) {
         Value::Tuple(items) => items.get(at as usize).cloned(),
@@ -86,13 +86,13 @@ pub fn next_item(regs: Registers, instr: &Instr) -> Option<bool> {
 pub fn call(regs: Registers, proto: &Proto, instr: &Instr) -> Option<()> {
     match regs.get(instr.b) {
         Value::Function(function) if !matches!(**function, Function::Library(_)) => None,
-        callee => call_library(callee, regs, proto.group(instr), instr),
+        _ => call_library(regs, proto.group(instr), instr),
     }
 }
 
 #[inline(never)]
-fn call_library(callee: &Value, regs: Registers, group: &Group, instr: &Instr) -> Option<()> {
-    let count = group.operands.len();
+fn call_library(mut regs: Registers, group: &Group, instr: &Instr) -> Option<()> {
+    let (callee, count) = (regs.get(instr.b), group.operands.len());
     if !group.is_plain_call() || !(1..=3).contains(&count) || instr.has(flag::DROPPED) {
         return None;
     }
@@ -125,8 +125,10 @@ fn call_library(callee: &Value, regs: Registers, group: &Group, instr: &Instr) -
         }
         _ => return None,
     };
-    for operand in group.operands.iter().filter(|operand| operand.last && regs.get(operand.reg).owns_memory()) {
-        clear(regs.get_mut(operand.reg));
+    for operand in group.operands.iter().filter(|operand| operand.last) {
+        if regs.get(operand.reg).owns_memory() {
+            clear(regs.get_mut(operand.reg));
+        }
     }
     regs.finish(instr, value);
     Some(())

@@ -1,6 +1,7 @@
 //! Frames on the stack, and unchecked access to their registers.
 
 use std::hint::cold_path;
+use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
 use sumac_runtime::Value;
@@ -8,34 +9,58 @@ use sumac_runtime::Value;
 use super::{Frame, Machine};
 use crate::bytecode::{Instr, Proto, Reg, last};
 
-/// A frame's registers, read without bounds checks.
-///
-/// Invariant: it is used only with the registers that the frame's bytecode names, which `flow::is_well_formed` has
-/// checked, and it is made anew after anything that can move the stack.
-#[derive(Clone, Copy)]
-pub struct Registers(*mut Value);
+/// A frame's registers, read without bounds checks: see [`Machine::registers`]. It borrows as a `&mut [Value]` does.
+pub struct Registers<'a>(*mut Value, PhantomData<&'a mut Value>);
 
-impl Registers {
+/// All of a frame's registers but one, which is being written.
+#[derive(Clone, Copy)]
+pub struct Others<'a> {
+    first: *const Value,
+    without: Reg,
+    frame: PhantomData<&'a Value>,
+}
+
+impl<'a> Others<'a> {
     #[inline(always)]
-    pub fn get<'a>(self, reg: Reg) -> &'a Value {
-        // SAFETY: by the invariant the register exists; no caller keeps the reference across a write to it.
+    pub fn get(self, reg: Reg) -> Option<&'a Value> {
+        // SAFETY: the register exists, and is not the one that is being written.
+        (reg != self.without).then(|| unsafe { &*self.first.add(reg as usize) })
+    }
+}
+
+impl Registers<'_> {
+    /// To pass on by value, which unlike a reference can stay in a register of the processor.
+    #[inline(always)]
+    pub fn lend(&mut self) -> Registers<'_> {
+        Registers(self.0, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, reg: Reg) -> &Value {
+        // SAFETY: whoever made `self` vouches that the register exists, and that nothing else writes it.
         unsafe { &*self.0.add(reg as usize) }
     }
 
     #[inline(always)]
-    pub fn get_mut<'a>(self, reg: Reg) -> &'a mut Value {
-        // SAFETY: as above.
-        unsafe { &mut *self.0.add(reg as usize) }
+    pub fn get_mut(&mut self, reg: Reg) -> &mut Value {
+        self.split(reg).0
+    }
+
+    /// One register to write, and the others to read.
+    #[inline(always)]
+    pub fn split(&mut self, reg: Reg) -> (&mut Value, Others<'_>) {
+        // SAFETY: as for `get`; `self` is borrowed exclusively, and the others leave this register out.
+        (unsafe { &mut *self.0.add(reg as usize) }, Others { first: self.0, without: reg, frame: PhantomData })
     }
 
     #[inline(always)]
-    pub fn set(self, reg: Reg, value: Value) {
+    pub fn set(&mut self, reg: Reg, value: Value) {
         put(self.get_mut(reg), value);
     }
 
     /// Gives an instruction its result, and lets go of its operand `b` if that was its last use.
     #[inline(always)]
-    pub fn finish(self, instr: &Instr, value: Value) {
+    pub fn finish(&mut self, instr: &Instr, value: Value) {
         let words = into_words(value);
         if instr.last & last::B != 0 {
             clear(self.get_mut(instr.b));
@@ -45,20 +70,21 @@ impl Registers {
 
     /// Sets a register to a value that something else holds too.
     #[inline(always)]
-    pub fn share(self, reg: Reg, value: &Value) {
-        let words = shared_words(value);
+    pub fn share(&mut self, reg: Reg, value: &Value) {
+        overwrite(self.get_mut(reg), shared_words(value));
+    }
+
+    /// Sets a register to another, which is emptied if this is its last use.
+    #[inline(always)]
+    pub fn transfer(&mut self, reg: Reg, source: Reg, is_last: bool) {
+        let words = taken_words(self.get_mut(source), is_last);
         overwrite(self.get_mut(reg), words);
     }
 
-    /// Sets a register to one of `from`, which is emptied if this is its last use.
+    /// The same from a register of another frame.
     #[inline(always)]
-    pub fn transfer(self, reg: Reg, from: Registers, source: Reg, is_last: bool) {
-        let source = from.get_mut(source);
-        let words = if is_last { words(source) } else { shared_words(source) };
-        if is_last && source.owns_memory() {
-            std::mem::forget(source.take());
-        }
-        overwrite(self.get_mut(reg), words);
+    pub fn receive(&mut self, reg: Reg, source: &mut Value, is_last: bool) {
+        overwrite(self.get_mut(reg), taken_words(source, is_last));
     }
 }
 
@@ -66,13 +92,16 @@ impl Registers {
 ///
 /// The compiler would build a value in parts and copy it whole, but a processor cannot forward several narrow stores
 /// to one wide load, and that stall costs more than the rest of an instruction. So the fast paths move two words.
-type Words = [MaybeUninit<u64>; 2];
+/// They own the value.
+struct Words([MaybeUninit<u64>; 2]);
 
+/// # Safety
+/// The caller must give up `value`, or a clone of it, without dropping it.
 #[inline(always)]
-fn words(value: &Value) -> Words {
+unsafe fn words(value: &Value) -> Words {
     let first = std::ptr::from_ref(value).cast::<MaybeUninit<u64>>();
     // SAFETY: a value is two aligned words. Volatile reads keep them from being merged into one.
-    unsafe { [first.read_volatile(), first.add(1).read_volatile()] }
+    Words(unsafe { [first.read_volatile(), first.add(1).read_volatile()] })
 }
 
 /// The words of a clone, which are the value's own: cloning only ever counts a reference.
@@ -84,12 +113,26 @@ fn shared_words(value: &Value) -> Words {
         _ if value.owns_memory() => std::mem::forget(value.clone()),
         _ => {}
     }
-    words(value)
+    // SAFETY: a clone has been forgotten, unless the value owns nothing.
+    unsafe { words(value) }
 }
 
-/// `words` must be those of a value whose ownership the caller gives up.
+/// The words of a register's value, which leaves the register on its last use.
 #[inline(always)]
-fn overwrite(slot: &mut Value, words: Words) {
+fn taken_words(source: &mut Value, is_last: bool) -> Words {
+    if !is_last {
+        return shared_words(source);
+    }
+    // SAFETY: the value is forgotten next, unless it owns nothing.
+    let words = unsafe { words(source) };
+    if source.owns_memory() {
+        std::mem::forget(source.take());
+    }
+    words
+}
+
+#[inline(always)]
+fn overwrite(slot: &mut Value, Words(words): Words) {
     if slot.owns_memory() {
         cold_path();
         clear(slot);
@@ -120,14 +163,15 @@ pub fn put(slot: &mut Value, value: Value) {
 fn into_words(value: Value) -> Words {
     // Under `repr(u8)` each variant is laid out as a C struct: the tag, then the bool, then the aligned payload.
     let made = |tag: u8, flag: bool, payload: u64| {
-        [MaybeUninit::new(u64::from_le(u64::from(tag) | u64::from(flag) << 8)), MaybeUninit::new(payload)]
+        Words([MaybeUninit::new(u64::from_le(u64::from(tag) | u64::from(flag) << 8)), MaybeUninit::new(payload)])
     };
     let value = ManuallyDrop::new(value);
     match *value {
         Value::Int(weak, number) => made(const { tag(Value::Int(false, 0)) }, weak, number as u64),
         Value::Float(weak, number) => made(const { tag(Value::Float(false, 0.0)) }, weak, number.to_bits()),
         Value::Bool(truth) => made(const { tag(Value::Bool(false)) }, truth, 0),
-        _ => words(&value),
+        // SAFETY: the value is never dropped.
+        _ => unsafe { words(&value) },
     }
 }
 
@@ -137,9 +181,14 @@ pub fn clear(slot: &mut Value) {
 }
 
 impl Machine<'_> {
+    /// # Safety
+    /// The result must be used only with registers that `flow::is_well_formed` has checked for this frame, and only
+    /// until anything else writes the frame or moves the stack.
     #[inline(always)]
-    pub(super) fn registers(&mut self, frame: Frame) -> Registers {
-        Registers(self.vm.stack[frame.registers()].as_mut_ptr())
+    pub(super) unsafe fn registers<'a>(&mut self, frame: Frame) -> Registers<'a> {
+        debug_assert!(frame.registers().end <= self.vm.stack.len());
+        // Not through a slice, which would borrow the other frames too.
+        Registers(self.vm.stack.as_mut_ptr().wrapping_add(frame.base), PhantomData)
     }
 
     #[inline(always)]

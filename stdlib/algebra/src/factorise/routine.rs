@@ -339,7 +339,7 @@ impl<R: Routine> Opaque for Stacked<R> {
             stack.is_empty() && (1..=MOST_DIRECT).contains(&(m * n)) && (count == 1 || (1..=MOST_DIRECT).contains(&k));
         let bytes = |ty: &Type| ty.shape.iter().product::<usize>() * ty.dtype.size();
         let lengths: Vec<usize> = routine.results(sizes).iter().map(bytes).collect();
-        (is_small && sizes.dtype == DType::F64).then_some(Box::new(move |addresses: &[*mut u8]| {
+        (is_small && sizes.dtype == DType::F64).then_some(Shortcut::new(move |addresses: &[*mut u8]| {
             // SAFETY: the addresses are of row-major arrays of the types that it was made for, and nothing else refers
             // to the results.
             let (a, b, room) = unsafe {

@@ -1,4 +1,4 @@
-//! The special functions that `libm` lacks: the polygamma functions and the inverse error function.
+//! The special functions that `libm` lacks: the polygamma functions, Hurwitz's zeta and the inverse error function.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
@@ -29,44 +29,73 @@ pub(crate) fn digamma(x: f64) -> f64 {
         let term = |order: usize| polygamma(order as f64, DIGAMMA_ZERO[0]);
         return (1..=8).rev().fold(0.0, |rest, order| (term(order) + rest) * offset / order as f64);
     }
-    if x > 0.0 { polygamma_of_positive(0.0, x) } else { polygamma(0.0, x) }
+    if x > 0.0 { -power_sum(0.0, x, |_| 1.0) } else { reflected(0, x) }
 }
 
 /// The `order`th derivative of digamma.
 pub(crate) fn polygamma(order: f64, x: f64) -> f64 {
-    if !(0.0..=HIGHEST_ORDER as f64).contains(&order) || x.is_nan() || x == f64::NEG_INFINITY {
-        return f64::NAN;
+    match order {
+        _ if order < 0.0 || order.fract() != 0.0 => f64::NAN,
+        0.0 => digamma(x),
+        _ if order <= HIGHEST_ORDER as f64 => reflected(order as i32, x),
+        _ => gamma(order + 1.0) * zeta(order + 1.0, x) * if order % 2.0 == 0.0 { -1.0 } else { 1.0 },
     }
-    let n = order as i32;
-    let sign = if n % 2 == 0 { 1.0 } else { -1.0 };
-    if x < 0.0 {
-        let offset = x - x.round();
-        if offset == 0.0 {
-            return if n % 2 == 1 { f64::INFINITY } else { f64::NAN };
-        }
-        return sign * polygamma(order, 1.0 - x) - PI.powi(n + 1) * cotangent_derivative(n as usize, PI * offset);
-    }
-    polygamma_of_positive(order, x)
 }
 
-/// Inlined, so that digamma's order of zero folds the powers away.
+/// Polygamma of a low order `n`. A negative `x` is reflected.
+fn reflected(n: i32, x: f64) -> f64 {
+    if x.is_nan() || x == f64::NEG_INFINITY {
+        return f64::NAN;
+    }
+    if x >= 0.0 {
+        return (1..=n).fold(-power_sum(n.into(), x, |x| x.powi(-n)), |product, k| product * f64::from(-k));
+    }
+    let (offset, sign) = (x - x.round(), if n % 2 == 0 { 1.0 } else { -1.0 });
+    if offset == 0.0 {
+        return if n % 2 == 1 { f64::INFINITY } else { f64::NAN };
+    }
+    sign * reflected(n, 1.0 - x) - PI.powi(n + 1) * cotangent_derivative(n as usize, PI * offset)
+}
+
+/// Hurwitz's `Σ (q + k)^-s`.
+pub fn zeta(s: f64, q: f64) -> f64 {
+    match () {
+        () if s == 1.0 => f64::INFINITY,
+        () if q <= 0.0 && q.fract() == 0.0 => {
+            if s > 1.0 && s % 2.0 == 0.0 {
+                f64::INFINITY
+            } else {
+                f64::NAN
+            }
+        }
+        () if s.is_nan() || s < 1.0 || q < -1e6 || (q < 0.0 && s.fract() != 0.0) => f64::NAN,
+        () => power_sum(s - 1.0, q, |x| x.powf(1.0 - s)),
+    }
+}
+
+/// `Σ (x + k)^-(order + 1)` by Euler and Maclaurin's summation, where `power` gives `x^-order`. For order 0, which
+/// diverges, it is the negative of digamma. Inlined, so that that order folds the powers away.
 #[inline(always)]
-fn polygamma_of_positive(order: f64, mut x: f64) -> f64 {
-    let n = order as i32;
-    // The recurrence moves up to where the asymptotic series is exact. Both are in units of `(-1)^(n + 1) n!`.
+fn power_sum(order: f64, mut x: f64, power: impl Fn(f64) -> f64) -> f64 {
+    // Terms are added one by one up to where the asymptotic series is exact, unless they vanish before that.
     let mut sum = 0.0;
     while x < 10.0 + 2.0 * order {
-        sum += x.powi(-n - 1);
+        let term = power(x) / x;
+        sum += term;
+        if order > 0.0 && x > 0.0 && (term <= 1e-18 * sum.abs() || !sum.is_finite()) {
+            return sum;
+        }
         x += 1.0;
     }
-    sum += if n == 0 { -x.ln() } else { x.powi(-n) / order } + 0.5 * x.powi(-n - 1);
-    let (mut factor, inverse_square) = (x.powi(-n - 2) * (order + 1.0) / 2.0, x.powi(-2));
+    let (edge, inverse_square) = (power(x), x.powi(-2));
+    sum += if order == 0.0 { -x.ln() } else { edge / order } + 0.5 * edge / x;
+    let mut factor = edge * inverse_square * (order + 1.0) / 2.0;
     for (k, bernoulli) in BERNOULLI.iter().enumerate() {
         let degree = 2.0 * (k + 1) as f64;
         sum += bernoulli * factor;
         factor *= (order + degree) * (order + degree + 1.0) / ((degree + 1.0) * (degree + 2.0)) * inverse_square;
     }
-    (1..=n).fold(-sum, |product, k| product * f64::from(-k))
+    sum
 }
 
 /// Every derivative of the cotangent is a polynomial in it.

@@ -41,7 +41,7 @@ pub(crate) mod bits;
 pub(crate) mod complex;
 mod complex_math;
 pub(crate) mod exponential;
-mod gamma_math;
+pub mod gamma_math;
 pub(crate) mod logic;
 pub(crate) mod special;
 pub(crate) mod trigonometric;

@@ -1,15 +1,15 @@
 //! The table of CHLO, the ops that JAX prints beside StableHLO's own.
 
 use super::arith::constant;
-use super::machine::Call;
 use super::special::{BESSEL_I1E, ZETA};
 use super::stablehlo::compare;
 use super::table::{OpDef, Rule, binary, library, many, one, op, unary};
 use crate::arithmetic::{self as exact, convert};
 use crate::parse::Typing::{Free, Predicate, Result as Gives};
-use sumac_array::{DType, Result};
+use sumac_array::Result;
 use sumac_graph::Class::{Any, Bits, Float, Inexact, Integer, Ordered};
 use sumac_graph::{Class, Tensor};
+use sumac_math::POLYGAMMA;
 
 /// An op whose operands broadcast together.
 const fn spreading(names: &'static str, class: Class, rule: fn(&Tensor, &Tensor) -> Result<Tensor>) -> OpDef {
@@ -36,7 +36,7 @@ pub static OPS: &[OpDef] = &[
     unary("chlo.conj", Inexact, Tensor::conj),
     unary("chlo.bessel_i1e", Float, |x| Tensor::map(&BESSEL_I1E, &[x])),
     spreading("chlo.zeta chlo.broadcast_zeta", Float, |s, q| Tensor::map(&ZETA, &[s, q])),
-    one("chlo.polygamma chlo.broadcast_polygamma", 2, Free, polygamma).on(Float),
+    spreading("chlo.polygamma chlo.broadcast_polygamma", Float, |order, x| Tensor::map(&POLYGAMMA, &[order, x])),
     binary("chlo.mulhi", Integer, |a, b| exact::multiply_high(a, b, a.dtype().is_signed())),
     op("chlo.is_inf", 1, Predicate, Rule::Library("isinf")).on(Float),
     op("chlo.is_pos_inf", 1, Predicate, Rule::Unary(|x| x.eq(f64::INFINITY))).on(Float),
@@ -61,13 +61,3 @@ pub static OPS: &[OpDef] = &[
     one("chlo.broadcast_compare", 2, Free, compare),
     one("chlo.broadcast_select", 3, Free, super::arith::select),
 ];
-
-/// `(-1)ⁿ⁺¹ n! ζ(n + 1, x)`, computed in `f64` so that the factorial does not overflow first.
-fn polygamma(c: &mut Call) -> Result<Tensor> {
-    let [order, x] = c.first()?;
-    let (order, wide) = (convert(&order.stop_gradient(), DType::F64)?, convert(&x, DType::F64)?);
-    let size = c.library("gamma", &[&order.add(1)?])?.mul(Tensor::map(&ZETA, &[&order.maximum(1)?.add(1)?, &wide])?)?;
-    let higher = order.modulo(2)?.eq(0)?.select(size.neg()?, &size)?;
-    let value = order.eq(0)?.select(c.library("digamma", &[&wide])?, higher)?;
-    convert(&order.ge(0)?.and(order.modulo(1)?.eq(0)?)?.select(value, f64::NAN)?, x.dtype())
-}

@@ -2,6 +2,7 @@
 
 use sumac_engine::func;
 use sumac_graph::{ScalarOp, Tensor};
+use sumac_math::zeta;
 
 /// `exp(-|x|) * Iₙ(x)` for `n` of 0 or 1: by the power series near zero, and the asymptotic one beyond.
 fn scaled_bessel(order: f64, x: f64) -> f64 {
@@ -21,36 +22,6 @@ fn scaled_bessel(order: f64, x: f64) -> f64 {
         sum(1.0, &ratio) / std::f64::consts::TAU.sqrt() / size.sqrt()
     };
     if order == 0.0 { value } else { value.copysign(x) }
-}
-
-/// Hurwitz's `Σ (q + k)^-s`, by Euler and Maclaurin's summation.
-fn zeta(s: f64, q: f64) -> f64 {
-    /// B₂ⱼ / (2j)!
-    const BERNOULLI: [f64; 8] = [
-        1.0 / 12.0,
-        -1.0 / 720.0,
-        1.0 / 30_240.0,
-        -1.0 / 1_209_600.0,
-        1.0 / 47_900_160.0,
-        -691.0 / 1_307_674_368_000.0,
-        1.0 / 74_724_249_600.0,
-        -3617.0 / 10_670_622_842_880_000.0,
-    ];
-    match () {
-        () if s == 1.0 => return f64::INFINITY,
-        () if q <= 0.0 && q.fract() == 0.0 => return if s > 1.0 && s % 2.0 == 0.0 { f64::INFINITY } else { f64::NAN },
-        () if s < 1.0 || q < -1e6 || (q < 0.0 && s.fract() != 0.0) => return f64::NAN,
-        () => {}
-    }
-    let direct = 24 + (-q).max(0.0) as u32;
-    let edge = q + f64::from(direct);
-    let mut factor = s * edge.powf(-s - 1.0);
-    let mut tail = edge.powf(1.0 - s) / (s - 1.0) + edge.powf(-s) / 2.0;
-    for (j, coefficient) in (1..).zip(BERNOULLI) {
-        tail += coefficient * factor;
-        factor *= (s + f64::from(2 * j - 1)) * (s + f64::from(2 * j)) / (edge * edge);
-    }
-    (0..direct).rev().fold(tail, |sum, k| sum + (q + f64::from(k)).powf(-s))
 }
 
 func! {

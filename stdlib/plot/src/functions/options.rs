@@ -9,9 +9,9 @@ use sumac_runtime::{Args, Host, Value};
 
 use super::data;
 use crate::Plot;
+use crate::figure::LegendPlace;
 use crate::figure::{Aspect, Body, MAX_SIDE, Panel};
 use crate::layer::{Layer, Mark, Series};
-use crate::layout::LegendPlace;
 use crate::scale::{AxisOptions, Kind};
 use crate::style::PIXELS_PER_POINT;
 use crate::text::{Formula, Label};

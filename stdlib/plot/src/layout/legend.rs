@@ -1,6 +1,7 @@
 //! The legend: its entries and their swatches, and the place where it hides the least.
 
 use crate::color::{self, GRID_LINE, INK};
+use crate::figure::LegendPlace;
 use crate::frame::Frame;
 use crate::geometry::{Align, Point, Rect, Shape};
 use crate::layer::Mark;
@@ -13,37 +14,6 @@ const SWATCH: f64 = 1.9;
 const GAP: f64 = 0.5;
 const INSET: f64 = 0.35;
 const BORDER: f64 = 0.45;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum LegendPlace {
-    Hidden,
-    /// In rows over the axes, where it hides no data.
-    Above,
-    /// In a column beside the axes.
-    Right,
-    Best,
-    /// Shares of the free room, across and down.
-    Inside(Point),
-}
-
-impl LegendPlace {
-    /// Matplotlib's places, in the order in which it tries them, and then ours.
-    pub const NAMED: [(&str, LegendPlace); 13] = [
-        ("best", LegendPlace::Best),
-        ("upper right", LegendPlace::Inside((1.0, 0.0))),
-        ("upper left", LegendPlace::Inside((0.0, 0.0))),
-        ("lower left", LegendPlace::Inside((0.0, 1.0))),
-        ("lower right", LegendPlace::Inside((1.0, 1.0))),
-        ("right", LegendPlace::Inside((1.0, 0.5))),
-        ("center left", LegendPlace::Inside((0.0, 0.5))),
-        ("center right", LegendPlace::Inside((1.0, 0.5))),
-        ("lower center", LegendPlace::Inside((0.5, 1.0))),
-        ("upper center", LegendPlace::Inside((0.5, 0.0))),
-        ("center", LegendPlace::Inside((0.5, 0.5))),
-        ("above", LegendPlace::Above),
-        ("outside right", LegendPlace::Right),
-    ];
-}
 
 struct Entry<'a> {
     text: Block,

@@ -7,7 +7,6 @@ pub(crate) mod space;
 
 use sumac_array::Result;
 
-pub(crate) use self::legend::LegendPlace;
 use self::panel::{Margins, Plan};
 use crate::budget;
 use crate::color::{Color, INK, WHITE};

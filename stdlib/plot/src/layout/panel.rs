@@ -3,10 +3,11 @@
 use sumac_array::Result;
 
 use super::axes::Side;
-use super::legend::{Legend, LegendPlace};
+use super::legend::Legend;
 use super::{PADDING, Page, TITLE, space};
 use crate::color::{self, AXIS_LINE, Color, GRID_LINE, INK, TICK_INK};
 use crate::colormap::ColorScale;
+use crate::figure::LegendPlace;
 use crate::frame::Frame;
 use crate::geometry::{Align, Bitmap, Rect, Shape};
 use crate::layer::Mark;

@@ -5,10 +5,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::braille_dots::{Dots, tinted, visible};
 use crate::budget;
+use crate::figure::LegendPlace;
 use crate::figure::{Body, Cells, Panel, Plot};
 use crate::frame::Frame;
 use crate::layer::Mark;
-use crate::layout::{LegendPlace, space};
+use crate::layout::space;
 use crate::marks::{self, Medium};
 use crate::scale::Scale;
 use crate::style::Dash;

@@ -8,10 +8,10 @@ mod pdf_fonts;
 mod png;
 mod svg;
 
-use sumac_array::{Result, bail, interrupt, memory};
+use sumac_array::{Error, Result, bail, error, interrupt, memory};
 
 use self::canvas::Canvas;
-use crate::geometry::Bitmap;
+use crate::geometry::{Bitmap, Shape};
 use crate::{Plot, layout};
 
 const MAX_PIXELS: f64 = 64e6;
@@ -33,26 +33,29 @@ impl Plot {
     }
 
     /// `dpi` is the resolution of what is drawn as a picture, such as a heat map.
-    pub(crate) fn pdf(&self, dpi: Option<f64>) -> Result<Vec<u8>> {
-        pdf::document(self.size(), &layout::shapes(self, scale_of(dpi.unwrap_or(PRINT_DPI))?)?)
+    pub(crate) fn pdf(&self, dpi: Option<f64>, warnings: &mut Vec<Error>) -> Result<Vec<u8>> {
+        let shapes = layout::shapes(self, scale_of(dpi.unwrap_or(PRINT_DPI))?)?;
+        warnings.extend(missing_letter(&shapes));
+        pdf::document(self.size(), &shapes)
     }
 
     /// A PNG file with `scale` pixels to each CSS pixel, or as near as is allowed.
     pub fn png(&self, scale: f64) -> Result<Vec<u8>> {
         let scale = scale.min(self.finest());
-        png::encode_figure(&self.bitmap(scale)?, scale)
+        png::encode_figure(&self.bitmap(scale, &mut Vec::new())?, scale)
     }
 
-    pub(crate) fn png_at(&self, dpi: f64) -> Result<Vec<u8>> {
-        if scale_of(dpi)? > self.finest() {
+    pub(crate) fn png_at(&self, dpi: Option<f64>, warnings: &mut Vec<Error>) -> Result<Vec<u8>> {
+        let scale = dpi.map_or(Ok(self.finest().min(2.0)), scale_of)?;
+        if scale > self.finest() {
             bail!("a PNG has at most {} million pixels", MAX_PIXELS / 1e6;
                 "at this size, dpi can be up to {}", (self.finest() * PIXELS_PER_INCH).floor());
         }
-        self.png(dpi / PIXELS_PER_INCH)
+        png::encode_figure(&self.bitmap(scale, warnings)?, scale)
     }
 
     pub fn pixels(&self, scale: f64) -> Result<Pixels> {
-        let Bitmap { width, height, pixels } = self.bitmap(scale.max(0.05).min(self.finest()))?;
+        let Bitmap { width, height, pixels } = self.bitmap(scale.max(0.05).min(self.finest()), &mut Vec::new())?;
         Ok(Pixels {
             width: width as u32,
             height: height as u32,
@@ -69,15 +72,26 @@ impl Plot {
         (MAX_PIXELS / (f64::from(self.size().0) * f64::from(self.size().1))).sqrt()
     }
 
-    fn bitmap(&self, scale: f64) -> Result<Bitmap> {
+    fn bitmap(&self, scale: f64, warnings: &mut Vec<Error>) -> Result<Bitmap> {
         memory::check((12.0 * MAX_PIXELS * (scale / self.finest()).powi(2)) as usize)?;
         let mut canvas = Canvas::new(self.size(), scale);
-        for shape in layout::shapes(self, scale.max(2.0))? {
+        let shapes = layout::shapes(self, scale.max(2.0))?;
+        warnings.extend(missing_letter(&shapes));
+        for shape in shapes {
             interrupt::check()?;
             canvas.draw(&shape);
         }
         Ok(canvas.bitmap)
     }
+}
+
+fn missing_letter(shapes: &[Shape]) -> Option<Error> {
+    let letter = shapes.iter().find_map(|shape| match shape {
+        Shape::Text(run) => run.text.chars().find(|&letter| !run.face.has(letter)),
+        _ => None,
+    })?;
+    Some(error!("the built-in font has no `{letter}`, so a box is drawn in its place";
+        "an svg file leaves its text to the viewer's fonts"))
 }
 
 fn scale_of(dpi: f64) -> Result<f64> {

@@ -18,7 +18,7 @@ use super::form::Form;
 use super::step::QUICK;
 use super::version::{How, Region, Run, Version, is_transforming};
 use super::{Frame, Machine, is_failure, loops};
-use crate::bytecode::{Instr, LoopExtent, Op, Proto, ProtoKind};
+use crate::bytecode::{Instr, LoopExtent, Op, ProtoKind};
 use crate::exec::call::MAX_CALL_DEPTH;
 use crate::flow;
 use crate::report::Location;
@@ -42,26 +42,6 @@ const LONGEST_WAIT: u32 = 1 << 14;
 const TURN: Duration = Duration::from_millis(30);
 /// After an instruction that compiled code lacks, so many more may lead up to a call that it lacks too.
 const MOST_STEPPED: usize = 8;
-
-/// For a function's entry, and then for each instruction: how many visits may pass before the next look at it.
-#[derive(Default)]
-pub struct Heat(Rc<[Cell<u32>]>);
-
-impl Heat {
-    pub fn new(proto: &Proto) -> Heat {
-        let length = proto.loops.iter().map(|extent| 1 + extent.exit).max().unwrap_or(1);
-        Heat(vec![Cell::new(0); if *POLICY == Policy::Never { 0 } else { length }].into())
-    }
-
-    /// Counts a visit to an instruction, or with `None` a call, and gives whether to look at it now.
-    #[inline(always)]
-    pub fn is_due(&self, pc: Option<usize>) -> bool {
-        let Some(wait) = self.0.get(pc.map_or(0, |pc| pc + 1)) else { return false };
-        let before = wait.get();
-        wait.set(before.saturating_sub(1));
-        before == 0
-    }
-}
 
 /// The places that the running statement has looked at, and the library's loops that earlier ones have compiled.
 #[derive(Default)]

@@ -29,7 +29,7 @@ use sumac_runtime::{Function, Value};
 use self::calls::Activation;
 use self::entry::Sources;
 use self::form::{Either, Form, identical};
-pub use self::heat::{Heat, Sites};
+pub use self::heat::Sites;
 pub use self::step::{SLOW, cost_of_elements};
 use super::{Frame, Machine};
 use crate::Globals;

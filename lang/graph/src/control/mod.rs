@@ -1,0 +1,8 @@
+//! What runs a function that it is given: over batch axes, in branches and loops, or to record it.
+
+pub mod branch;
+pub mod listing;
+pub mod loops;
+pub mod product_sum;
+pub mod recorder;
+pub mod vmap;
