@@ -7,6 +7,7 @@ mod iterative;
 mod matrix;
 mod polynomials;
 mod products;
+mod roots;
 mod sparse;
 mod structured;
 mod written;

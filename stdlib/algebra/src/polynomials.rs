@@ -1,13 +1,13 @@
 //! Polynomials, as coefficients from the highest power down.
 
-use sumac_array::{DType, Result, bail, error, interrupt, memory, shape};
+use sumac_array::{DType, Result, bail, error, interrupt, shape};
 use sumac_graph::{Reducer, Tensor};
 use sumac_runtime::{Args, Def, Host, Value};
 
-use crate::factorise::eigen::eigenvalues;
 use crate::factorise::least_squares::{cutoff, lstsq, pinv};
 use crate::factorise::svd;
-use crate::matrix::{Matrices, as_column, as_row, identity};
+use crate::matrix::{Matrices, as_column};
+use crate::roots::roots;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(
@@ -100,52 +100,4 @@ fn diagnostics(design: &Tensor, residuals: Tensor, cutoff: Option<f64>) -> Resul
     let rank = values.gt(values.pick(0, 0)?.mul(cutoff)?)?.sum(&[0])?;
     let is_overdetermined = design.rows() > design.columns() && rank.eq(design.columns() as i64)?.item()?.is_true();
     Ok([if is_overdetermined { residuals } else { residuals.slice(0, 0, 0)? }, rank, values, cutoff.into()])
-}
-
-fn roots(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
-    let p = args.tensor("p")?;
-    if p.rank() > 1 {
-        bail!("`roots` needs a vector of coefficients, but the shape is {}", shape::format(p.shape()));
-    }
-    let p = p.ravel()?.cast(p.dtype().promote(DType::F64))?;
-    // A broadcast can be far too long to scan.
-    memory::check(p.size().saturating_mul(p.dtype().size()))?;
-    let known = p.peek()?;
-    if !known.scalars().all(|c| c.to_c128().is_finite()) {
-        bail!("`roots` needs finite coefficients, but one is NaN or infinite");
-    }
-    let present = known.scalars().map(|c| c.to_c128()).map(|c| c.re.abs().max(c.im.abs())).enumerate();
-    let sizes: Vec<_> = present.filter(|&(_, size)| size > 0.0).map(|(at, size)| (at, size.log2())).collect();
-    let (Some(&(first, _)), Some(&(last, _))) = (sizes.first(), sizes.last()) else {
-        return Ok(Tensor::zeros(&[0], DType::C128)?.into());
-    };
-    // Trailing zeros are exact roots, and distant coefficients negligible, unless their derivatives are wanted.
-    let end = if p.is_taped() { p.size() } else { last + 1 };
-    let cuts = if p.is_taped() { vec![first, end - 1] } else { separate_scales(&sizes) };
-    let mut parts = Vec::new();
-    for (&from, &to) in cuts.iter().zip(&cuts[1..]).filter(|(from, to)| from < to) {
-        let top = as_row(&p.slice(0, from + 1, to + 1)?.div(p.pick(0, from)?)?.neg()?)?;
-        parts.push(eigenvalues("roots", &top.above(&identity(to - from - 1, to - from, p.dtype())?)?)?);
-    }
-    parts.push(Tensor::zeros(&[p.size() - end], DType::C128)?);
-    Ok(Tensor::concat(&parts, 0)?.into())
-}
-
-/// Where a polynomial falls apart, to working precision, into factors whose roots have very different sizes. One
-/// companion matrix would lose the small roots in the rounding of the large.
-///
-/// `sizes` has the position and the logarithm of each coefficient that is not zero. The slopes of their upper convex
-/// hull, Newton's polygon, are about the logarithms of the roots.
-fn separate_scales(sizes: &[(usize, f64)]) -> Vec<usize> {
-    const GAP_BITS: f64 = 56.0;
-    let slope = |a: (usize, f64), b: (usize, f64)| (b.1 - a.1) / (b.0 - a.0) as f64;
-    let mut hull: Vec<(usize, f64)> = Vec::new();
-    for &point in sizes {
-        while matches!(hull[..], [.., a, b] if slope(a, b) <= slope(b, point)) {
-            hull.pop();
-        }
-        hull.push(point);
-    }
-    let gaps = hull.windows(3).filter(|around| slope(around[0], around[1]) - slope(around[1], around[2]) > GAP_BITS);
-    hull.first().into_iter().chain(gaps.map(|around| &around[1])).chain(hull.last()).map(|corner| corner.0).collect()
 }
