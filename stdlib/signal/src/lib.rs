@@ -5,7 +5,8 @@
 mod recursion;
 mod sliding;
 
-use sumac_runtime::{Def, Family, Module};
+use sumac_array::Error;
+use sumac_runtime::{Def, Family, Module, Value};
 
 pub static FAMILIES: &[Family] = &[Family::new("Filters", FILTERS), Family::new("Signal", SIGNAL)];
 
@@ -22,6 +23,10 @@ static CODE: Module = Module::new(&[
     Def::native("cascade(sos, x, states)", "", |_, a| recursion::cascade(a)),
     Def::native("frames(x, size, step)", "", |_, a| sliding::frames(a)),
     Def::native("running_median(x, size)", "", |_, a| sliding::running_median(a)),
+    Def::native("warn(message)", "", |host, a| {
+        host.warn(Error::new(a.text(0)?));
+        Ok(Value::None)
+    }),
 ]);
 
 static PEAKS: Module = Module::new(&[include_str!("peaks.sm")]);
