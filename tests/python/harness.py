@@ -9,6 +9,8 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("SUMAC", ROOT / "target" / "debug" / "sumac")).resolve()
+# How many times longer than usual it may take, as under Valgrind.
+SLOWDOWN = int(os.environ.get("SUMAC_SLOWDOWN", "1"))
 
 
 def run(source, folder=None, *flags, may_fail=False, timeout=120):
@@ -19,7 +21,7 @@ def run(source, folder=None, *flags, may_fail=False, timeout=120):
         done = subprocess.run(
             [BINARY, *flags, "case.sm"],
             cwd=folder,
-            timeout=timeout,
+            timeout=timeout * SLOWDOWN,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
-from harness import BINARY
+from harness import BINARY, SLOWDOWN
 from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_client.manager import KernelManager
 
-TIMEOUT = 60
+TIMEOUT = 60 * SLOWDOWN
 Message = dict[str, Any]
 
 
@@ -116,6 +116,9 @@ class Kernel:
 def running_kernel(env: dict[str, str] | None = None, options: Sequence[str] = (), **settings: Any) -> Iterator[Kernel]:
     with installed_kernelspec(options):
         manager = KernelManager(kernel_name="sumac", **settings)
+        # The kernelspec has the executable's own path, which would bypass a script that wraps it.
+        assert manager.kernel_spec
+        manager.kernel_spec.argv[0] = str(BINARY)
         manager.start_kernel(env=os.environ | (env or {}))
         try:
             kernel = Kernel(manager)
