@@ -25,7 +25,7 @@ pub(crate) const ORDER: &[Def] = &[Def::native(
 
 pub(crate) const STATISTICS: &[Def] = &[Def::native(
     "groupby(keys, values, f)",
-    "A table `{key, value}` of `f` over each group of values that share a key, sorted by key.",
+    "A table `{key, value}` of `f` over each group of values that share a key, sorted by key. For a table, see `summarize`.",
     groupby,
 )
 .not_exportable()
