@@ -68,7 +68,7 @@ impl Hinter for Assistant {
             let line = input.rsplit('\n').next().unwrap_or(input);
             let used = line.chars().count() + if input.contains('\n') { 0 } else { PROMPT.len() };
             let room =
-                terminal::window(libc::STDOUT_FILENO)?.columns.checked_sub(used + 1).filter(|&room| room > 12)?;
+                terminal::window(terminal::Stream::Output)?.columns.checked_sub(used + 1).filter(|&room| room > 12)?;
             // Written as a comment, it is not mistaken for input even without colour.
             return Some(Hint::Signature(one_line(&format!("  # {signature}"), room)));
         }

@@ -134,7 +134,7 @@ impl Console {
     /// While it changes it is text, which every terminal can erase.
     fn update(&mut self, shown: &Shown) {
         self.live = Some(shown.clone());
-        if let Some(window) = terminal::window(libc::STDOUT_FILENO).filter(|_| Footer::is_possible()) {
+        if let Some(window) = terminal::window(terminal::Stream::Output).filter(|_| Footer::is_possible()) {
             let room = Window { width: window.columns, height: window.rows, color: self.colour_stdout };
             self.footer.live = Some(shown.text(room));
             self.footer.draw();
@@ -152,7 +152,7 @@ impl Console {
 
     fn show(&mut self, shown: &Shown) {
         self.end_line();
-        let window = terminal::window(libc::STDOUT_FILENO).unwrap_or(PIPE_WINDOW);
+        let window = terminal::window(terminal::Stream::Output).unwrap_or(PIPE_WINDOW);
         let mut text = self.picture(shown, window).unwrap_or_else(|| {
             shown.text(Window { width: window.columns, height: window.rows, color: self.colour_stdout })
         });

@@ -24,7 +24,7 @@ impl Footer {
     }
 
     pub fn window() -> terminal::Window {
-        terminal::window(libc::STDERR_FILENO).unwrap_or(crate::console::PIPE_WINDOW)
+        terminal::window(terminal::Stream::Errors).unwrap_or(crate::console::PIPE_WINDOW)
     }
 
     /// Takes it off the screen, and puts the cursor back where the output left it.

@@ -31,7 +31,7 @@ impl Status {
     /// Exits without freeing the session, which for a large one would only waste time.
     fn exit(self) -> ! {
         if self == Status::PipeClosed {
-            let _ = signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGPIPE);
+            sumac_system::process::end_by_closed_pipe();
         }
         std::process::exit(self as i32)
     }
@@ -44,6 +44,7 @@ impl Status {
 
 /// Does what the process's arguments ask for, and exits.
 fn main() -> ! {
+    sumac_system::terminal::enable_escapes();
     let Call { task, limits, colour } = arguments::parse();
     let outcome = match task {
         Task::Run(run) => {

@@ -1,8 +1,6 @@
 //! The connection file, in which Jupyter says where to listen and which key signs messages.
 
 use std::net::{Ipv6Addr, TcpListener};
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::{fmt, fs, io};
 
@@ -19,14 +17,11 @@ impl Address {
     pub fn listen(&self) -> io::Result<Listener> {
         match self {
             Address::Tcp(address) => TcpListener::bind(address).map(Listener::from),
-            Address::Ipc(path) => {
-                // A restarted kernel gets the paths of the one before it, which may have left its sockets behind.
-                let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
-                if is_socket && UnixStream::connect(path).is_err() {
-                    fs::remove_file(path)?;
-                }
-                UnixListener::bind(path).map(Listener::from)
-            }
+            // A restarted kernel gets the paths of the one before it, which may have left its sockets behind.
+            #[cfg(unix)]
+            Address::Ipc(path) => sumac_system::sockets::listen(path).map(Listener::from),
+            #[cfg(not(unix))]
+            Address::Ipc(_) => Err(io::Error::other("on this system the transport must be tcp")),
         }
     }
 }

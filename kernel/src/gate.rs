@@ -3,12 +3,11 @@
 //! The `zeromq` crate allocates whatever a frame's header claims, before any signature can be checked, and a failed
 //! allocation aborts the process. It takes no custom streams, so it listens on a nameless socket behind this relay.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sumac_system::sockets::Door;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use zeromq::Listener;
@@ -20,7 +19,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 /// Gives the listener that ZeroMQ should use in place of `outer`. Where there can be no relay, that is `outer` itself.
 pub fn guard(outer: Listener) -> io::Result<Listener> {
-    let Ok((inner, door)) = nameless_listener() else { return Ok(outer) };
+    let Ok((inner, door)) = Door::new() else { return Ok(outer) };
     let door = Arc::new(door);
     match outer {
         Listener::Tcp(listener) => {
@@ -47,29 +46,7 @@ pub fn guard(outer: Listener) -> io::Result<Listener> {
     Ok(inner.into())
 }
 
-/// A socket whose file is already deleted, so that nothing is left behind, and the handle that still leads to it.
-#[cfg(target_os = "linux")]
-fn nameless_listener() -> io::Result<(std::os::unix::net::UnixListener, File)> {
-    use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-    let private = std::fs::Permissions::from_mode(0o700);
-    let folder = tempfile::Builder::new().permissions(private).tempdir()?;
-    let handle = File::open(folder.path())?;
-    // This path is short enough for a socket however long the folder's own is, and it shows that /proc is there.
-    let path = format!("{}/socket", path_of(&handle));
-    let listener = std::os::unix::net::UnixListener::bind(&path)?;
-    Ok((listener, File::options().read(true).custom_flags(libc::O_PATH).open(path)?))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn nameless_listener() -> io::Result<(std::os::unix::net::UnixListener, File)> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-fn path_of(handle: &File) -> String {
-    format!("/proc/self/fd/{}", handle.as_raw_fd())
-}
-
-async fn admit(peer: io::Result<impl AsyncRead + AsyncWrite + Send + 'static>, door: &Arc<File>) {
+async fn admit(peer: io::Result<impl AsyncRead + AsyncWrite + Send + 'static>, door: &Arc<Door>) {
     match peer {
         Ok(peer) => drop(tokio::spawn(relay(peer, door.clone()))),
         // Out of file descriptors, most likely; trying again at once would only spin.
@@ -77,8 +54,8 @@ async fn admit(peer: io::Result<impl AsyncRead + AsyncWrite + Send + 'static>, d
     }
 }
 
-async fn relay(peer: impl AsyncRead + AsyncWrite, door: Arc<File>) -> io::Result<()> {
-    let (from_socket, mut to_socket) = UnixStream::connect(path_of(&door)).await?.into_split();
+async fn relay(peer: impl AsyncRead + AsyncWrite, door: Arc<Door>) -> io::Result<()> {
+    let (from_socket, mut to_socket) = UnixStream::connect(door.path()).await?.into_split();
     let (mut from_peer, mut to_peer) = tokio::io::split(peer);
     let mut from_socket = tokio::io::BufReader::with_capacity(BUFFER_BYTES, from_socket);
     let inward = async {

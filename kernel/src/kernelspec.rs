@@ -30,7 +30,7 @@ pub fn install(prefix: Option<&Path>, options: &[String]) -> Result<PathBuf, Str
         "argv": argv,
         "display_name": "Sumac",
         "language": "sumac",
-        "interrupt_mode": "signal",
+        "interrupt_mode": if sumac_system::process::HAS_SIGNALS { "signal" } else { "message" },
         "metadata": {"debugger": false},
     });
     let spec = format!("{spec:#}\n");
@@ -48,13 +48,8 @@ pub fn install(prefix: Option<&Path>, options: &[String]) -> Result<PathBuf, Str
 
 /// The folder that `jupyter --data-dir` prints.
 fn user_data_folder() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    variable("JUPYTER_DATA_DIR").or_else(|| {
-        if cfg!(target_os = "macos") {
-            return Some(env::home_dir()?.join("Library/Jupyter"));
-        }
-        Some(variable("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("jupyter"))
-    })
+    let chosen = env::var_os("JUPYTER_DATA_DIR").filter(|value| !value.is_empty());
+    chosen.map(PathBuf::from).or_else(sumac_system::files::jupyter_folder)
 }
 
 pub fn kernel_info() -> Value {

@@ -5,6 +5,7 @@
 
 mod cell;
 mod connection;
+#[cfg(unix)]
 mod gate;
 mod highlighting;
 mod history;

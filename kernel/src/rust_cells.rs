@@ -4,7 +4,6 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
@@ -83,7 +82,7 @@ impl Helper {
         let program = helper_path();
         let mut command = Command::new(&program);
         // In a group of its own, it can interrupt its compilers without touching us, and Ctrl-C reaches us alone.
-        command.arg(PROTOCOL).arg(folder.path()).process_group(0);
+        sumac_system::process::set_apart(command.arg(PROTOCOL).arg(folder.path()));
         let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let mut process = started.map_err(|why| {
             error!("Rust cells need the helper `{}`, which cannot be started: {why}", program.display(); "{INSTALL}")
@@ -152,9 +151,7 @@ impl Helper {
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        // SAFETY: sends a signal, to the group that was made for this helper and its children.
-        unsafe { libc::killpg(self.process.id() as libc::pid_t, libc::SIGKILL) };
-        let _ = self.process.wait();
+        sumac_system::process::end_group(&mut self.process);
     }
 }
 

@@ -7,14 +7,13 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM};
 use sumac_session::array::interrupt::Flag;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 use zeromq::{PubSocket, RouterRecvHalf, RouterSendHalf, RouterSocket, Socket, SocketRecv, SocketSend, ZmqMessage};
 
 use crate::connection::{Address, Connection};
-use crate::gate;
 use crate::kernelspec::kernel_info;
 use crate::message::{Origin, Rejection, Request};
 use crate::outbox::{Channel, Outbox, Parcel};
@@ -23,7 +22,7 @@ use crate::outbox::{Channel, Outbox, Parcel};
 const CELL_GRACE: Duration = Duration::from_secs(1);
 /// The sockets cannot say when their queues are empty, so the last messages get this long to leave.
 const LINGER: Duration = Duration::from_millis(50);
-const PARENT_POLL: Duration = Duration::from_millis(250);
+const DISMISSAL_POLL: Duration = Duration::from_millis(250);
 
 /// The socket thread's ends of its links with the session's thread.
 pub struct Links {
@@ -39,9 +38,11 @@ pub struct Links {
 /// Serves until a client asks for a shutdown, the parent process dies or the session ends.
 pub async fn serve(connection: &Connection, outbox: &Outbox, links: Links) -> Result<(), String> {
     let Links { requests, parcels, interrupt, stopping, mut session_ended } = links;
-    let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
-    let (mut sigint, mut sigterm) = (listen_for(SignalKind::interrupt())?, listen_for(SignalKind::terminate())?);
-    let parent_died = parent_death();
+    let terminated = Arc::new(AtomicBool::new(false));
+    for (signal, flag) in [(SIGINT, interrupt.atomic()), (SIGTERM, terminated.clone())] {
+        signal_hook::flag::register(signal, flag).map_err(|error| format!("cannot handle signals: {error}"))?;
+    }
+    let dismissed = dismissal(terminated);
     let iopub = bind::<PubSocket>(&connection.iopub).await?;
     let heartbeat = bind::<RouterSocket>(&connection.heartbeat).await?;
     let mut stdin = bind::<RouterSocket>(&connection.stdin).await?;
@@ -54,7 +55,7 @@ pub async fn serve(connection: &Connection, outbox: &Outbox, links: Links) -> Re
     outbox.status(&Origin::nobody(), "starting");
 
     let lifetime = async {
-        tokio::pin!(parent_died);
+        tokio::pin!(dismissed);
         loop {
             tokio::select! {
                 request = receive(&mut shell, outbox) => drop(requests.send(request)),
@@ -64,9 +65,7 @@ pub async fn serve(connection: &Connection, outbox: &Outbox, links: Links) -> Re
                         break;
                     }
                 }
-                _ = sigint.recv() => interrupt.raise(),
-                _ = sigterm.recv() => break,
-                () = &mut parent_died => break,
+                () = &mut dismissed => break,
                 _ = &mut session_ended => return,
             }
         }
@@ -103,7 +102,9 @@ pub fn answer_at_once(request: &Request, interrupt: &Flag) -> Option<serde_json:
 
 async fn bind<S: Socket>(address: &Address) -> Result<S, String> {
     let refusal = |why: &dyn Display| format!("cannot listen on {address}: {why}");
-    let listener = address.listen().and_then(gate::guard).map_err(|why| refusal(&why))?;
+    let listener = address.listen().map_err(|why| refusal(&why))?;
+    #[cfg(unix)]
+    let listener = crate::gate::guard(listener).map_err(|why| refusal(&why))?;
     let mut socket = S::new();
     socket.bind_listener(listener).await.map_err(|why| refusal(&why))?;
     Ok(socket)
@@ -145,22 +146,14 @@ async fn echo(mut heartbeat: RouterSocket) {
     }
 }
 
-/// Ends when this process's parent does, or the Jupyter process that started it through a wrapper. Jupyter asks for that
-/// by giving its number, and gives none to a kernel that is to be independent.
-fn parent_death() -> impl Future<Output = ()> {
-    // SAFETY: signal 0 is never delivered; the call only asks whether the process exists.
-    let exists = |id: libc::pid_t| unsafe { libc::kill(id, 0) } == 0;
-    let parent = std::os::unix::process::parent_id();
-    let jupyter: Option<libc::pid_t> = std::env::var("JPY_PARENT_PID").ok().and_then(|id| id.parse().ok());
-    let is_independent = jupyter.is_none_or(|id| id <= 0);
-    // Seen from inside a container, Jupyter's number names no process.
-    let jupyter = jupyter.filter(|&id| id > 1 && exists(id));
+/// Ends once `terminated` is set, or when this process's parent ends, or the Jupyter process that started it through a
+/// wrapper. Jupyter asks for that by giving its number, and gives none to a kernel that is to be independent.
+fn dismissal(terminated: Arc<AtomicBool>) -> impl Future<Output = ()> {
+    let jupyter = std::env::var("JPY_PARENT_PID").ok().and_then(|id| id.parse().ok()).filter(|&id| id > 0);
+    let is_wanted = jupyter.map(sumac_system::process::watch_launcher);
     async move {
-        if is_independent {
-            std::future::pending::<()>().await;
-        }
-        while std::os::unix::process::parent_id() == parent && jupyter.is_none_or(exists) {
-            tokio::time::sleep(PARENT_POLL).await;
+        while !terminated.load(Ordering::Relaxed) && is_wanted.as_ref().is_none_or(|is_wanted| is_wanted()) {
+            tokio::time::sleep(DISMISSAL_POLL).await;
         }
     }
 }

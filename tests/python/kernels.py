@@ -1,11 +1,13 @@
 """Starts Sumac's kernel on loopback and talks to it through jupyter_client."""
 
+import json
 import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -24,6 +26,10 @@ def installed_kernelspec(options: Sequence[str] = ()) -> Iterator[None]:
         variables = {"JUPYTER_DATA_DIR": folder, "JUPYTER_PATH": folder}
         with mock.patch.dict(os.environ, variables):
             subprocess.run([BINARY, "kernel", "install", *options], check=True, capture_output=True)
+            # The binary names itself, which would leave out an emulator that wraps it.
+            path = Path(folder, "kernels/sumac/kernel.json")
+            spec = json.loads(path.read_bytes())
+            path.write_text(json.dumps(spec | {"argv": [str(BINARY), *spec["argv"][1:]]}))
             yield
 
 

@@ -2,8 +2,11 @@
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
+
+use sumac_system::placement::Team;
 
 use crate::interrupt::{self, Flag};
 use crate::{Result, error, threads};
@@ -18,8 +21,7 @@ type Job = Box<dyn FnOnce() + Send>;
 struct Crew {
     jobs: Sender<Job>,
     flag: Flag,
-    /// Lowers the priority of its threads.
-    demote: Box<dyn FnOnce() + Send>,
+    team: Arc<Team>,
 }
 
 thread_local!(static CREW: RefCell<Option<Crew>> = const { RefCell::new(None) });
@@ -31,15 +33,7 @@ impl Crew {
             let Ok(_pool) = threads::pool_led_from_here(count).build() else { return };
             let ((jobs, queue), flag) = (mpsc::channel::<Job>(), Flag::default());
             interrupt::install(flag.clone());
-            #[cfg(target_os = "linux")]
-            let demote = {
-                // SAFETY: the call takes nothing and cannot fail.
-                let (team, leader) = (threads::placement::own_team(), unsafe { libc::gettid() });
-                move || team.demote(leader)
-            };
-            #[cfg(not(target_os = "linux"))]
-            let demote = || {};
-            let _ = started.send(Crew { jobs, flag, demote: Box::new(demote) });
+            let _ = started.send(Crew { jobs, flag, team: Team::own() });
             for job in queue {
                 threads::spread();
                 job();
@@ -67,7 +61,7 @@ pub fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'stati
         }
         if let Err(interrupted) = interrupt::check() {
             crew.flag.raise();
-            (crew.demote)();
+            crew.team.demote();
             return Err(interrupted);
         }
     }

@@ -99,10 +99,8 @@ fn allocate(capacity: usize) -> Option<usize> {
     let layout = layout(capacity)?;
     // SAFETY: the layout is never empty, as it holds a header.
     let address = NonNull::new(unsafe { alloc::alloc(layout) })?.as_ptr();
-    #[cfg(target_os = "linux")]
     if layout.align() == HUGE_PAGE {
-        // SAFETY: the range is the block just allocated, and the advice does not change its contents.
-        unsafe { libc::madvise(address.cast(), layout.size(), libc::MADV_HUGEPAGE) };
+        sumac_system::memory::prefer_huge_pages(address, layout.size());
     }
     Some(address as usize)
 }

@@ -8,7 +8,6 @@ mod dtype;
 mod error;
 pub mod interrupt;
 pub mod memory;
-mod process;
 mod scalar;
 pub mod shape;
 pub mod site;

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use std::time::{Duration, Instant};
 
-pub use crate::process::address_cap;
-use crate::process::{give_back, last_cache, machine_limit, resident, resident_stack};
+pub use sumac_system::memory::address_cap;
+use sumac_system::memory::{give_back, last_cache, machine_limit, resident, resident_stack};
+
 use crate::{Error, ErrorKind, Result};
 
 /// Zero until it is set or first needed: reading the machine's limit would slow start-up.

@@ -84,14 +84,7 @@ impl Code {
         let mut memory = MmapMut::map_anon(bytes.len()).map_err(refused)?;
         memory.copy_from_slice(bytes);
         let memory = memory.make_exec().map_err(refused)?;
-        #[cfg(all(target_arch = "aarch64", unix))]
-        {
-            unsafe extern "C" {
-                fn __clear_cache(start: *const u8, end: *const u8);
-            }
-            // SAFETY: the range is the new mapping, which the instruction cache must see before it runs.
-            unsafe { __clear_cache(memory.as_ptr_range().start, memory.as_ptr_range().end) };
-        }
+        sumac_system::memory::publish_code(&memory);
         Ok(Arc::new(Code { memory, _callees: callees }))
     }
 

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use sumac_array::{Result, error, interrupt, memory};
 use sumac_runtime::{Args, Def, Host, Text, TextArray, Value};
+use sumac_system::files::folder_of;
 
-use crate::input::{expand_home, folder_of, io_error};
+use crate::input::{expand_home, io_error};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(

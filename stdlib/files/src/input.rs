@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 use sumac_array::{Array, DType, Error, Result, interrupt, memory};
+use sumac_system::files::folder_of;
 
 use crate::format::is_gzip;
 
@@ -184,10 +185,6 @@ pub(crate) fn not_found(path: &Path) -> Error {
         }
         _ => error,
     }
-}
-
-pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// The path that a user's name means: `~` is the home folder.

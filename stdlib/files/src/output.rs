@@ -3,8 +3,6 @@
 //! The new contents go to a draft first. The draft then takes the file's name or, where a new file would not be the
 //! same file to others, is copied into it.
 
-mod system;
-
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -13,10 +11,10 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use sumac_array::{Result, bail, interrupt};
 use sumac_runtime::Host;
+use sumac_system::files::{self as system, Draft, folder_of};
 
-use self::system::Draft;
 use crate::format::is_gzip;
-use crate::input::{folder_of, io_error};
+use crate::input::io_error;
 
 /// The most that one `write` takes, which bounds the time between polls for an interrupt.
 const STEP: usize = 4 << 20;

@@ -1,15 +1,30 @@
-//! What saving needs of the operating system: files without a name, owners, and open streams.
+//! Well-known folders, and what saving needs: files without a name, owners, and open streams.
 
 use std::fs::{File, Metadata};
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
 use tempfile::{Builder, NamedTempFile};
 
 const PREFIX: &str = ".sumac-";
 
+/// The folder that holds a file.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The folder that `jupyter --data-dir` prints, unless `JUPYTER_DATA_DIR` names another.
+pub fn jupyter_folder() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    match env::consts::OS {
+        "macos" => Some(env::home_dir()?.join("Library/Jupyter")),
+        "windows" => Some(variable("APPDATA")?.join("jupyter")),
+        _ => Some(variable("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("jupyter")),
+    }
+}
+
 /// A new file in the folder of the one that it is to replace.
-pub(super) enum Draft {
+pub enum Draft {
     /// It goes with the process, however that ends.
     #[cfg(target_os = "linux")]
     Nameless(File),
@@ -48,7 +63,7 @@ impl Draft {
                 use rustix::fs::{AtFlags, CWD, linkat};
                 let open = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
                 let link = |path: &Path| Ok(linkat(CWD, &open, CWD, path, AtFlags::SYMLINK_FOLLOW)?);
-                Builder::new().prefix(PREFIX).make_in(crate::input::folder_of(target), link)?.into_temp_path()
+                Builder::new().prefix(PREFIX).make_in(folder_of(target), link)?.into_temp_path()
             }
             Draft::Named(named) => named.into_temp_path(),
         };
@@ -57,7 +72,7 @@ impl Draft {
 }
 
 /// Gives `draft` the old file's owner and permissions. False if it cannot, or if the old file has other names.
-pub(super) fn stands_in_for(draft: &File, old: &Metadata) -> bool {
+pub fn stands_in_for(draft: &File, old: &Metadata) -> bool {
     #[cfg(unix)]
     {
         use std::os::unix::fs::{MetadataExt, fchown};
@@ -71,10 +86,10 @@ pub(super) fn stands_in_for(draft: &File, old: &Metadata) -> bool {
 
 /// Where to add the bytes, if the path names a device, a pipe or a descriptor such as `/dev/stdout`, and no file that
 /// may be replaced. `links` are the path and all that it links to.
-pub(super) fn stream(links: impl Iterator<Item = PathBuf>, old: &Metadata) -> io::Result<Option<File>> {
+pub fn stream(links: impl Iterator<Item = PathBuf>, old: &Metadata) -> io::Result<Option<File>> {
     let links: Vec<PathBuf> = links.collect();
     let is_descriptor = |link: &&PathBuf| {
-        let folder = crate::input::folder_of(link).canonicalize().unwrap_or_default();
+        let folder = folder_of(link).canonicalize().unwrap_or_default();
         folder.ends_with("fd") && (folder.starts_with("/proc") || folder.starts_with("/dev"))
     };
     let descriptor = links.iter().find(is_descriptor);

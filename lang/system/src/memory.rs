@@ -1,4 +1,4 @@
-//! What the operating system says about this process's memory.
+//! This process's memory: how much it holds and may hold, and what the system must be told of it.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -107,12 +107,52 @@ fn physical_memory() -> Option<usize> {
     usize::try_from(pages).ok()?.checked_mul(usize::try_from(size).ok()?)
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 fn physical_memory() -> Option<usize> {
-    None
+    use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+    let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    // SAFETY: the call only fills in `status`, whose size it has been told.
+    (unsafe { GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.ullTotalPhys as usize)
 }
 
-#[cfg(test)]
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the advice changes no contents, and for a range that is not mapped it only fails.
+    unsafe {
+        libc::madvise(start.addr() as *mut libc::c_void, bytes, libc::MADV_HUGEPAGE);
+    }
+}
+
+/// Makes machine code that has just been written visible to the processor's instruction cache, as Arm needs.
+pub fn publish_code(code: &[u8]) {
+    cfg_select! {
+        windows => {
+            use windows_sys::Win32::System::{Diagnostics::Debug::FlushInstructionCache, Threading::GetCurrentProcess};
+            // SAFETY: the range is mapped, and the call changes no contents.
+            unsafe { FlushInstructionCache(GetCurrentProcess(), code.as_ptr().cast(), code.len()) };
+        }
+        target_vendor = "apple" => {
+            unsafe extern "C" {
+                fn sys_icache_invalidate(start: *const u8, bytes: usize);
+            }
+            // SAFETY: the range is mapped, and the call changes no contents.
+            unsafe { sys_icache_invalidate(code.as_ptr(), code.len()) };
+        }
+        target_arch = "aarch64" => {
+            unsafe extern "C" {
+                fn __clear_cache(start: *const u8, end: *const u8);
+            }
+            // SAFETY: the range is mapped, and the call changes no contents.
+            unsafe { __clear_cache(code.as_ptr_range().start, code.as_ptr_range().end) };
+        }
+        _ => {
+            let _ = code;
+        }
+    }
+}
+
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 
