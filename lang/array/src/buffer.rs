@@ -3,7 +3,7 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::{Result, memory};
 
@@ -13,6 +13,7 @@ const POOLED: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 const POOL_BLOCKS: usize = 256;
 const POOL_BYTES: usize = 1 << 30;
+const POOL_TRIES: usize = 1000;
 
 /// Set in the count of references while the block's stamp holds. Whoever writes has first asked whether the block is
 /// unique, and this bit makes that take the slow way, which clears it.
@@ -43,6 +44,11 @@ unsafe impl Sync for Buffer {}
 
 /// Free blocks as (address, capacity), oldest first.
 static POOL: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
+
+/// The pool, unless another thread keeps it. In the child of a `fork` that thread may be gone for good.
+fn pool() -> Option<MutexGuard<'static, Vec<(usize, usize)>>> {
+    (0..POOL_TRIES).find_map(|_| POOL.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
+}
 
 /// The distance from a block's start to its data.
 #[inline]
@@ -77,12 +83,14 @@ fn trim(pool: &mut Vec<(usize, usize)>, blocks: usize, bytes: usize) {
 }
 
 pub(crate) fn empty_pool() {
-    trim(&mut POOL.lock().unwrap_or_else(PoisonError::into_inner), 0, 0);
+    if let Some(mut pool) = pool() {
+        trim(&mut pool, 0, 0);
+    }
 }
 
 /// A free block of `bytes` or a little more. If there is none, makes room for a new one.
 fn take_pooled(bytes: usize) -> Option<(usize, usize)> {
-    let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut pool = pool()?;
     if let Some(position) = pool.iter().rposition(|&(_, capacity)| bytes <= capacity && capacity - bytes <= bytes / 8) {
         return Some(pool.remove(position));
     }
@@ -212,8 +220,9 @@ impl Drop for Buffer {
         if capacity >= TINY {
             memory::release(capacity);
         }
-        if capacity >= POOLED {
-            let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+        if capacity >= POOLED
+            && let Some(mut pool) = pool()
+        {
             pool.push((address, capacity));
             trim(&mut pool, POOL_BLOCKS, POOL_BYTES);
         } else {

@@ -1,5 +1,7 @@
 //! The worker threads.
 
+use std::sync::{Arc, Mutex};
+
 use rayon::prelude::*;
 use sumac_system::placement::{self, Team};
 
@@ -21,13 +23,47 @@ fn usual_count() -> usize {
 /// A pool that has the calling thread as one of its workers, which spares every parallel loop a hand-over.
 pub(crate) fn pool_led_from_here(threads: usize) -> rayon::ThreadPoolBuilder {
     let team = Team::own();
-    rayon::ThreadPoolBuilder::new().num_threads(threads.max(1)).use_current_thread().start_handler(move |_| team.enrol())
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(threads.max(1))
+        .use_current_thread()
+        .start_handler(move |_| team.enrol())
 }
 
 /// Starts the process's pool, led by the calling thread. Only the first call has an effect.
 pub fn start(threads: Option<usize>) {
     // It fails only if the pool exists already, and then that pool serves.
     let _ = pool_led_from_here(threads.unwrap_or_else(usual_count)).build_global();
+}
+
+/// Runs `work` on this thread, as the leader of a pool that ends with it. If the pool cannot start, it does not run.
+pub fn with_own_pool(threads: Option<usize>, work: impl FnOnce() + Send + 'static) {
+    // With `use_current_thread`, rayon would never free the pool. So this thread is its first worker instead.
+    let (team, mut first) = (Team::own(), None);
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or_else(usual_count).max(1));
+    let builder = builder.panic_handler(drop).spawn_handler(|worker| {
+        if worker.index() == 0 {
+            first = Some(worker);
+            return Ok(());
+        }
+        let team = team.clone();
+        let serve = move || {
+            team.enrol();
+            worker.run();
+        };
+        std::thread::Builder::new().spawn(serve).map(drop)
+    });
+    let (Ok(pool), Some(first)) = (builder.build().map(Arc::new), first) else { return };
+    let task = Mutex::new(Some((work, pool.clone())));
+    pool.spawn_broadcast(move |worker| {
+        let task = task.lock().ok().filter(|_| worker.index() == 0).and_then(|mut task| task.take());
+        if let Some((work, _pool)) = task {
+            // Once every worker has answered, none is still setting up what a `fork` could catch half done.
+            rayon::broadcast(|_| ());
+            work();
+        }
+    });
+    drop(pool);
+    first.run();
 }
 
 /// Keeps the workers off the core that this thread is on. Call it before work that may be shared out.

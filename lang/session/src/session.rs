@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use sumac_array::interrupt::{self, Flag};
-use sumac_array::{Array, Error, error};
+use sumac_array::{Error, error};
 use sumac_runtime::{Family, Library, Name, Value};
 use sumac_syntax::ast::{Command, Stmt, StmtKind};
 use sumac_vm::{Vm, World};
@@ -123,7 +123,7 @@ impl Session {
     }
 
     /// Gives a name a value from outside.
-    pub fn define(&mut self, name: &str, value: Array) -> Result<(), Diagnostic> {
+    pub fn define(&mut self, name: &str, value: impl Into<Value>) -> Result<(), Diagnostic> {
         if !sumac_syntax::is_name(name) {
             return Err(error!("`{name}` is not a name").into());
         }
@@ -134,7 +134,7 @@ impl Session {
     }
 
     /// What surrounds every request: the interrupt flag, the guard against panics, and the note on stale names.
-    fn enter<T>(
+    pub(crate) fn enter<T>(
         &mut self,
         sink: Sink<'_>,
         options: RunOptions,
@@ -177,7 +177,7 @@ impl Session {
         self.context.sources.borrow().diagnose(error)
     }
 
-    fn parse(&self, source: &Source) -> Result<Vec<Stmt>, Diagnostic> {
+    pub(crate) fn parse(&self, source: &Source) -> Result<Vec<Stmt>, Diagnostic> {
         source.parse().map(|block| block.stmts).map_err(|fault| {
             let mut diagnostic = self.diagnose(source.syntax_error(fault));
             diagnostic.0.kind = Kind::Syntax;
@@ -256,7 +256,8 @@ impl Session {
         self.context.framed(&self.scope, source, Mode::Dry, work).0
     }
 
-    pub(crate) fn names(&self) -> Vec<String> {
+    /// The session's own names, oldest first.
+    pub fn names(&self) -> Vec<String> {
         self.scope.history.borrow().live().iter().map(|version| version.name.to_string()).collect()
     }
 

@@ -131,6 +131,27 @@ impl Vm {
         result
     }
 
+    /// As [`Vm::call`], but in place of a statement, and so leaves nothing pending. The last of `args` go by `names`.
+    pub fn call_alone(
+        &mut self,
+        function: &Value,
+        args: Vec<Value>,
+        names: &[Name],
+        globals: &Globals,
+        world: &mut dyn World,
+    ) -> Result<Value> {
+        let outer_log = globals.begin_log();
+        let result = self.machine(world).call_named(function, args, names).and_then(Value::computed);
+        let result = result.and_then(|value| sumac_graph::flush().map(|()| value));
+        if result.is_err() {
+            sumac_graph::discard_pending();
+        }
+        self.sites.forget();
+        site::set(Site::default());
+        globals.end_log(outer_log);
+        result
+    }
+
     /// Runs native code that takes a [`Host`].
     pub fn with_host<T>(&mut self, world: &mut dyn World, work: impl FnOnce(&mut dyn Host) -> T) -> T {
         work(&mut self.machine(world))

@@ -25,6 +25,7 @@ use sumac_runtime::{Name, Value};
 pub use self::files::{Files, Saved};
 pub use self::mentions::Mentions;
 use self::snapshot::Snapshots;
+pub use self::snapshot::may_hold_function;
 pub use self::step::{Draws, Form, Key, Obstacle, Run, Step, Version, ancestors};
 use self::step::{Inputs, Rank};
 use self::turns::Turns;
