@@ -14,6 +14,7 @@ pub fn library() -> Library {
         sumac_algebra::FAMILIES,
         sumac_solvers::FAMILIES,
         sumac_mlir::FAMILIES,
+        sumac_xla::FAMILIES,
         sumac_files::FAMILIES,
         sumac_plot::FAMILIES,
     ])

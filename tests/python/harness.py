@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("SUMAC", ROOT / "target" / "debug" / "sumac")).resolve()
 # How many times longer than usual it may take, as under Valgrind.
 SLOWDOWN = int(os.environ.get("SUMAC_SLOWDOWN", "1"))
+# `xla` takes its plugin from the environment that runs the tests.
+os.environ["VIRTUAL_ENV"] = sys.prefix
 
 
 def run(source, folder=None, *flags, may_fail=False, timeout=120):

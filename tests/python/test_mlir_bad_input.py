@@ -32,7 +32,7 @@ BAD = {
     "unknown op `stablehlo.frobnicate`": with_op(f"%r = stablehlo.frobnicate %a : {VECTOR}"),
     "unknown op `tosa.abs`": with_op(f'%r = "tosa.abs"(%a) : ({VECTOR}) -> {VECTOR}'),
     "unknown type `bf16`": constant("1.0", "2xbf16"),
-    "unknown type `complex<f32>`": constant("(1.0, 0.0)", "complex<f32>"),
+    "unknown type `complex`": constant("(1.0, 0.0)", "complex<f16>"),
     "`%b` is not defined": with_op(f"%r = stablehlo.add %a, %b : {VECTOR}"),
     "`%a` is defined twice": with_op(f"%a = stablehlo.abs %a : {VECTOR}"),
     "expected `,`": with_op(f"%r = stablehlo.add %a %a : {VECTOR}"),

@@ -175,9 +175,15 @@ def test_exports_agree(group: str, dialect: str, tmp_path: Path) -> None:
 
 
 def test_sharded_example_on_one_process_and_on_two(tmp_path: Path) -> None:
-    keep = 'p, l = step(params, X, y)\nsave("want.npz", {w1: p.w1, b1: p.b1, w2: p.w2, l: l})'
-    run((ROOT / "examples/data_parallel.sm").read_text(encoding="utf-8") + keep, tmp_path)
-    launch = [sys.executable, ROOT / "examples/run_xla.py", "step.mlir", "w1.npy", "b1.npy", "w2.npy", "X.npy", "y.npy"]
+    export = """
+        write_text("step.mlir", to_stablehlo(step, params, X, y, devices=4, shard=(none, 0, 0)))
+        for name in fields(params) { save(name + ".npy", params[name]) }
+        save("X.npy", X); save("y.npy", y); save("stream.npy", u64([1, 0]))
+        seed(1); p, l = step(params, X, y); save("want.npz", {w1: p.w1, b1: p.b1, w2: p.w2, l: l})
+    """
+    run((ROOT / "examples/data_parallel.sm").read_text(encoding="utf-8").split("fast_step =")[0] + export, tmp_path)
+    inputs = [f"{name}.npy" for name in ("w1", "b1", "w2", "X", "y", "stream")]
+    launch = [sys.executable, ROOT / "examples/run_xla.py", "step.mlir", *inputs]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         coordinator = f"127.0.0.1:{probe.getsockname()[1]}"
     shared = ["--out", "two", "--processes", "2", "--coordinator", coordinator, "--address", "127.0.0.1"]

@@ -127,6 +127,26 @@ PROGRAMS: dict[str, tuple[Any, ...]] = {
     "convolution's gradient": (jax.grad(lambda x, k: jnp.sin(conv(x, k, (2, 2), "SAME")).sum(), (0, 1)), image, kernel),
     "loops": (lambda x: lax.scan(lambda c, e: (0.9 * c + e, c), 0.0, x), v),
     "branches": (lambda x: [lax.switch(k, (jnp.sin, jnp.cos, jnp.exp), x) for k in jnp.int32(3 * x[:4])], v),
+    "solves": (each(jnp.linalg.inv, jnp.linalg.det, lambda a: jnp.linalg.solve(a, a.mT + 1)), square),
+    "narrow and complex solves": (
+        lambda a: (jnp.linalg.inv(jnp.float32(a)), jnp.linalg.slogdet(a + 1j * a.mT)),
+        square,
+    ),
+    "singular": (
+        each(jnp.linalg.det, jnp.linalg.cholesky, lambda a: jnp.isfinite(jnp.linalg.inv(a)).all((1, 2))),
+        np.stack([np.ones((4, 4)), square[0] @ square[0].T, np.zeros((4, 4))]),
+    ),
+    "spectra": (
+        lambda a: (jnp.linalg.eigvalsh(a), abs(jnp.linalg.eigh(a + 1j * a.mT)[1]), jnp.linalg.pinv(a[0, :3])),
+        square,
+    ),
+    "not finite": (each(jnp.linalg.det, jnp.linalg.eigvalsh), np.stack([np.full((4, 4), np.nan), square[0]])),
+    "gradient of a solve": (jax.grad(lambda a: jnp.linalg.solve(a, a[0]).sum() + jnp.linalg.slogdet(a)[1]), square[0]),
+    "narrow transforms": (
+        lambda x: (abs(jnp.fft.fft(x) * 2j), jnp.fft.irfft(jnp.fft.rfft(x) * np.exp(np.complex64(1j * v[:7])))),
+        np.float32(v),
+    ),
+    "long narrow constant": (lambda x: (x[0] * np.complex64(np.arange(200) * (1 + 2j))).imag, np.float32(v)),
     "barrier": (lambda a, b: lax.optimization_barrier((a, b)), A, B),
     "composite": (lax.composite(lambda x: x * 2, "test.double"), v),
     "random": (lambda k: jax.random.normal(jax.random.wrap_key_data(k), (3, 5)), np.array([1, 2], np.uint32)),
@@ -179,6 +199,7 @@ TEXTS: dict[str, tuple[Any, ...]] = {
             (False, False, False, "NO_TRANSPOSE"),
         ]
     },
+    "no cholesky factor": ("stablehlo.cholesky %a, lower = true : A", "A", np.stack([4 * np.eye(4), -np.eye(4)])),
     "map": (
         f""""stablehlo.map"(%a, %b) ({{ {SCALAR_PAIR} %z = stablehlo.atan2 %x, %y : tensor<f64>
             stablehlo.return %z : tensor<f64> }}) {{dimensions = array<i64: 0>}} : (A, B) -> A""",
@@ -262,6 +283,35 @@ def test_what_jax_never_prints(name: str, tmp_path: Path) -> None:
     text, arrays = module(*TEXTS[name]), TEXTS[name][2:]
     want = run_xla(text, arrays)
     assert_same(run_sumac(text, arrays, len(want), tmp_path), want)
+
+
+ZEROS = np.array([[0.0, -0.0], [-0.0, 0.0], [-0.0, -0.0], [0.0, 0.0]])
+REDUCE = "stablehlo.reduce(%a init: %b) applies stablehlo.{} across dimensions = [1] : (A, B) -> R"
+# Where the specification says more than XLA keeps to: the op, its results' type, its arguments, and its result.
+SPECIFIED: list[tuple[Any, ...]] = [
+    ("stablehlo.convert %a : (A) -> R", "tensor<3xi1>", np.array([1j, 1, 0]), [False, True, False]),
+    ("stablehlo.maximum %a, %b : A", "A", *ZEROS.T, [0.0, 0.0, -0.0, 0.0]),
+    ("stablehlo.minimum %a, %b : A", "A", *ZEROS.T, [-0.0, -0.0, -0.0, 0.0]),
+    (REDUCE.format("maximum"), "tensor<4xf64>", ZEROS, np.array(-np.inf), [0.0, 0.0, -0.0, 0.0]),
+    (REDUCE.format("minimum"), "tensor<4xf64>", ZEROS, np.array(np.inf), [-0.0, -0.0, -0.0, 0.0]),
+    ("stablehlo.reduce_precision %a, format = e11m0 : A", "A", np.array([np.nan, 1.25]), [np.inf, 1.0]),
+]
+
+
+@pytest.mark.parametrize("case", SPECIFIED, ids=lambda case: case[0])
+def test_what_the_specification_says(case: tuple[Any, ...], tmp_path: Path) -> None:
+    (got,) = run_sumac(module(*case[:-1]), case[2:-1], 1, tmp_path)
+    assert got.tobytes() == np.array(case[-1]).tobytes(), got
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_triangular_solves_never_fail(lower: bool, tmp_path: Path) -> None:
+    """XLA's own way of solving turns more elements into NaN, so only the others can be compared."""
+    arrays = [np.stack([np.diag([4.0, 0, 5]), A[:3, :3]]), np.stack([np.eye(3), np.diag([np.nan, np.inf, 1])])]
+    text = module(triangular(True, lower, False, "NO_TRANSPOSE"), "B", *arrays)
+    (got,), (want,) = run_sumac(text, arrays, 1, tmp_path), run_xla(text, arrays)
+    assert_same([got[~np.isnan(want)]], [want[~np.isnan(want)]])
+    assert not np.isfinite(got).all((1, 2)).any()
 
 
 def test_imports_are_ordinary_functions(tmp_path: Path) -> None:

@@ -7,6 +7,9 @@ use sumac_session::{Event, Session};
 
 use super::sandbox::{is_rewriting, root, sandboxed};
 
+/// `tests/python/test_xla.py` runs their examples.
+const NEED_A_PLUGIN: [&str; 2] = ["xla", "devices"];
+
 #[test]
 fn every_function_has_its_own_name_help_and_an_example() {
     let session = Session::new(sumac_stdlib::library());
@@ -42,8 +45,9 @@ fn printed(code: &str) -> String {
 
 #[test]
 fn examples_give_what_they_say() {
-    let examples: Vec<_> =
-        Session::new(sumac_stdlib::library()).library().defs().flat_map(|def| def.examples).collect();
+    let session = Session::new(sumac_stdlib::library());
+    let defs = session.library().defs().filter(|def| !NEED_A_PLUGIN.contains(&def.name));
+    let examples: Vec<_> = defs.flat_map(|def| def.examples).collect();
     let failure = |&&(code, expected): &&(&str, &str)| {
         let got = sandboxed(|| printed(code));
         let agrees = got == expected.trim_end() || expected == format!("{got}\nnone").trim_start();

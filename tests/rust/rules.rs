@@ -14,7 +14,7 @@ use super::sandbox::sandboxed;
 
 /// They take or give no arrays of numbers, and nor do plots.
 const NO_ARRAYS: &str = "fields lift str table tree_map grad value_and_grad jacobian hessian jvp vjp vmap to_stablehlo \
-    to_linalg";
+    to_linalg xla devices";
 
 /// They take tables, trees or text, or give distributions or functions. The tests of their families check their slopes.
 const STRUCTURED: &str = "summarize merge pivot value_counts describe drop regress tree_leaves tree_map_with_path \

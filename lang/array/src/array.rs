@@ -22,7 +22,7 @@ pub struct Array {
 }
 
 /// Equal only for arrays with the same elements, so that a fact about them can be remembered without keeping them.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Stamp(u64, usize, Shape, Strides, DType);
 
 impl Array {

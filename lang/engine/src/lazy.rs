@@ -12,6 +12,7 @@ use sumac_simd::{casts, tables};
 use crate::eager;
 use crate::func::{kind, output_dtype};
 use crate::node::{Node, Op, Scalarwise, stored};
+use crate::remote::{Afar, Remote};
 use crate::tuning::{SMALL, UNROLLED};
 use crate::{Func, Reducer, SmallReduction, funcs, plan, unchecked};
 
@@ -23,6 +24,7 @@ pub struct Lazy(Repr);
 enum Repr {
     Ready(Array),
     Node(Rc<Node>),
+    Remote(Rc<Afar>),
 }
 
 /// What a conversion does with a value that the new type cannot hold.
@@ -69,6 +71,7 @@ impl Lazy {
         match &self.0 {
             Repr::Ready(array) => array.shape(),
             Repr::Node(node) => &node.shape,
+            Repr::Remote(afar) => &afar.shape,
         }
     }
 
@@ -77,6 +80,7 @@ impl Lazy {
         match &self.0 {
             Repr::Ready(array) => array.dtype(),
             Repr::Node(node) => node.dtype,
+            Repr::Remote(afar) => afar.dtype,
         }
     }
 
@@ -91,7 +95,23 @@ impl Lazy {
         match &self.0 {
             Repr::Ready(array) => Some(array),
             Repr::Node(node) => node.result.get(),
+            Repr::Remote(afar) => afar.fetched.get(),
         }
+    }
+
+    pub fn from_remote(shape: &[usize], dtype: DType, source: impl Remote) -> Lazy {
+        let afar = Afar { shape: shape.into(), dtype, source: Box::new(source), fetched: Default::default() };
+        Lazy(Repr::Remote(Rc::new(afar)))
+    }
+
+    pub fn remote(&self) -> Option<&dyn Remote> {
+        if let Repr::Remote(afar) = &self.0 { Some(&*afar.source) } else { None }
+    }
+
+    /// Runs what is pending. A remote array stays where it is.
+    #[inline]
+    pub fn compute(&self) -> Result<()> {
+        self.pending().map_or(Ok(()), |node| plan::force(node).map(drop))
     }
 
     /// Computes the array, once for all clones.
@@ -106,6 +126,7 @@ impl Lazy {
         match &self.0 {
             Repr::Ready(array) => Ok(array),
             Repr::Node(node) => plan::force(node),
+            Repr::Remote(afar) => afar.array(),
         }
     }
 
@@ -115,18 +136,19 @@ impl Lazy {
         match self.0 {
             Repr::Ready(array) => Ok(array),
             Repr::Node(node) => plan::force(&node).cloned(),
+            Repr::Remote(afar) => afar.array().cloned(),
         }
     }
 
     /// As [`Lazy::force`], for writing: clones of this value keep the old elements.
     #[inline]
     pub fn array_mut(&mut self) -> Result<&mut Array> {
-        if let Repr::Node(_) = self.0 {
+        if !matches!(self.0, Repr::Ready(_)) {
             *self = self.force()?.into();
         }
         match &mut self.0 {
             Repr::Ready(array) => Ok(array),
-            Repr::Node(_) => unreachable!("the node was just replaced"),
+            _ => unreachable!("it was just replaced"),
         }
     }
 

@@ -96,7 +96,7 @@ impl Node {
         let (mut depth, mut cost, mut footprint, mut is_flat) = (0, 0u32, 0, true);
         for operand in op.operands() {
             let too_deep = |node: &Node| node.depth >= if node.is_virtual() { MAX_VIRTUAL_DEPTH } else { MAX_DEPTH };
-            if operand.pending().is_some_and(|node| too_deep(node)) {
+            if operand.pending().map_or(operand.ready().is_none(), |node| too_deep(node)) {
                 operand.force()?;
             }
             if let Some(node) = operand.pending() {

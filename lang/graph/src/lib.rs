@@ -21,6 +21,9 @@ pub use control::vmap::{every_item, per_element, stacked_kind, tabulate, vmap};
 pub use derivative::linearized::{Linearized, jvp};
 pub use derivative::probe::Probe;
 pub use derivative::tape::{Tape, check_objective};
+pub use dispatch::ambient::{
+    Checks, check, drawing_from, is_checking, mark_failure, take_stream, unchecked, upcoming_stream,
+};
 pub use dispatch::bind::bind_any;
 pub use dispatch::cotangent::Cotangent;
 pub use dispatch::guard::is_guarded;
@@ -33,7 +36,7 @@ pub use dispatch::open_tapes::{derivative_order, without_derivatives};
 pub use dispatch::prim::{Contraction, Labels, Prim, Type};
 pub use dispatch::promote::{Class, Kind, Typing, common_dtype};
 pub use dispatch::scalar_op::{Derivative, Partial, ScalarOp, Spelling};
-pub use dispatch::stage::{Dialect, Equation, Program, Var, stage};
+pub use dispatch::stage::{Dialect, Equation, Export, Program, Var, export, stage};
 pub use dispatch::tensor::{Tensor, TensorFn, values_wanted};
 pub use dispatch::warnings::{take_warnings, without_warnings};
 pub use operations::axis::Axis;
@@ -41,4 +44,6 @@ pub use operations::check::Check;
 pub use operations::index::{Affine, Index};
 pub use operations::ops;
 pub use operations::reduce::kept_shape;
-pub use sumac_engine::{CastMode, Combine, Func, Lazy, Reducer, discard_pending, explain, flush, note, note_compiling};
+pub use sumac_engine::{
+    CastMode, Combine, Func, Lazy, Reducer, Remote, discard_pending, explain, flush, note, note_compiling,
+};

@@ -114,7 +114,7 @@ impl Def {
     }
 
     pub const fn random(self) -> Def {
-        Def { effect: Effect::Random, exportable: false, ..self }
+        Def { effect: Effect::Random, ..self }
     }
 
     pub const fn input(self) -> Def {

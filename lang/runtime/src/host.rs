@@ -1,6 +1,8 @@
 //! What a library function can ask of the program that calls it, and of the session around that.
 
+use std::any::Any;
 use std::path::Path;
+use std::rc::Rc;
 
 use sumac_array::{Error, Result, bail};
 use sumac_graph::Tensor;
@@ -49,6 +51,27 @@ pub trait Environment {
 /// Gives the results for the item at a position.
 pub type ItemBody<'a> = &'a mut dyn FnMut(&mut dyn Host, &Tensor) -> Result<Vec<Tensor>>;
 
+/// A top-level name: a slot in a table that only the VM can read.
+#[derive(Clone)]
+pub struct Global {
+    pub table: Rc<dyn Any>,
+    pub slot: u32,
+}
+
+impl PartialEq for Global {
+    fn eq(&self, other: &Global) -> bool {
+        Rc::ptr_eq(&self.table, &other.table) && self.slot == other.slot
+    }
+}
+
+/// What code has taken from outside its arguments and captures.
+#[derive(Clone, Default)]
+pub struct Reads {
+    pub globals: Vec<(Global, Value)>,
+    /// Whether it has asked the world too, as by reading a file.
+    pub has_input: bool,
+}
+
 /// The VM, as a library function sees it.
 pub trait Host: Environment {
     /// Calls a function or a dtype. The last of `args` go by `names`.
@@ -75,6 +98,12 @@ pub trait Host: Environment {
     /// For a `body` that has had to run on single items, `done` times so far: its results for all of `count` positions,
     /// stacked, if that can and should be done by compiled code.
     fn compile_items(&mut self, count: usize, done: usize, body: ItemBody) -> Result<Option<Vec<Tensor>>>;
+
+    /// Runs `work`, and adds what that reads to `reads`. A name that is there already has the value that it has there.
+    fn watch(&mut self, reads: &mut Reads, work: &mut dyn FnMut(&mut dyn Host) -> Result<()>) -> Result<()>;
+
+    /// Reads a name as a program does. It is `Unset` if it is not defined.
+    fn read_global(&mut self, global: &Global) -> Result<Value>;
 
     /// Runs a file, and gives its names as a record.
     fn import(&mut self, path: &str) -> Result<Value>;

@@ -26,7 +26,7 @@ pub use def::{Body, Def, Effect, Family, NativeFn, Shortcut};
 pub use display::{quote, show_float, show_scalar};
 pub use format::FormatSpec;
 pub use function::{Closure, Code, Function, LibraryFunction, Native};
-pub use host::{Environment, Host, ItemBody, RandomStream};
+pub use host::{Environment, Global, Host, ItemBody, RandomStream, Reads};
 pub use lending::{lending, with_lent_host};
 pub use library::Library;
 pub use module::Module;

@@ -140,8 +140,7 @@ impl Opaque for Requirement {
         Batching::Leading
     }
 
-    /// An exported function cannot fail.
     fn expand(&self, _: Dialect, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {
-        Some(Ok(inputs.to_vec()))
+        Some(inputs[0].holds_everywhere().map(|_| inputs.to_vec()))
     }
 }

@@ -163,7 +163,8 @@ impl Context {
             lifted: Vec::new(),
         });
         self.random.set(own_stream.unwrap_or(before));
-        let result = work();
+        let words = |own: RandomStream| [own.seed, own.stream].map(|word| sumac_array::Scalar::U64(word).into());
+        let result = sumac_graph::drawing_from(|| own_stream.map(words), work);
         self.random.set(own_stream.map_or(self.random.get(), |_| before));
         (result, self.frames.borrow_mut().pop().expect("the frame was pushed above"))
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use sumac_runtime::{Name, Value};
+use sumac_runtime::{Global, Name, Value};
 use sumac_syntax::ast::{Expr, ExprKind, Stmt, StmtKind, Target};
 
 /// A function that reads a name and later assigns it must not get the user's outer value, since the update would be
@@ -173,6 +173,14 @@ impl Globals {
             left_by_loop: false,
         });
         slot
+    }
+
+    pub(crate) fn global(&self, slot: u32) -> Global {
+        Global { table: self.0.clone(), slot }
+    }
+
+    pub(crate) fn of(global: &Global) -> Option<Globals> {
+        global.table.clone().downcast().ok().map(Globals)
     }
 
     pub(crate) fn name(&self, slot: u32) -> Name {

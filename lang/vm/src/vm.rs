@@ -11,7 +11,7 @@ use sumac_runtime::{Args, Closure, Code, Function, Host, Library, Module, Name, 
 use sumac_syntax::ast::{Expr, Stmt};
 
 use crate::bytecode::Proto;
-use crate::exec::{Loan, Machine, Paths, Progress, Sites, Tracer};
+use crate::exec::{Loan, Machine, Paths, Progress, Sites, Tracer, Watch};
 use crate::{Globals, Location, SourceId, World};
 
 /// What Rust gives a thread unless asked for more.
@@ -57,6 +57,8 @@ pub struct Vm {
     pub(crate) after_try: Option<usize>,
     /// One for each running call that was lent a value, innermost last; empty once it has been recalled.
     pub(crate) loans: Vec<Option<Loan>>,
+    /// Innermost last.
+    pub(crate) watches: Vec<Watch>,
     pub(crate) paths: Option<Paths>,
     pub(crate) progress: Option<Progress>,
     /// About how many nanoseconds have gone into what compiling would spare.
@@ -88,6 +90,7 @@ impl Vm {
             hoisting: None,
             after_try: None,
             loans: Vec::new(),
+            watches: Vec::new(),
             paths: None,
             progress: None,
             work: 0,
@@ -165,6 +168,7 @@ impl Vm {
         self.running.drain(..).for_each(|globals| globals.reclaim(&mut self.stack));
         self.stack.clear();
         self.axes.clear();
+        self.watches.clear();
         (self.depth, self.hoisting, self.paths, self.progress) = (0, None, None, None);
         sumac_graph::discard_pending();
     }

@@ -1,7 +1,7 @@
 //! Checks on values: a program's assertions and errors, and the library's own.
 
 use sumac_array::{Array, Error, Result, bail, error, shape};
-use sumac_graph::{Reducer, Tensor, require_unbatched};
+use sumac_graph::{Reducer, Tensor, is_checking, mark_failure, require_unbatched};
 use sumac_math::isclose;
 use sumac_runtime::{Args, Def, MAX_DEPTH, Value, show_scalar};
 
@@ -22,12 +22,17 @@ pub(crate) const DEFS: &[Def] = &[
     .input()
     .examples(&[("assert_close(0.1 + 0.2, 0.3)", "none")]),
     Def::native("error(message)", "Stops the program with this message.", |_, a| {
-        require_unbatched("error")?;
+        before_failing("error")?;
         Err(Error::new(a.value(0).to_display()?))
     })
     .input()
     .examples(&[("if 1 > 2 { error(\"impossible\") } else { \"fine\" }", "fine")]),
 ];
+
+/// Vectorised code runs again as loops, to find the item at fault. Exported code can only lower its flag.
+fn before_failing(function: &str) -> Result<()> {
+    if is_checking() { mark_failure() } else { require_unbatched(function) }
+}
 
 /// The row-major position of the first false element, and how many there are.
 fn failures(holds: &Tensor) -> Result<Option<(usize, usize)>> {
@@ -56,11 +61,11 @@ fn assert(a: &Args) -> Result<()> {
     if !holds.dtype().is_bool() {
         bail!("`assert` takes bool values, not {}", holds.dtype(); "write a comparison, such as `x != 0`");
     }
-    if sumac_graph::is_compiling() && holds.holds_everywhere()? {
+    if (sumac_graph::is_compiling() || is_checking()) && holds.holds_everywhere()? {
         return Ok(());
     }
     let Some((first, count)) = failures(&holds)? else { return Ok(()) };
-    require_unbatched("assert")?;
+    before_failing("assert")?;
     let mut message = "assertion failed".to_owned();
     if holds.rank() > 0 {
         message += &format!(" at {} ({count} of {} elements are false)", subscript(first, holds.shape()), holds.size());
@@ -115,8 +120,11 @@ fn assert_close(a: &Value, b: &Value, tolerances: &[Tensor; 2], path: &str, dept
         bail!("shapes differ{}: {} and {}", at(path), shape::format(x.shape()), shape::format(y.shape()));
     }
     let close = isclose(&x, &y, &tolerances[0], &tolerances[1], true)?;
+    if is_checking() && close.holds_everywhere()? {
+        return Ok(());
+    }
     let Some((first, count)) = failures(&close)? else { return Ok(()) };
-    require_unbatched("assert_close")?;
+    before_failing("assert_close")?;
     let shown = |array: Array| array.get_flat(first).map(show_scalar).unwrap_or_default();
     let [left, right] = [x, y].map(|side| side.broadcast_to(close.shape())?.peek().map(shown));
     let (first, lengths) = match &entries {

@@ -17,6 +17,7 @@ mod quantiles;
 mod random;
 mod random_bits;
 mod random_draw;
+mod random_export;
 mod reduce;
 mod scalar;
 mod scan;

@@ -6,14 +6,15 @@ use std::marker::PhantomData;
 use rustc_hash::FxHashMap;
 use sumac_array::{Array, C128, DType, Element, Result, Scalar, Shape, bail, interrupt, memory, shape};
 use sumac_graph::{
-    CastMode, Class, Tensor, Type, is_batching, is_compiling, is_staging, is_staging_control_flow, ops, per_element,
-    require_unbatched,
+    CastMode, Class, Reducer, Tensor, Type, check, is_batching, is_checking, is_compiling, is_staging, ops,
+    per_element, require_unbatched,
 };
 use sumac_runtime::{Args, Def, Host, RandomStream, Value};
 
 use crate::create::new_shape;
 use crate::random_bits::{Words, ZIGGURAT, fill};
 use crate::random_draw::{Draw, Sampler, stream_of};
+use crate::random_export::Key;
 use crate::sorting::argsort;
 use crate::take::take_items;
 
@@ -35,7 +36,7 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("seed(1); x = rand(); seed(1); x == rand()", "true")]),
     Def::native("rand(*shape, dtype=f64)", "Uniform random numbers from 0 up to, but not including, 1.", |host, a| {
         if is_one_number(a) {
-            return Ok(Words::at(next_stream(host, a)?, 0).uniform().into());
+            return Ok(Words::at(host.next_stream(), 0).uniform().into());
         }
         Ok(standard_uniform(host, a, &new_shape(a)?, a.dtype(1)?)?.into())
     })
@@ -43,7 +44,7 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("seed(0); round(rand(2), 3)", "[0.012, 0.242]")]),
     Def::native("randn(*shape, dtype=f64)", "Normal random numbers with mean 0 and variance 1.", |host, a| {
         if is_one_number(a) {
-            return Ok(Words::at(next_stream(host, a)?, 0).normal(&ZIGGURAT).into());
+            return Ok(Words::at(host.next_stream(), 0).normal(&ZIGGURAT).into());
         }
         Ok(standard_normal(host, a, &new_shape(a)?, a.dtype(1)?)?.into())
     })
@@ -96,7 +97,8 @@ pub(crate) const DEFS: &[Def] = &[
         "The items of an array or rows of a table, or the integers below `x`, in random order.",
         |host, a| {
             let count = population(a)?;
-            let order = positions(host, a, &[count], None, move |_, stream| distinct(count, count, stream))?;
+            let pick = move |_: Option<&Array>, stream| distinct(count, count, stream);
+            let order = positions(host, a, &[count], None, pick, |key| key.distinct(count, count))?;
             chosen(a, &order)
         },
     )
@@ -104,28 +106,53 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("seed(0); permutation([1.0, 2.0, 3.0, 4.0, 5.0])", "[1.0, 2.0, 3.0, 5.0, 4.0]")]),
 ];
 
-fn next_stream(host: &mut dyn Host, a: &Args) -> Result<RandomStream> {
+enum Stream {
+    Known(RandomStream),
+    /// An exported function is told its stream when it runs.
+    Exported(Key),
+}
+
+fn next_stream(host: &mut dyn Host, a: &Args) -> Result<Stream> {
     if is_compiling() {
         bail!("`{}` is not compiled in this form", a.name());
     }
-    // A replayed statement repeats the draws that it made, so they are constants of the module.
-    if is_staging() && (!host.is_replaying() || is_staging_control_flow()) {
-        bail!("cannot export `{}`: an exported function cannot draw random numbers", a.name();
-            "draw them outside, and pass them as an argument");
+    let Some(key) = sumac_graph::take_stream()? else { return Ok(Stream::Known(host.next_stream())) };
+    // A lifted statement repeats the draws that it made, so those can be constants of the module.
+    Ok(match key.each_ref().map(Tensor::known_scalar) {
+        [Some(Scalar::U64(seed)), Some(Scalar::U64(stream))] => Stream::Known(RandomStream { seed, stream }),
+        _ => Stream::Exported(Key(key)),
+    })
+}
+
+impl Stream {
+    fn key(self) -> Key {
+        match self {
+            Stream::Known(known) => Key([known.seed, known.stream].map(|word| Scalar::U64(word).into())),
+            Stream::Exported(key) => key,
+        }
     }
-    Ok(host.next_stream())
 }
 
 /// Whether this is a bare `rand()` or `randn()`, which scalar loops call too often to make an array for.
 fn is_one_number(a: &Args) -> bool {
-    a.rest().is_empty() && !a.was_passed(1) && !is_batching() && !is_compiling()
+    a.rest().is_empty() && !a.was_passed(1) && !is_batching() && !is_staging()
 }
 
-fn draw<T: Element>(host: &mut dyn Host, a: &Args, shape: &[usize], sample: impl Sampler<T>) -> Result<Tensor> {
+/// `exported` is `sample` as tensor operations.
+fn draw<T: Element>(
+    host: &mut dyn Host,
+    a: &Args,
+    shape: &[usize],
+    exported: fn(&Key, &[usize], DType) -> Result<Tensor>,
+    sample: impl Sampler<T>,
+) -> Result<Tensor> {
     if is_compiling() {
         return draw_traced(host, shape, 0.into(), sample);
     }
-    draw_from(shape, next_stream(host, a)?, |words| sample(words, 0))
+    match next_stream(host, a)? {
+        Stream::Known(stream) => draw_from(shape, stream, |words| sample(words, 0)),
+        Stream::Exported(key) => exported(&key, shape, T::DTYPE),
+    }
 }
 
 fn draw_from<T: Element>(
@@ -148,8 +175,8 @@ fn draw_traced<T: Element>(
 
 fn standard_uniform(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType) -> Result<Tensor> {
     match dtype {
-        DType::F64 => draw(host, a, shape, |words: &mut Words, _| words.uniform()),
-        DType::F32 => draw(host, a, shape, |words: &mut Words, _| words.uniform_f32()),
+        DType::F64 => draw(host, a, shape, Key::uniform, |words: &mut Words, _| words.uniform()),
+        DType::F32 => draw(host, a, shape, Key::uniform, |words: &mut Words, _| words.uniform_f32()),
         other => bail!("`rand` makes {} values, not {other}", Class::Float.name(); "`randint` makes integers"),
     }
 }
@@ -157,9 +184,9 @@ fn standard_uniform(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType
 fn standard_normal(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType) -> Result<Tensor> {
     let ziggurat = &*ZIGGURAT;
     match dtype {
-        DType::F64 => draw(host, a, shape, move |words: &mut Words, _| words.normal(ziggurat)),
-        DType::F32 => draw(host, a, shape, move |words: &mut Words, _| words.normal(ziggurat) as f32),
-        DType::C128 => draw(host, a, shape, move |words: &mut Words, _| {
+        DType::F64 => draw(host, a, shape, Key::normal, move |words: &mut Words, _| words.normal(ziggurat)),
+        DType::F32 => draw(host, a, shape, Key::normal, move |words: &mut Words, _| words.normal(ziggurat) as f32),
+        DType::C128 => draw(host, a, shape, Key::normal, move |words: &mut Words, _| {
             let part =
                 |offset: usize| Words::at(words.stream(), 2 * words.position + offset).normal(ziggurat) * FRAC_1_SQRT_2;
             C128::new(part(0), part(1))
@@ -210,6 +237,14 @@ fn randint(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
             return Ok(Tensor::map(&ops::WRAPPING_ADD, &[&drawn, &low])?.typed().into());
         }
     }
+    let is_unknown = |bound: &Tensor| bound.is_staged() && !bound.is_batched();
+    if !is_compiling() && (is_unknown(&low) || is_unknown(&high)) {
+        let [first, last] = [low.cast(dtype)?, high.sub(1)?.cast(dtype)?];
+        first.le(&last)?.holds_everywhere()?;
+        let [first, last] = [first, last].map(|end| end.cast_with(DType::U64, CastMode::Wrapping));
+        let (first, key) = (first?, next_stream(host, a)?.key());
+        return from_first(&key.below(&shape, &last?.sub(&first)?.add(1)?)?, &first, dtype);
+    }
     // One pair of bounds for all, or one for each element.
     let spread =
         if low.size() == 1 && high.size() == 1 { shape::broadcast(low.shape(), high.shape())? } else { shape.clone() };
@@ -231,11 +266,22 @@ fn randint(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
         Ok((first as i64, (end - first) as u64))
     };
     let ranges: Vec<(i64, u64)> = low.scalars().zip(high.scalars()).map(range).collect::<Result<_>>()?;
-    let drawn = draw_from(&shape, next_stream(host, a)?, |words| {
+    let stream = match next_stream(host, a)? {
+        Stream::Known(stream) => stream,
+        Stream::Exported(key) => {
+            let part = |of: fn((i64, u64)) -> u64| Array::from_fn(&spread, |at| of(ranges[at])).map(Tensor::from);
+            return from_first(&key.below(&shape, &part(|range| range.1)?)?, &part(|range| range.0 as u64)?, dtype);
+        }
+    };
+    let drawn = draw_from(&shape, stream, |words| {
         let (first, count) = if ranges.len() == 1 { ranges[0] } else { ranges[words.position % ranges.len()] };
         first.wrapping_add(words.below(count) as i64)
     })?;
     Ok(drawn.cast_with(dtype, CastMode::Wrapping)?.into())
+}
+
+fn from_first(offsets: &Tensor, first: &Tensor, dtype: DType) -> Result<Value> {
+    Ok(offsets.cast_with(DType::U64, CastMode::Wrapping)?.add(first)?.cast_with(dtype, CastMode::Wrapping)?.into())
 }
 
 fn is_count(value: &Value) -> bool {
@@ -285,22 +331,35 @@ fn distinct(count: usize, wanted: usize, stream: RandomStream) -> Result<Tensor>
     })
 }
 
-/// The positions that `pick` draws, given any weights. Compiled code calls it when it knows the stream.
+/// The positions that `pick` draws, given any weights. Compiled code calls it when it knows the stream, and exported
+/// code has `exported` in its place.
 fn positions(
     host: &mut dyn Host,
     a: &Args,
     shape: &[usize],
     weights: Option<Tensor>,
     pick: impl Fn(Option<&Array>, RandomStream) -> Result<Tensor> + 'static,
+    exported: impl FnOnce(&Key) -> Result<Tensor>,
 ) -> Result<Tensor> {
     if !is_compiling() {
-        return pick(weights.map(|weights| weights.peek()).transpose()?.as_ref(), next_stream(host, a)?);
+        let is_unknown = weights.as_ref().is_some_and(|weights| weights.is_staged() && !weights.is_batched());
+        let known = weights.filter(|_| !is_unknown).map(|weights| weights.peek()).transpose()?;
+        return match next_stream(host, a)? {
+            Stream::Known(stream) if !is_unknown => pick(known.as_ref(), stream),
+            // A trial draw refuses what is known to be wrong.
+            other => pick(known.as_ref(), RandomStream { seed: 0, stream: 0 }).and_then(|_| exported(&other.key())),
+        };
     }
     let inputs: Vec<Tensor> =
         host.next_traced_stream()?.into_iter().chain(weights.map(|own| own.stop_gradient())).collect();
     Tensor::from_plain(&inputs, Type::new(shape, DType::I64), move |inputs| {
         pick(inputs.get(2), stream_of(inputs))?.array()
     })
+}
+
+/// How far from one the sum of probabilities may be.
+fn tolerance(dtype: DType) -> f64 {
+    if dtype == DType::F32 { 3.5e-4 } else { 1.5e-8 }
 }
 
 fn probabilities(given: &Array) -> Result<Array> {
@@ -310,7 +369,7 @@ fn probabilities(given: &Array) -> Result<Array> {
         bail!("the probabilities `p` cannot be negative or NaN");
     }
     let total: f64 = values.iter().sum();
-    if (total - 1.0).abs() > if given.dtype() == DType::F32 { 3.5e-4 } else { 1.5e-8 } {
+    if (total - 1.0).abs() > tolerance(given.dtype()) {
         bail!("the probabilities `p` add up to {total}, not 1"; "write `p=w / sum(w)`");
     }
     drop(values);
@@ -326,8 +385,20 @@ fn choice(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
             bail!("`choice` has {count} items to choose from, but `p` has shape {}", shape::format(given.shape()));
         }
     }
-    let picked = positions(host, a, &shape.clone(), weights, move |weights, stream| {
-        pick(count, &shape, replace, weights, stream)
+    let (wanted, own_shape) = (shape::checked_size(&shape)?, shape.clone());
+    let known = move |weights: Option<&Array>, stream| pick(count, &own_shape, replace, weights, stream);
+    let picked = positions(host, a, &shape, weights.clone(), known, |key| match weights {
+        None if replace => key.below(&shape, &Scalar::U64(count as u64).into()),
+        None => key.distinct(count, wanted)?.reshape(&shape),
+        Some(given) => {
+            let weights = given.stop_gradient().cast(DType::F64)?;
+            if is_checking() {
+                check(&weights.ge(0)?)?;
+                check(&weights.reduce_all(Reducer::Sum)?.sub(1)?.abs()?.lt(0.999 * tolerance(given.dtype()))?)?;
+                check(&weights.gt(0)?.reduce_all(Reducer::Sum)?.ge(if replace { 0 } else { wanted as i64 })?)?;
+            }
+            key.weighted(&weights, &shape, replace)
+        }
     })?;
     chosen(a, &picked)
 }

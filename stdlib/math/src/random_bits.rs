@@ -9,15 +9,19 @@ use rayon::prelude::*;
 use sumac_array::{Array, Element, Result, interrupt};
 use sumac_runtime::RandomStream;
 
+pub(crate) const ROUNDS: usize = 10;
+pub(crate) const MULTIPLIERS: [u64; 2] = [0xD2E7_470E_E14C_6C93, 0xCA5A_8263_9512_1157];
+pub(crate) const KEY_STEPS: [u64; 2] = [0x9E37_79B9_7F4A_7C15, 0xBB67_AE85_84CA_A73B];
+
 /// Philox4x64-10, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3".
 #[inline(always)]
 fn philox(mut counter: [u64; 4], mut key: [u64; 2]) -> [u64; 4] {
-    for _ in 0..10 {
-        let first = u128::from(counter[0]) * 0xD2E7_470E_E14C_6C93;
-        let second = u128::from(counter[2]) * 0xCA5A_8263_9512_1157;
+    for _ in 0..ROUNDS {
+        let first = u128::from(counter[0]) * u128::from(MULTIPLIERS[0]);
+        let second = u128::from(counter[2]) * u128::from(MULTIPLIERS[1]);
         let mixed = |product: u128, word: u64, key: u64| (product >> 64) as u64 ^ word ^ key;
         counter = [mixed(second, counter[1], key[0]), second as u64, mixed(first, counter[3], key[1]), first as u64];
-        key = [key[0].wrapping_add(0x9E37_79B9_7F4A_7C15), key[1].wrapping_add(0xBB67_AE85_84CA_A73B)];
+        key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
     }
     counter
 }
@@ -113,7 +117,7 @@ impl Words {
 }
 
 /// Where the tail starts when 256 layers of equal area cover the curve exactly.
-const TAIL: f64 = 3.654152885361009;
+pub(crate) const TAIL: f64 = 3.654152885361009;
 
 fn density(x: f64) -> f64 {
     libm::exp(-0.5 * x * x)
@@ -121,8 +125,8 @@ fn density(x: f64) -> f64 {
 
 /// Layer `k` spans `0..widths[k]` and `heights[k]..heights[k + 1]`. Layer 0 is widened to have the tail's area too.
 pub(crate) struct Ziggurat {
-    widths: [f64; 257],
-    heights: [f64; 257],
+    pub widths: [f64; 257],
+    pub heights: [f64; 257],
 }
 
 pub(crate) static ZIGGURAT: LazyLock<Ziggurat> = LazyLock::new(|| {

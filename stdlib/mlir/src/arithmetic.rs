@@ -20,6 +20,13 @@ func! {
         [i32, i64] -> T { a.wrapping_shr((b as u64).min(u64::from(T::BITS) - 1) as u32) }
         [u32, u64] -> T { if (b as u64) < u64::from(T::BITS) { a.wrapping_shr(b as u32) } else { 0 } }
     }
+    static GREATER = "maximum", cost 1, [a, b] {
+        [f32, f64] -> T { if a == b { T::from_bits(a.to_bits() & b.to_bits()) } else if (a > b) | (a != a) { a } else { b } }
+    }
+    static LESSER = "minimum", cost 1, [a, b] {
+        [f32, f64] -> T { if a == b { T::from_bits(a.to_bits() | b.to_bits()) } else if (a < b) | (a != a) { a } else { b } }
+    }
+    static MINUS = "signbit", cost 1, [a] { [f32, f64] -> bool { a.is_sign_negative() } }
     static DOWN = "floor", cost 1, [a] { [f32, f64] -> T { a.floor() } }
 }
 
@@ -74,6 +81,11 @@ static SHIFT_SIGNED: ScalarOp = ScalarOp::new("shift_right", &RIGHT, Same, Class
 
 static FLOOR: ScalarOp =
     ScalarOp::float("floor", &DOWN).derivative(Derivative::Zero).exports("stablehlo.floor", "math.floor");
+
+// Of floats. Unlike Sumac's own, these take -0 to be less than 0.
+static MAXIMUM: ScalarOp = ScalarOp { func: &GREATER, ..ops::MAXIMUM };
+static MINIMUM: ScalarOp = ScalarOp { func: &LESSER, ..ops::MINIMUM };
+static HAS_MINUS: ScalarOp = ScalarOp::float("signbit", &MINUS);
 
 pub fn width(dtype: DType) -> i64 {
     8 * dtype.size() as i64
@@ -253,11 +265,19 @@ pub fn less(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 }
 
 pub fn maximum(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    if a.dtype().is_complex() { less(b, a)?.select(a, b) } else { a.maximum(b) }
+    match a.dtype() {
+        DType::C128 => less(b, a)?.select(a, b),
+        DType::F32 | DType::F64 => Tensor::map(&MAXIMUM, &[a, b]),
+        _ => a.maximum(b),
+    }
 }
 
 pub fn minimum(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    if a.dtype().is_complex() { less(a, b)?.select(a, b) } else { a.minimum(b) }
+    match a.dtype() {
+        DType::C128 => less(a, b)?.select(a, b),
+        DType::F32 | DType::F64 => Tensor::map(&MINIMUM, &[a, b]),
+        _ => a.minimum(b),
+    }
 }
 
 /// A way of combining elements that the graph has reductions, scans and scatters for.
@@ -349,11 +369,49 @@ impl Fold {
                 (0..x.rank()).filter(|axis| !axes.contains(axis)).map(|axis| x.shape()[axis]).collect();
             return Tensor::full(&kept, self.identity(x.dtype()));
         }
-        x.reduce(self.reducer(x.dtype()), axes)
+        self.with_ordered_zeros(std::slice::from_ref(x), &|fold, x| x[0].reduce(fold.reducer(x[0].dtype()), axes))
+    }
+
+    pub fn scan(self, x: &Tensor, axis: usize, reverse: bool) -> Result<Tensor> {
+        let scan = |fold: Fold, x: &[Tensor]| match x[0].dtype() {
+            DType::Bool => convert(
+                &convert(&x[0], DType::I32)?.scan(fold.on_bits().reducer(DType::I32), axis, reverse)?,
+                DType::Bool,
+            ),
+            dtype => x[0].scan(fold.reducer(dtype), axis, reverse),
+        };
+        self.with_ordered_zeros(std::slice::from_ref(x), &scan)
+    }
+
+    /// The extreme that does the same to bools.
+    fn on_bits(self) -> Fold {
+        if matches!(self, Fold::Sum | Fold::Max) { Fold::Max } else { Fold::Min }
+    }
+
+    /// What `combine` makes of the operands. The graph's extremes may give either zero, so their signs are combined too,
+    /// and adding a zero of that sign changes nothing but a wrong one. The dialects' own ops need no such help.
+    fn with_ordered_zeros(self, x: &[Tensor], combine: &dyn Fn(Fold, &[Tensor]) -> Result<Tensor>) -> Result<Tensor> {
+        let result = combine(self, x)?;
+        if !matches!(self, Fold::Max | Fold::Min) || !result.dtype().is_float() || sumac_graph::is_exporting() {
+            return Ok(result);
+        }
+        let signs: Vec<Tensor> = x.iter().map(|x| Tensor::map(&HAS_MINUS, &[x])).collect::<Result<_>>()?;
+        let zero = |value: f64| convert(&value.into(), result.dtype());
+        match self {
+            Fold::Max => result.add(combine(Fold::Min, &signs)?.select(zero(-0.0)?, zero(0.0)?)?),
+            _ => result.neg()?.add(combine(Fold::Max, &signs)?.select(zero(0.0)?, zero(-0.0)?)?)?.neg(),
+        }
     }
 
     /// Combines `value` into what `indices` select of `target`.
-    pub fn scatter(self, mut target: Tensor, indices: &[Tensor], value: &Tensor) -> Result<Tensor> {
+    pub fn scatter(self, target: Tensor, indices: &[Tensor], value: &Tensor) -> Result<Tensor> {
+        if !matches!(self, Fold::Max | Fold::Min) || !target.dtype().is_float() {
+            return self.write(target, indices, value);
+        }
+        self.with_ordered_zeros(&[target, value.clone()], &|fold, x| fold.write(x[0].clone(), indices, &x[1]))
+    }
+
+    fn write(self, mut target: Tensor, indices: &[Tensor], value: &Tensor) -> Result<Tensor> {
         let dtype = target.dtype();
         let combine = match (self, dtype.is_bool()) {
             (Fold::Max, _) | (Fold::Sum, true) => Combine::Max,

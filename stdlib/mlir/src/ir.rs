@@ -38,6 +38,14 @@ pub struct Port {
     pub ty: Type,
     /// A signless integer that carries `sumac.unsigned`.
     pub unsigned: bool,
+    /// Whether it carries `sumac.stream`, and so names a random stream.
+    pub is_stream: bool,
+}
+
+impl Port {
+    pub fn new(ty: Type, marks: &Attributes) -> Port {
+        Port { ty, unsigned: marks.has("sumac.unsigned"), is_stream: marks.has(crate::export::STREAM_MARK) }
+    }
 }
 
 /// A region of one block.

@@ -8,5 +8,5 @@ mod ir;
 mod parse;
 mod types;
 
-pub use export::FAMILIES;
+pub use export::{FAMILIES, Module, Sharding, write_module};
 pub use import::{load, run_main};

@@ -8,6 +8,8 @@ use sumac_array::DType;
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Element {
     Number(DType),
+    /// `complex<f32>`, which is held and computed as `c128`.
+    NarrowComplex,
     Index,
 }
 
@@ -15,6 +17,7 @@ impl Element {
     pub fn dtype(self) -> DType {
         match self {
             Element::Number(dtype) => dtype,
+            Element::NarrowComplex => DType::C128,
             Element::Index => DType::I64,
         }
     }
@@ -134,6 +137,7 @@ impl fmt::Display for Element {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Element::Number(dtype) => out.write_str(spelling(*dtype)),
+            Element::NarrowComplex => out.write_str("complex<f32>"),
             Element::Index => out.write_str("index"),
         }
     }

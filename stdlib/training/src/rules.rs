@@ -6,7 +6,10 @@
 use std::rc::Rc;
 
 use sumac_array::{Array, Result, bail, interrupt};
-use sumac_graph::{Dialect, Linearized, Opaque, Pullback, Reducer, Tensor, Type, is_batching, is_differentiating};
+use sumac_graph::{
+    Dialect, Linearized, Opaque, Pullback, Reducer, Tensor, Type, is_batching, is_differentiating, is_exporting,
+    is_staging_control_flow,
+};
 use sumac_runtime::{
     Closure, Def, Function, Host, MAX_DEPTH, RandomStream, Record, Tree, Tuple, Value, with_lent_host,
 };
@@ -103,8 +106,9 @@ impl Opaque for Tied {
         Some(wholes.and_then(|wholes| Tensor::call(Tied { batch_axes: self.batch_axes + 1, ..self.clone() }, &wholes)))
     }
 
+    /// An exported loop or branch is differentiated after it has been recorded, so there the rule has to stay.
     fn expand(&self, _: Dialect, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {
-        Some(Ok(inputs[self.arguments..].to_vec()))
+        (!is_staging_control_flow()).then(|| Ok(inputs[self.arguments..].to_vec()))
     }
 }
 
@@ -131,7 +135,9 @@ fn replaced(value: &Value, depth: usize, with: &mut dyn FnMut(&Tensor) -> Tensor
 
 fn by_rule(host: &mut dyn Host, function: &Value, rule: &Value, args: &[Value]) -> Result<Value> {
     let (tree, leaves) = Tree::flatten(&args.to_vec().into())?;
-    if !is_differentiating() || !leaves.iter().any(Tensor::is_taped) {
+    let may_be_taped =
+        |leaf: &Tensor| leaf.is_taped() || (leaf.is_staged() && is_exporting() && is_staging_control_flow());
+    if !is_differentiating() || !leaves.iter().any(may_be_taped) {
         return host.call(function, args.to_vec());
     }
     // The rule runs after the batch has ended, when what it captured from there would mean nothing.
@@ -197,10 +203,11 @@ fn checkpointed(
     call: Value,
     run: impl Fn(&mut dyn Host, &[Value]) -> Result<Value> + 'static,
 ) -> Result<Value> {
-    if !is_differentiating() || is_batching() {
+    if !is_differentiating() || is_batching() || (is_exporting() && is_staging_control_flow()) {
         return run(host, call.children());
     }
     let (mut traced, mut is_traced, stream) = (Vec::new(), Vec::new(), peek_stream(host));
+    let exported_stream = sumac_graph::upcoming_stream();
     let plain = replaced(&call, 0, &mut |tensor| {
         is_traced.push(tensor.is_taped());
         traced.extend(tensor.is_taped().then(|| tensor.clone()));
@@ -219,7 +226,7 @@ fn checkpointed(
                 let own = marks.next().filter(|&&is_traced| is_traced).and_then(|_| watched.next());
                 own.unwrap_or(tensor).clone().with_weak(tensor.is_weak())
             })?;
-            Ok(Tree::flatten(&run(host, call.children())?)?.1)
+            Ok(Tree::flatten(&sumac_graph::drawing_from(|| exported_stream.clone(), || run(host, call.children()))?)?.1)
         });
         host.seed(resumed);
         let again = again?;

@@ -1,9 +1,11 @@
 //! Branching on a condition that is not one known bool: it varies along an index, or is being exported.
 
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use sumac_array::{Array, Error, ErrorKind, Result, bail, error, shape};
 
+use crate::dispatch::ambient::{self, Ambient};
 use crate::dispatch::guard::Guard;
 use crate::dispatch::stage::Builder;
 use crate::{Cotangent, Linearized, Opaque, Program, Pullback, Tensor, Type, common_dtype, vmap};
@@ -13,25 +15,37 @@ pub struct Fork {
     condition: Tensor,
     /// For the branches that are staged: (false, true).
     builders: Option<[Rc<Builder>; 2]>,
+    /// The ambient values that each of those has left.
+    left: RefCell<[Ambient; 2]>,
+    has_failed: [Cell<bool>; 2],
 }
 
 impl Fork {
     /// `condition` is a scalar bool that is batched or staged.
     pub fn new(condition: &Tensor) -> Result<Fork> {
         let builders = if condition.is_batched() { None } else { Some([Builder::nested()?, Builder::nested()?]) };
-        Ok(Fork { condition: condition.clone(), builders })
+        Ok(Fork { condition: condition.clone(), builders, left: RefCell::default(), has_failed: Default::default() })
     }
 
     /// Runs the branch for when the condition is `taken`. If it fails for some items, the loops decide whether it matters.
     pub fn branch<T>(&self, taken: bool, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let body = || body().inspect_err(|_| self.has_failed[usize::from(taken)].set(ambient::take_failure()));
         if let Some(builders) = &self.builders {
-            return builders[usize::from(taken)].enter(body);
+            let _outer = Ambient::current().install();
+            let result = builders[usize::from(taken)].enter(body);
+            self.left.borrow_mut()[usize::from(taken)] = Ambient::current();
+            return result;
         }
         let own = if taken { self.condition.clone() } else { self.condition.not()? };
         let Some(_guard) = Guard::enter(own)? else {
             return Err(self.give_up(error!("branches are nested too deeply to vectorise")));
         };
         body().map_err(|error| if error.kind() == ErrorKind::Program { self.give_up(error) } else { error })
+    }
+
+    /// Whether that branch has [marked a failure](crate::mark_failure), so that any values can stand for its results.
+    pub fn has_failed(&self, taken: bool) -> bool {
+        self.has_failed[usize::from(taken)].get()
     }
 
     /// The error for branches that cannot be merged: it asks for loops, or, while exporting, is `reason` itself.
@@ -60,18 +74,25 @@ impl Fork {
                 .map(|(a, b)| if a.same(b) { Ok(a.clone()) } else { self.condition.select(a, b) })
                 .collect();
         };
+        let (own, [left_by_no, left_by_yes]) = (yes.len(), self.left.take());
+        let (yes, no) = ([yes, left_by_yes.values()].concat(), [no, left_by_no.values()].concat());
         let differing: Vec<usize> = (0..yes.len()).filter(|&k| !yes[k].same(&no[k])).collect();
         let finish = |builder: &Rc<Builder>, results: &[Tensor]| {
             let convert = |&k: &usize| results[k].cast(common_dtype("if", [&yes[k], &no[k]])?);
-            builder.finish(&builder.enter(|| differing.iter().map(convert).collect::<Result<Vec<_>>>())?)
+            let converted = || ambient::unchecked(|| differing.iter().map(convert).collect::<Result<Vec<_>>>());
+            builder.finish(&builder.enter(converted)?)
         };
         let ((yes_program, yes_captured), (no_program, no_captured)) =
-            (finish(yes_builder, yes)?, finish(no_builder, no)?);
+            (finish(yes_builder, &yes)?, finish(no_builder, &no)?);
         let inputs = [vec![self.condition.clone()], yes_captured, no_captured].concat();
         let mut merged = yes.to_vec();
         for (&k, result) in differing.iter().zip(Tensor::call(Cond { yes: yes_program, no: no_program }, &inputs)?) {
-            merged[k] = result.made_of([&yes[k], &no[k]]);
+            match k.checked_sub(own) {
+                Some(at) => ambient::adopt(&[at], &[result])?,
+                None => merged[k] = result.made_of([&yes[k], &no[k]]),
+            }
         }
+        merged.truncate(own);
         Ok(merged)
     }
 }

@@ -6,6 +6,7 @@ use sumac_array::{Array, DType, ErrorKind, Result, bail, interrupt};
 use sumac_engine::{Combine, Reducer};
 
 use super::branch::{pack, pull_wanted, spread_wanted, unpack};
+use crate::dispatch::ambient::{self, Ambient};
 use crate::dispatch::stage::{Builder, Closure};
 use crate::{
     Cotangent, Opaque, Program, Pullback, Tensor, TensorFn, Type, common_dtype, is_differentiating, is_staging, vmap,
@@ -20,42 +21,71 @@ fn computed(state: &[Tensor]) -> Result<Vec<Tensor>> {
     state.iter().map(Tensor::computed).collect()
 }
 
-/// Records a loop's body, widening the first state until the body gives back the types that it takes.
-fn stage_body(state: &mut [Tensor], counted: bool, body: TensorFn) -> Result<Closure> {
-    for _ in 0..=state.len() + 1 {
-        let counter = counted.then(|| (Type::new(&[], DType::I64), true));
-        let parameters = counter.into_iter().chain(state.iter().map(|value| (value.ty(), value.is_weak())));
-        // A result that is weak, or narrower than the state, takes the state's dtype.
-        let mut conforming = |inputs: &[Tensor]| {
-            let results = body(inputs)?;
-            if results.len() != state.len() {
-                bail!("cannot export a loop whose state changes its structure");
-            }
-            let conform =
-                |(new, old): (&Tensor, &Tensor)| Ok(new.cast(common_dtype("a loop", [new, old])?)?.made_of([new]));
-            results.iter().zip(state.iter()).map(conform).collect()
-        };
-        let (closure, weak) = Builder::nested()?.record(parameters, &mut conforming)?;
-        let mut settled = true;
-        for ((value, ty), weak) in state.iter_mut().zip(closure.0.output_types()).zip(weak) {
-            if value.ty() != ty || (value.is_weak() && !weak) {
-                if value.rank() != 0 && *value.shape() != *ty.shape {
-                    bail!("cannot export a loop that changes a value from {} to {ty}", value.ty());
-                }
-                let widened = value.cast(ty.dtype)?.broadcast_to(&ty.shape)?.made_of([&*value]);
-                *value = if weak { widened } else { widened.typed() };
-                settled = false;
-            }
-        }
-        if settled {
-            return Ok(closure);
-        }
-    }
-    bail!("cannot export a loop whose values keep changing their shape or dtype")
+/// A loop's first state, then the ambient values that its body changes.
+struct State {
+    values: Vec<Tensor>,
+    ambient: Vec<usize>,
 }
 
-fn like_state(results: Vec<Tensor>, state: &[Tensor]) -> Vec<Tensor> {
-    results.into_iter().zip(state).map(|(result, first)| result.with_weak(first.is_weak())).collect()
+impl State {
+    fn new(values: &[Tensor]) -> State {
+        State { values: values.to_vec(), ambient: Vec::new() }
+    }
+
+    /// Runs a part of the loop on tracers of this state. Also gives the ambient values that it leaves.
+    fn within<T>(&self, tracers: &[Tensor], part: impl FnOnce(&[Tensor]) -> Result<T>) -> Result<(T, Ambient)> {
+        let (own, carried) = tracers.split_at(tracers.len() - self.ambient.len());
+        let _outer = Ambient::current().with(&self.ambient, carried).install();
+        Ok((part(own)?, Ambient::current()))
+    }
+
+    /// Records the body, widening the state until the body gives back the types that it takes.
+    fn stage_body(&mut self, counted: bool, body: TensorFn) -> Result<Closure> {
+        let outer = Ambient::current();
+        for _ in 0..=self.values.len() + outer.values().len() + 1 {
+            let counter = counted.then(|| (Type::new(&[], DType::I64), true));
+            let parameters = counter.into_iter().chain(self.values.iter().map(|value| (value.ty(), value.is_weak())));
+            let mut changed = Vec::new();
+            // A result that is weak, or narrower than the state, takes the state's dtype.
+            let mut conforming = |inputs: &[Tensor]| {
+                let (mut results, left) = self.within(inputs, &mut *body)?;
+                changed = left.changed_since(&outer);
+                results.extend(self.ambient.iter().map(|&at| left.values()[at].clone()));
+                if results.len() != self.values.len() {
+                    bail!("cannot export a loop whose state changes its structure");
+                }
+                let conform = |(new, old): (&Tensor, &Tensor)| {
+                    Ok(ambient::unchecked(|| new.cast(common_dtype("a loop", [new, old])?))?.made_of([new]))
+                };
+                results.iter().zip(&self.values).map(conform).collect()
+            };
+            let (closure, weak) = Builder::nested()?.record(parameters, &mut conforming)?;
+            changed.retain(|at| !self.ambient.contains(at));
+            let mut settled = changed.is_empty();
+            for ((value, ty), weak) in self.values.iter_mut().zip(closure.0.output_types()).zip(weak) {
+                if value.ty() != ty || (value.is_weak() && !weak) {
+                    if value.rank() != 0 && *value.shape() != *ty.shape {
+                        bail!("cannot export a loop that changes a value from {} to {ty}", value.ty());
+                    }
+                    let widened = value.cast(ty.dtype)?.broadcast_to(&ty.shape)?.made_of([&*value]);
+                    *value = if weak { widened } else { widened.typed() };
+                    settled = false;
+                }
+            }
+            if settled {
+                return Ok(closure);
+            }
+            self.values.extend(changed.iter().map(|&at| outer.values()[at].clone()));
+            self.ambient.extend(changed);
+        }
+        bail!("cannot export a loop whose values keep changing their shape or dtype")
+    }
+
+    /// The last state, from the loop's results.
+    fn finish(&self, mut results: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        ambient::adopt(&self.ambient, &results.split_off(results.len() - self.ambient.len()))?;
+        Ok(results.into_iter().zip(&self.values).map(|(result, first)| result.with_weak(first.is_weak())).collect())
+    }
 }
 
 /// While exporting, records `count` passes of `body` as one loop. `None` means that it must be unrolled, as when the
@@ -64,13 +94,13 @@ pub fn try_stage_for(count: usize, state: &[Tensor], body: CountedBody) -> Resul
     if !is_staging() || count == 0 {
         return Ok(None);
     }
-    let mut state = state.to_vec();
-    let (body, captured) = match stage_body(&mut state, true, &mut |inputs| body(&inputs[0], &inputs[1..])) {
+    let mut state = State::new(state);
+    let (body, captured) = match state.stage_body(true, &mut |inputs| body(&inputs[0], &inputs[1..])) {
         Ok(closure) => closure,
         Err(error) if error.kind() == ErrorKind::Program => return Ok(None),
         Err(error) => return Err(error),
     };
-    Ok(Some(like_state(Tensor::call(For { count, body }, &[&state[..], &captured].concat())?, &state)))
+    state.finish(Tensor::call(For { count, body }, &[&state.values[..], &captured].concat())?).map(Some)
 }
 
 /// `count` passes of `body`.
@@ -99,12 +129,17 @@ pub fn while_loop(state: &[Tensor], condition: Condition, body: TensorFn) -> Res
         }
         state = computed(&body(&state)?)?;
     }
-    let (body, body_captured) = stage_body(&mut state, false, body)?;
-    let parameters = state.iter().map(|value| (value.ty(), value.is_weak()));
-    let ((condition, condition_captured), _) =
-        Builder::nested()?.record(parameters, &mut |state| Ok(vec![condition(state)?]))?;
-    let inputs = [&state[..], &condition_captured, &body_captured].concat();
-    Ok(like_state(Tensor::call(While { condition, body }, &inputs)?, &state))
+    let mut state = State::new(&state);
+    let (body, body_captured) = state.stage_body(false, body)?;
+    // After a failure the values mean nothing, and the loop might never end.
+    let mut goes_on = |tracers: &[Tensor]| {
+        let (holds, left) = state.within(tracers, &mut *condition)?;
+        Ok(vec![left.flag().map_or(Ok(holds.clone()), |flag| holds.and(flag))?])
+    };
+    let parameters = state.values.iter().map(|value| (value.ty(), value.is_weak()));
+    let ((condition, condition_captured), _) = Builder::nested()?.record(parameters, &mut goes_on)?;
+    let inputs = [&state.values[..], &condition_captured, &body_captured].concat();
+    state.finish(Tensor::call(While { condition, body }, &inputs)?)
 }
 
 fn tensors(arrays: &[Array]) -> Vec<Tensor> {

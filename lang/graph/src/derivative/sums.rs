@@ -1,5 +1,7 @@
 //! The running sums of cotangents in the walk back over a tape.
 
+use std::cell::Cell;
+
 use sumac_array::{Result, Scalar, View};
 use sumac_engine::{Combine, Reducer};
 
@@ -54,19 +56,25 @@ impl Cotangent {
 }
 
 /// One sum for each id.
-pub(crate) struct Cotangents {
+pub(crate) struct Cotangents<'a> {
     sums: Vec<Option<Cotangent>>,
     /// For each id, whether any slope lies between it and the inputs. If none does, a mask would change nothing.
     needs_mask: Vec<bool>,
+    /// If masks are to be left out all the same: whether one has been.
+    spared: Option<&'a Cell<bool>>,
 }
 
-impl Cotangents {
-    pub fn new(needs_mask: Vec<bool>) -> Cotangents {
-        Cotangents { sums: vec![None; needs_mask.len()], needs_mask }
+impl<'a> Cotangents<'a> {
+    pub fn new(needs_mask: Vec<bool>, spared: Option<&'a Cell<bool>>) -> Cotangents<'a> {
+        Cotangents { sums: vec![None; needs_mask.len()], needs_mask, spared }
+    }
+
+    fn keeps_mask(&self, id: u32) -> bool {
+        self.needs_mask[id as usize] && self.spared.inspect(|spared| spared.set(true)).is_none()
     }
 
     pub fn needs_mask(&self, input: &Input) -> bool {
-        input.id.is_some_and(|id| self.needs_mask[id as usize])
+        input.id.is_some_and(|id| self.keeps_mask(id))
     }
 
     pub fn get(&self, id: u32) -> Option<Cotangent> {
@@ -78,9 +86,7 @@ impl Cotangents {
     }
 
     pub fn add(&mut self, id: u32, mut cotangent: Cotangent) -> Result<()> {
-        cotangent
-            .used
-            .take_if(|used| !self.needs_mask[id as usize] || used.known_scalar().is_some_and(Scalar::is_true));
+        cotangent.used.take_if(|used| used.known_scalar().is_some_and(Scalar::is_true) || !self.keeps_mask(id));
         let sum = self.take(id as usize);
         self.sums[id as usize] = Some(match sum {
             Some(sum) => sum.add(&cotangent)?,

@@ -24,6 +24,8 @@ pub struct Tape {
 
 /// The ways to walk back over a tape.
 pub(crate) enum Walk<'a> {
+    /// With no masks, so that a NaN may come of what was not used. It notes whether one has been left out.
+    Unmasked(&'a Cell<bool>),
     /// Compiled code takes its own way back, which keeps no masks. That matters only where a NaN comes out.
     Quick,
     Careful(Option<&'a mut Search>),
@@ -98,9 +100,11 @@ impl Tape {
     pub fn pull(&self, seeds: &[(&Tensor, &Tensor)], inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
         let seed = |&(output, seed)| Ok((output, Cotangent::seed(self.recording.split(seed).1)?));
         let seeds: Vec<(&Tensor, Cotangent)> = seeds.iter().map(seed).collect::<Result<_>>()?;
-        let mut pulled = self.walk(&seeds, inputs, Walk::Quick)?;
+        let spared = Cell::new(false);
+        let way = if crate::dispatch::ambient::is_hopeful() { Walk::Unmasked(&spared) } else { Walk::Quick };
+        let mut pulled = self.walk(&seeds, inputs, way)?;
         let has_compiled = self.recording.entries.borrow().iter().filter_map(Entry::applied).any(Applied::is_compiled);
-        if has_compiled || crate::is_compiling() {
+        if has_compiled || crate::is_compiling() || spared.get() {
             let mut values = pulled.iter().flatten().map(|cotangent| &cotangent.value);
             if !values.try_fold(true, |all, value| Ok::<_, Error>(all && nan_origin::has_no_nan(value)?))? {
                 pulled = self.walk(&seeds, inputs, Walk::Careful(None))?;
@@ -149,7 +153,8 @@ impl Tape {
         let recording = &self.recording;
         let ids: Vec<Option<u32>> = inputs.iter().map(|input| recording.id_beneath(input)).collect();
         let first = ids.iter().flatten().min().map_or(usize::MAX, |&id| id as usize);
-        let mut cotangents = Cotangents::new(needs_masks(&recording.entries.borrow(), beyond));
+        let spared = if let Walk::Unmasked(spared) = way { Some(spared) } else { None };
+        let mut cotangents = Cotangents::new(needs_masks(&recording.entries.borrow(), beyond), spared);
         for (output, Cotangent { value: seed, used }) in seeds {
             if seed.shape() != output.shape() {
                 let (found, expected) = (shape::format(seed.shape()), shape::format(output.shape()));

@@ -42,6 +42,11 @@ pub fn is_guarded() -> bool {
     GUARDS.with_borrow(|guards| !guards.is_empty())
 }
 
+/// Whether an item does not take the running branch.
+pub(crate) fn is_skipped() -> Result<Tensor> {
+    GUARDS.with_borrow(|guards| guards.last().cloned()).map_or(Ok(false.into()), |guard| guard.not())
+}
+
 /// An operand of something that can fail, made harmless for the items that do not take the running branch.
 pub(crate) fn guarded(operand: &Tensor) -> Result<Tensor> {
     guarded_by(operand, 1)

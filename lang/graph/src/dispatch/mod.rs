@@ -2,9 +2,11 @@
 //!
 //! A tracer holds what its transform records into, and that holds tensors, so these files define one another.
 
+pub mod ambient;
 pub mod batch;
 pub mod bind;
 pub mod cotangent;
+pub mod failures;
 pub mod guard;
 pub mod level;
 pub mod opaque;

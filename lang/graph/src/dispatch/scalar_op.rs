@@ -19,6 +19,8 @@ pub struct ScalarOp {
     pub spelling: Spelling,
     /// Used in export where `spelling` has no name for the dialect and dtype.
     pub expansion: Option<Expansion>,
+    /// For the dtypes in which `func` can fail: where it does not. An export that keeps its checks uses this.
+    pub requirement: Option<Expansion>,
     /// For a length: its square, which is smooth at zero. See [`Tensor::with_square`].
     pub square: Option<Expansion>,
 }
@@ -82,7 +84,17 @@ impl Spelling {
 impl ScalarOp {
     pub const fn new(name: &'static str, func: &'static Func, typing: Typing, class: Class) -> ScalarOp {
         let spelling = Spelling { stablehlo: "", linalg: [""; 4] };
-        ScalarOp { name, func, typing, class, derivative: Derivative::Missing, spelling, expansion: None, square: None }
+        ScalarOp {
+            name,
+            func,
+            typing,
+            class,
+            derivative: Derivative::Missing,
+            spelling,
+            expansion: None,
+            requirement: None,
+            square: None,
+        }
     }
 
     /// A function of floats, which takes integers as `f64`, and complex numbers if `func` has a loop for them.
@@ -112,6 +124,11 @@ impl ScalarOp {
 
     pub const fn expands(mut self, expansion: Expansion) -> ScalarOp {
         self.expansion = Some(expansion);
+        self
+    }
+
+    pub const fn requires(mut self, requirement: Expansion) -> ScalarOp {
+        self.requirement = Some(requirement);
         self
     }
 

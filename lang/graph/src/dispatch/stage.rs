@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use sumac_array::{Array, Result, Shape, Site, View, bail, site};
+use sumac_array::{Array, DType, Result, Shape, Site, View, bail, site};
 
+use super::ambient::{self, Ambient, Checks, is_checking, unchecked};
 use super::bind::bind_any;
+use super::failures;
 use super::level::{Level, Transform, innermost_builder, is_compiling};
 use super::tensor::Repr;
 use crate::{Opaque, Prim, Tensor, TensorFn, Type};
@@ -44,7 +46,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// Applies the equations to tensors, traced or not.
+    /// Applies the equations to tensors, traced or not. A flag of checks is among their values, and gets no others.
     pub fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let mut values: HashMap<Var, Tensor> = self.inputs.iter().copied().zip(inputs.iter().cloned()).collect();
         values.extend(self.constants.iter().map(|(var, array)| (*var, array.clone().into())));
@@ -53,7 +55,7 @@ impl Program {
         };
         for equation in &self.equations {
             site::set(equation.site);
-            let results = bind_any(&equation.prim, read(&values, &equation.inputs))?;
+            let results = unchecked(|| bind_any(&equation.prim, read(&values, &equation.inputs)))?;
             values.extend(equation.outputs.iter().copied().zip(results));
         }
         Ok(read(&values, &self.outputs))
@@ -82,17 +84,43 @@ impl Program {
     }
 }
 
-/// Records `f` for arguments of the given types. Whatever does not depend on them is computed, and becomes a constant.
+/// Records `f`, which neither draws nor captures a tracer, for arguments of the given types. Whatever does not depend
+/// on them is computed, and becomes a constant.
 pub fn stage(dialect: Dialect, inputs: &[Type], f: TensorFn) -> Result<Program> {
+    let _outer = Ambient::default().install();
+    Ok(Builder::new(Some(dialect)).record(inputs.iter().map(|ty| (ty.clone(), false)), f)?.0.0)
+}
+
+/// A user's function, recorded.
+pub struct Export {
+    pub program: Program,
+    /// Whether it has one more input, the seed and the number of the first stream to draw from as two `u64`, and after
+    /// its results, the same for the next call.
+    pub draws: bool,
+    /// Whether its last result is a bool that is false if the function may have failed.
+    pub has_flag: bool,
+}
+
+/// As [`stage`], for any function. It gives `None` if `f` captures a value that a transform traces.
+pub fn export(dialect: Dialect, inputs: &[Type], checks: Checks, f: TensorFn) -> Result<Option<Export>> {
     if is_compiling() {
         bail!("an export is not compiled");
     }
-    let builder = Builder::new(Some(dialect));
-    let (program, captured) = builder.record(inputs.iter().map(|ty| (ty.clone(), false)), f)?.0;
-    if !captured.is_empty() {
-        bail!("cannot export a function that captures a value which is being differentiated, mapped or exported");
-    }
-    Ok(program)
+    let (mut draws, mut has_flag) = (false, false);
+    let mut carrying = |parameters: &[Tensor]| {
+        let (own, stream) = (&parameters[..inputs.len()], &parameters[inputs.len()]);
+        let first = Ambient::new([stream.pick(0, 0)?, stream.pick(0, 1)?], checks);
+        let _outer = first.clone().install();
+        let (mut results, last) = (f(own)?, Ambient::current());
+        (draws, has_flag) = (last.stream_since(&first).is_some(), last.flag().is_some());
+        results.extend(last.stream_since(&first).map(|stream| Tensor::stack(stream, 0)).transpose()?);
+        results.extend(last.flag().cloned());
+        Ok(results)
+    };
+    let parameters = inputs.iter().cloned().chain([Type::new(&[2], DType::U64)]).map(|ty| (ty, false));
+    let (mut program, captured) = Builder::new(Some(dialect)).record(parameters, &mut carrying)?.0;
+    program.inputs.truncate(inputs.len() + usize::from(draws));
+    Ok(captured.is_empty().then_some(Export { program, draws, has_flag }))
 }
 
 /// A program, and the tracers from outside that its last inputs stand for.
@@ -245,11 +273,16 @@ impl Builder {
     }
 
     pub fn bind(self: &Rc<Self>, prim: &Prim, args: &[&Tensor]) -> Result<Tensor> {
+        if is_checking()
+            && let Some(holds) = unchecked(|| failures::succeeds(prim, args))?
+        {
+            ambient::check(&holds)?;
+        }
         if let (Prim::Map(op), Some(dialect)) = (prim, self.dialect)
             && let (None, Some(expand)) = (op.spelling.get(dialect, args[0].dtype()), op.expansion)
         {
             let typed: Vec<Tensor> = args.iter().map(|&arg| arg.clone().typed()).collect();
-            return expand(&typed.iter().collect::<Vec<_>>());
+            return unchecked(|| expand(&typed.iter().collect::<Vec<_>>()));
         }
         let inputs = args.iter().map(|arg| self.lift(arg)).collect::<Result<_>>()?;
         Ok(self.tracer(self.equate(prim.clone(), inputs, vec![prim.result_type(args)?])?[0]))

@@ -341,15 +341,15 @@ impl Tensor {
     /// Computes whatever is pending, under any tracers.
     pub fn force(&self) -> Result<()> {
         match self.layers().last().map(Tensor::repr) {
-            Some(Repr::Value(value)) if value.ready().is_none() => value.force().map(drop),
+            Some(Repr::Value(value)) => value.compute(),
             _ => Ok(()),
         }
     }
 
-    /// The same value with nothing pending, so that [`Tensor::ready`] gives it if it is untraced.
+    /// The same value with nothing pending, so that [`Tensor::ready`] gives it unless it is traced or on a device.
     pub fn computed(&self) -> Result<Tensor> {
         match self.repr() {
-            Repr::Value(value) => value.array().map(|_| self.clone()),
+            Repr::Value(value) => value.compute().map(|()| self.clone()),
             _ => self.force().map(|()| self.settled()),
         }
     }

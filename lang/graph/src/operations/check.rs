@@ -2,11 +2,12 @@
 
 use sumac_array::{Array, Result, bail};
 
-use crate::{Opaque, Reducer, Tensor, Type, is_compiling};
+use crate::dispatch::guard::is_skipped;
+use crate::{Opaque, Reducer, Tensor, Type, check, is_checking, is_compiling};
 
 impl Tensor {
     /// Whether these bools are all true. Compiled code takes it that they are, and hands over to the interpreter when
-    /// they are not. An exported function cannot fail, so there they always are.
+    /// they are not. An export takes it so too, and lowers its flag if it has one.
     pub fn holds_everywhere(&self) -> Result<bool> {
         if !self.is_staged() {
             return Ok(self.reduce_all(Reducer::All)?.item()?.is_true());
@@ -14,6 +15,8 @@ impl Tensor {
         if is_compiling() {
             let all_items = self.layers().last().unwrap_or(self);
             Tensor::call(Check, &[all_items.reduce_all(Reducer::All)?])?;
+        } else if is_checking() {
+            check(&self.or(is_skipped()?)?)?;
         }
         Ok(true)
     }

@@ -9,4 +9,5 @@ pub mod index;
 pub mod kink;
 pub mod ops;
 pub mod reduce;
+pub mod requirements;
 pub mod shaping;

@@ -3,6 +3,7 @@
 use sumac_array::{C128, Result};
 use sumac_engine::funcs;
 
+use super::requirements;
 use crate::Class::{Any, Bits, Float, Inexact, Integer, Ordered};
 use crate::Derivative::{Linear, Picks, Zero};
 use crate::Typing::{Arithmetic, Bitwise, Compare, Same};
@@ -26,9 +27,9 @@ const fn product(func: &'static crate::Func) -> ScalarOp {
         .exports_by_dtype("stablehlo.multiply", ["arith.mulf", "arith.muli", "arith.muli", "complex.mul"])
 }
 
-pub static ADD: ScalarOp = sum(&funcs::ADD);
-pub static SUB: ScalarOp = difference(&funcs::SUB);
-pub static MUL: ScalarOp = product(&funcs::MUL);
+pub static ADD: ScalarOp = sum(&funcs::ADD).requires(requirements::sum_fits);
+pub static SUB: ScalarOp = difference(&funcs::SUB).requires(requirements::difference_fits);
+pub static MUL: ScalarOp = product(&funcs::MUL).requires(requirements::product_fits);
 pub static WRAPPING_ADD: ScalarOp = sum(&funcs::WRAPPING_ADD);
 pub static WRAPPING_SUB: ScalarOp = difference(&funcs::WRAPPING_SUB);
 pub static WRAPPING_MUL: ScalarOp = product(&funcs::WRAPPING_MUL);
@@ -47,12 +48,15 @@ pub static DIV: ScalarOp = ScalarOp::float("/", &funcs::DIV)
     .partial(|p| if p.wrt == 0 { Tensor::from(1).div(p.y()) } else { p.out.div(p.y())?.neg() })
     .exports_by_dtype("stablehlo.divide", ["arith.divf", "", "", "complex.div"]);
 
-pub static FLOOR_DIV: ScalarOp = ScalarOp::new("//", &funcs::FLOOR_DIV, Arithmetic, Ordered).derivative(Zero);
+pub static FLOOR_DIV: ScalarOp =
+    ScalarOp::new("//", &funcs::FLOOR_DIV, Arithmetic, Ordered).requires(requirements::quotient_fits).derivative(Zero);
 
 pub static MOD: ScalarOp = ScalarOp::new("%", &funcs::MOD, Arithmetic, Ordered)
+    .requires(|args| args[1].ne(0))
     .partial(|p| if p.wrt == 0 { Ok(1.into()) } else { p.x().floor_div(p.y())?.neg() });
 
 pub static POW: ScalarOp = ScalarOp::new("^", &funcs::POW, Arithmetic, Any)
+    .requires(requirements::power_fits)
     .partial(power_partial)
     .exports_by_dtype("stablehlo.power", ["math.powf", "math.ipowi", "math.ipowi", "complex.pow"]);
 
@@ -70,11 +74,13 @@ fn power_partial(p: &Partial) -> Result<Tensor> {
 }
 
 pub static NEG: ScalarOp = ScalarOp::new("-", &funcs::NEG, Arithmetic, Any)
+    .requires(requirements::negative_fits)
     .derivative(Linear(|cotangent, _| cotangent.neg()))
     .exports_by_dtype("stablehlo.negate", ["arith.negf", "", "", "complex.neg"])
     .expands(|args| Tensor::from(0).sub(args[0]));
 
 pub static ABS: ScalarOp = ScalarOp::new("abs", &funcs::ABS, Arithmetic, Any)
+    .requires(requirements::negative_fits)
     .partial(|p| match p.x().dtype().is_complex() {
         true => p.x().conj()?.div(p.out.as_divisor()?),
         false => p.x().gt(0)?.select(1, p.x().lt(0)?.select(-1, p.x().kink()?)?),
@@ -101,8 +107,8 @@ pub static XOR: ScalarOp = ScalarOp::new("xor", &funcs::XOR, Bitwise, Bits)
 pub static NOT: ScalarOp = ScalarOp::new("~", &funcs::NOT, Bitwise, Bits)
     .exports("stablehlo.not", "")
     .expands(|args| args[0].xor(Tensor::scalar(sumac_array::Scalar::I64(-1).wrapping_cast(args[0].dtype()))));
-pub static SHL: ScalarOp = ScalarOp::new("<<", &funcs::SHL, Arithmetic, Integer);
-pub static SHR: ScalarOp = ScalarOp::new(">>", &funcs::SHR, Arithmetic, Integer);
+pub static SHL: ScalarOp = ScalarOp::new("<<", &funcs::SHL, Arithmetic, Integer).requires(|args| args[1].ge(0));
+pub static SHR: ScalarOp = ScalarOp::new(">>", &funcs::SHR, Arithmetic, Integer).requires(|args| args[1].ge(0));
 
 fn is_extreme(p: &Partial) -> Result<Tensor> {
     p.args[p.wrt].eq(p.out)?.or(p.args[p.wrt].ne(&p.args[p.wrt])?)
@@ -148,9 +154,12 @@ fn clamp_index(args: &[&Tensor]) -> Result<Tensor> {
 }
 
 /// Of (index, length): the index, which must be in range.
-pub static INDEX: ScalarOp = ScalarOp::new("index", &funcs::INDEX, Same, Integer).expands(clamp_index);
+pub static INDEX: ScalarOp = ScalarOp::new("index", &funcs::INDEX, Same, Integer)
+    .requires(|args| args[0].ge(0)?.and(args[0].lt(args[1])?))
+    .expands(clamp_index);
 /// As [`INDEX`], with negatives counting from the end.
 pub static INDEX_WRAP: ScalarOp = ScalarOp::new("index", &funcs::INDEX_WRAP, Same, Integer)
+    .requires(|args| args[0].ge(args[1].neg()?)?.and(args[0].lt(args[1])?))
     .expands(|args| clamp_index(&[&args[0].lt(0)?.select(args[0].add(args[1])?, args[0])?, args[1]]));
 /// Of (index, length): the nearest index in range.
 pub static INDEX_CLAMP: ScalarOp = ScalarOp::new("index", &funcs::INDEX_CLAMP, Same, Integer).expands(clamp_index);

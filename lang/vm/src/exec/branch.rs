@@ -59,6 +59,11 @@ fn zeros_like(value: &Value) -> Result<Value> {
     Ok(tree.rebuild(zeros.collect::<Result<Vec<_>>>()?))
 }
 
+/// The results of a side that fails, given the other side's, whose tracers cannot leave it.
+fn stand_ins(values: &[Value]) -> Result<Vec<Value>> {
+    values.iter().map(|value| if is_staged(value, 0) { zeros_like(value) } else { Ok(value.clone()) }).collect()
+}
+
 fn is_staged(value: &Value, depth: usize) -> bool {
     match value {
         Value::Tensor(tensor) => tensor.is_staged(),
@@ -195,7 +200,15 @@ impl Machine<'_> {
             values.push(result?);
             Ok::<_, Error>(values)
         };
-        let (mut yes, mut no) = (side(true)?, side(false)?);
+        let (mut yes, mut no) = match side(true) {
+            Err(error) if !split.has_failed(true) => return Err(error),
+            yes => match (yes, side(false)) {
+                (Ok(yes), Err(_)) if split.has_failed(false) => stand_ins(&yes).map(|no| (yes, no))?,
+                (Err(_), Ok(no)) => (stand_ins(&no)?, no),
+                (Err(_), Err(error)) if split.has_failed(false) => return sumac_graph::mark_failure().and(Err(error)),
+                (yes, no) => no.and_then(|no| Ok((yes?, no)))?,
+            },
+        };
         let mut merged = Vec::new();
         for (a, b) in yes.iter_mut().zip(&mut no) {
             // A pass that ends one way leaves empty the registers that only the other way needs.
@@ -253,19 +266,24 @@ impl Machine<'_> {
         let (next, body) = (proto.code[turn], &proto.code[pc + 1..turn]);
         let leaves =
             body.iter().any(|instr| instr.op == Op::Return || (instr.op == Op::Jump && instr.d as usize > turn));
-        let is_constant = proto.kind != ProtoKind::Statement
-            && !self.vm.stack[frame.registers()].iter().any(|value| is_staged(value, 0));
-        if leaves || is_constant {
+        let is_constant = |this: &Self| {
+            proto.kind != ProtoKind::Statement
+                && !this.vm.stack[frame.registers()].iter().any(|value| is_staged(value, 0))
+        };
+        if leaves {
             return Ok(Flow::Jump(turn));
         }
         let regs = changed(frame, pc + 1..turn, &[turn]);
         self.fetch_ahead(frame, pc + 1..turn);
-        if regs.iter().any(|&reg| !is_set(self.get(frame, reg))) {
-            // The first pass shows what the names that the body introduces will hold.
+        if is_constant(self) || regs.iter().any(|&reg| !is_set(self.get(frame, reg))) {
+            // The first pass shows what the names that the body introduces will hold, and whether it draws.
             self.set(frame, next.a, Value::weak_int(range.start));
             self.run_until(frame, pc + 1, Until::Point(turn), true)?;
             range.start += 1;
             self.set(frame, next.b, Value::weak_int(range.start));
+        }
+        if is_constant(self) {
+            return Ok(Flow::Jump(turn));
         }
         let saved = self.save(frame);
         let (tree, state) = flatten(self.values(frame, &regs))?;

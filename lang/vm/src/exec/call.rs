@@ -19,6 +19,8 @@ pub const MAX_CALL_DEPTH: usize = 10_000;
 const CALL_COST: u64 = 40;
 /// The same for a library function that is written in Sumac.
 const LIBRARY_COST: u64 = 10_000;
+/// In an export that keeps its checks, these are checks like any other.
+const CHECKS: [&str; 3] = ["assert", "assert_close", "error"];
 
 #[inline(always)]
 pub fn proto_of(closure: &Closure) -> Option<&Proto> {
@@ -203,7 +205,11 @@ impl Machine<'_> {
                 return Ok(Value::None);
             }
             // An export reads files and checks known values as it is made. Other inputs refuse for themselves.
-            if def.effect == Effect::Output || (def.effect == Effect::Input && sumac_graph::is_batching()) {
+            let is_input = def.effect == Effect::Input && !(sumac_graph::is_checking() && CHECKS.contains(&def.name));
+            if is_input {
+                self.note_input();
+            }
+            if def.effect == Effect::Output || (is_input && sumac_graph::is_batching()) {
                 sumac_graph::require_unbatched(def.name)?;
             }
             if def.effect == Effect::Output && sumac_graph::is_differentiating() {

@@ -141,7 +141,9 @@ impl Machine<'_> {
                     continue;
                 }
                 Op::Fetch if is_set(regs.get(instr.a)) => continue,
-                Op::Fetch => unless_none!(frame.proto.globals.peek(instr.d, |value| regs.share(instr.a, value))),
+                Op::Fetch if self.vm.watches.is_empty() => {
+                    unless_none!(frame.proto.globals.peek(instr.d, |value| regs.share(instr.a, value)))
+                }
                 Op::Store if !regs.get(instr.b).owns_memory() && self.vm.written[instr.a as usize] => {
                     regs.transfer(instr.a, instr.b, true);
                     continue;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use sumac_array::{Error, Result};
 use sumac_graph::Tensor;
-use sumac_runtime::{Environment, Host, ItemBody, Library, Name, RandomStream, Value};
+use sumac_runtime::{Environment, Global, Host, ItemBody, Library, Name, RandomStream, Reads, Value};
 
 use super::Machine;
 
@@ -23,6 +23,14 @@ impl Host for Machine<'_> {
 
     fn compile_items(&mut self, count: usize, done: usize, body: ItemBody) -> Result<Option<Vec<Tensor>>> {
         self.trace_items(count, done, &mut |this, position| body(this, position))
+    }
+
+    fn watch(&mut self, reads: &mut Reads, work: &mut dyn FnMut(&mut dyn Host) -> Result<()>) -> Result<()> {
+        self.run_watched(reads, work)
+    }
+
+    fn read_global(&mut self, global: &Global) -> Result<Value> {
+        self.read_watched(global)
     }
 
     fn import(&mut self, path: &str) -> Result<Value> {

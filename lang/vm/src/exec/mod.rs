@@ -22,6 +22,7 @@ mod step;
 mod tape;
 mod trace;
 mod unshare;
+mod watch;
 
 use smallvec::SmallVec;
 use sumac_array::{Error, Result, site};
@@ -33,6 +34,7 @@ pub(crate) use self::call::proto_of;
 pub(crate) use self::loans::Loan;
 pub(crate) use self::loops::Progress;
 pub(crate) use self::trace::{Sites, Tracer};
+pub(crate) use self::watch::Watch;
 use crate::bytecode::{Group, Instr, Proto, Reg, last};
 use crate::compile::Compiler;
 use crate::globals::is_set;

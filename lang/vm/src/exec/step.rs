@@ -180,7 +180,11 @@ impl Machine<'_> {
     }
 
     pub(super) fn fetch(&mut self, frame: Frame, pc: usize) -> Result<Value> {
-        if self.is_tracing() { self.fetch_traced(frame, pc) } else { self.fetch_plainly(frame, pc) }
+        match () {
+            () if self.is_tracing() => self.fetch_traced(frame, pc),
+            () if self.vm.watches.is_empty() => self.fetch_plainly(frame, pc),
+            () => self.fetch_watched(frame, pc),
+        }
     }
 
     pub(super) fn fetch_plainly(&mut self, frame: Frame, pc: usize) -> Result<Value> {

@@ -1,14 +1,32 @@
 //! Factorisations as loops of plain tensor operations, for dialects that have no operation for them.
 //!
-//! Exported code cannot fail, so a matrix that Sumac would refuse gives NaN there.
+//! Exported code cannot fail, so a matrix that Sumac would refuse gives NaN there. An export that keeps its checks lowers
+//! its flag too, also for a matrix that is merely close to being refused, and like the routines it computes in `f64`.
 
-use sumac_array::{Array, Result};
+use sumac_array::{Array, DType, Result};
 use sumac_graph::{
-    Batching, Cotangent, Dialect, Linearized, Opaque, Operand, Pullback, Reducer, Tensor, Type, for_loop,
+    Batching, Cotangent, Dialect, Linearized, Opaque, Operand, Pullback, Reducer, Tensor, Type, check, for_loop,
+    is_checking,
 };
 
 use super::triangular;
-use crate::matrix::{Matrices, as_column};
+use crate::matrix::{Matrices, as_column, epsilon, identity, on_diagonal, restack};
+
+/// How many times closer than a routine's own limit a matrix may come before the routine has to judge it.
+const MARGIN: f64 = 16.0;
+
+pub(super) fn check_finite(x: &Tensor) -> Result<()> {
+    if is_checking() { check(&x.abs()?.lt(f64::INFINITY)?) } else { Ok(()) }
+}
+
+fn widened(x: &Tensor) -> Result<Tensor> {
+    if is_checking() && x.dtype() == DType::F32 { x.cast(DType::F64) } else { Ok(x.clone()) }
+}
+
+/// The diagonal of each matrix.
+pub(super) fn diagonal(a: &Tensor) -> Result<Tensor> {
+    on_diagonal(a.rows(), a.rows())?.select(a, 0)?.sum(&[a.rank() - 1])
+}
 
 /// Row `at` of each matrix, where `at` may differ between them and need not be known.
 fn row(a: &Tensor, at: &Tensor) -> Result<Tensor> {
@@ -40,14 +58,33 @@ pub(super) fn eliminate(a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
     Ok((singular.select(f64::NAN, state[0].split_columns(n)?.1)?, state[1].clone()))
 }
 
+/// `inv(a) b`. The check is of the condition number once the rows and then the columns have been scaled.
+pub(super) fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    if !is_checking() || a.size() == 0 {
+        return Ok(eliminate(a, b)?.0);
+    }
+    let (n, down, across) = (a.rows(), a.rank() - 2, a.rank() - 1);
+    let rows = widened(&a.stop_gradient().abs()?.reduce_keeping(Reducer::Max, &[across])?)?;
+    let (scaled, unit) = (widened(a)?.div(&rows)?, restack(&identity(n, n, rows.dtype())?, a.stack_shape())?);
+    let (inverse, x) = eliminate(&scaled, &unit.beside(&widened(b)?.div(&rows)?)?)?.0.split_columns(n)?;
+    let columns = scaled.abs()?.reduce_keeping(Reducer::Max, &[down])?;
+    let norm = |sizes: Tensor| sizes.sum(&[across])?.reduce(Reducer::Max, &[down]);
+    let condition = norm(scaled.abs()?.div(&columns)?)?.mul(norm(inverse.abs()?.mul(columns.matrix_transpose()?)?)?)?;
+    check(&condition.lt(1.0 / (MARGIN * epsilon(a.dtype())))?)?;
+    x.cast(a.dtype())
+}
+
 /// The results of `det`, or of `slogdet`.
 pub(super) fn determinant(a: &Tensor, logarithmic: bool) -> Result<Vec<Tensor>> {
-    let (pivots, axes) = (eliminate(a, &a.split_columns(0)?.0)?.1, [a.rank() - 2, a.rank() - 1]);
+    check_finite(a)?;
+    let (wide, axes) = (widened(a)?, [a.rank() - 2, a.rank() - 1]);
+    let pivots = eliminate(&wide, &wide.split_columns(0)?.0)?.1;
     if !logarithmic {
-        return Ok(vec![pivots.reduce(Reducer::Prod, &axes)?]);
+        return Ok(vec![pivots.reduce(Reducer::Prod, &axes)?.cast(a.dtype())?]);
     }
     let sizes = pivots.abs()?;
-    Ok(vec![pivots.div(sizes.eq(0)?.select(1, &sizes)?)?.reduce(Reducer::Prod, &axes)?, sizes.log()?.sum(&axes)?])
+    let sign = pivots.div(sizes.eq(0)?.select(1, &sizes)?)?.reduce(Reducer::Prod, &axes)?;
+    Ok(vec![sign.cast(a.dtype())?, sizes.log()?.sum(&axes)?.cast(a.dtype().real())?])
 }
 
 /// The lower Cholesky factor.
@@ -55,6 +92,8 @@ pub(super) fn cholesky(dialect: Dialect, a: &Tensor) -> Result<Tensor> {
     if a.size() == 0 {
         return Ok(a.clone());
     }
+    check_finite(a)?;
+    let (dtype, a) = (a.dtype(), &widened(a)?);
     let factor = match dialect {
         Dialect::StableHlo => Tensor::call_one(StableHloCholesky, std::slice::from_ref(a))?,
         Dialect::Linalg => for_loop(a.rows(), std::slice::from_ref(a), &mut |step, state| {
@@ -65,7 +104,11 @@ pub(super) fn cholesky(dialect: Dialect, a: &Tensor) -> Result<Tensor> {
         })?
         .swap_remove(0),
     };
-    factor.lower(0)
+    if is_checking() {
+        let least = diagonal(a)?.abs()?.mul(MARGIN * a.rows() as f64 * f64::EPSILON)?;
+        check(&diagonal(&factor)?.abs()?.pow(2)?.gt(least)?)?;
+    }
+    factor.lower(0)?.cast(dtype)
 }
 
 /// `stablehlo.cholesky`, which leaves anything at all in the upper triangle.

@@ -126,7 +126,8 @@ impl Routine for Solve {
     }
 
     fn expand(&self, _: Dialect, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {
-        Some(export::eliminate(&inputs[0], &inputs[1]).map(|(x, _)| vec![x]))
+        let checked = if self.policy == Policy::Strict { export::check_finite(&inputs[1]) } else { Ok(()) };
+        Some(checked.and_then(|()| Ok(vec![export::solve(&inputs[0], &inputs[1])?])))
     }
 }
 

@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 use sumac_array::{Error, Result, bail, error};
 use sumac_factor::{Symmetry, Triangle};
-use sumac_graph::{Dialect, Operand, Pullback, Reducer, Tensor, Type};
+use sumac_graph::{Dialect, Operand, Pullback, Reducer, Tensor, Type, check};
 use sumac_runtime::{Args, Def, Host, Value};
 
 use super::export;
@@ -147,6 +147,21 @@ impl Substitute {
         }
     }
 
+    /// For an export: lowers its flag where [`Routine::compute`] would fail.
+    fn check(&self, a: &Tensor, b: &Tensor) -> Result<()> {
+        let is_empty = |part: Tensor| part.eq(0)?.reduce(Reducer::All, &[a.rank() - 2, a.rank() - 1]);
+        match self.side {
+            Side::Lower | Side::Upper => {}
+            Side::OnlyLower => check(&is_empty(a.upper(1)?)?)?,
+            Side::Filled => check(&is_empty(a.upper(1)?)?.or(is_empty(a.lower(-1)?)?)?)?,
+        }
+        if !self.unit {
+            check(&export::diagonal(a)?.ne(0)?)?;
+        }
+        export::check_finite(&self.read_part(a, a)?)?;
+        if self.strict { export::check_finite(b) } else { Ok(()) }
+    }
+
     /// Zeros the entries of `x` at the places of `a` that the solve does not read.
     fn read_part(&self, a: &Tensor, x: &Tensor) -> Result<Tensor> {
         let skip = i64::from(self.unit);
@@ -197,6 +212,9 @@ impl Routine for Substitute {
 
     fn expand(&self, dialect: Dialect, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {
         let a = &inputs[0];
+        if let Some(Err(error)) = sumac_graph::is_checking().then(|| self.check(a, &inputs[1])) {
+            return Some(Err(error));
+        }
         (dialect == Dialect::Linalg || self.side == Side::Filled).then(|| {
             let read = self.read_part(a, a)?;
             let whole = if self.unit { read.add(identity(a.rows(), a.rows(), a.dtype())?)? } else { read };

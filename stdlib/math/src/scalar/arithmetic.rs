@@ -95,6 +95,7 @@ entries! {
         [f32, f64] -> T { a % b }
     })
     .partial(|p| if p.wrt == 0 { Ok(1.into()) } else { map1(&RINT, &p.out.sub(p.x())?.div(p.y())?) })
+    .requires(|args| args[1].ne(0))
     .exports_by_dtype("stablehlo.remainder", ["arith.remf", "arith.remsi", "arith.remui", ""])
     => Def::scalar("fmod(x1, x2)", "The remainder with the sign of `x1`, as in C. `%` gives the sign of `x2`.", &FMOD)
         .examples(&[("fmod([7.0, -7.0], 3.0)", "[1.0, -1.0]")]);

@@ -1,7 +1,7 @@
 //! Builds `linalg.generic`: a chain of elementwise work becomes one body, and its operands' views become indexing maps.
 
 use super::crop::Crop;
-use super::emit::{Emitter, Source, Value};
+use super::emit::{Deferred, Emitter, Source};
 use super::text::{element_type, joined, literal};
 use crate::arithmetic::Fold;
 use rustc_hash::FxHashMap;
@@ -24,7 +24,7 @@ pub enum Operation {
 /// Its operands all have its shape.
 pub struct Node {
     operation: Operation,
-    operands: Vec<Value>,
+    operands: Vec<Deferred>,
     size: usize,
 }
 
@@ -87,11 +87,14 @@ fn dimensions(axes: impl IntoIterator<Item = usize>) -> Vec<String> {
 }
 
 impl Emitter {
-    pub fn fuse(&mut self, operation: Operation, operands: Vec<Value>, ty: &Type) -> Result<Value> {
-        let size_of = |operand: &Value| if let Source::Fused(node) = &operand.source { node.size } else { 0 };
+    pub fn fuse(&mut self, operation: Operation, operands: Vec<Deferred>, ty: &Type) -> Result<Deferred> {
+        let size_of = |operand: &Deferred| if let Source::Fused(node) = &operand.source { node.size } else { 0 };
         let size = 1 + operands.iter().map(size_of).sum::<usize>();
-        let value =
-            Value { source: Source::Fused(Rc::new(Node { operation, operands, size })), base: ty.clone(), view: None };
+        let value = Deferred {
+            source: Source::Fused(Rc::new(Node { operation, operands, size })),
+            base: ty.clone(),
+            view: None,
+        };
         if size > MAX_FUSED { self.written(&value) } else { Ok(value) }
     }
 
@@ -107,7 +110,7 @@ impl Emitter {
     }
 
     /// The name, inside the body, of the value's element at the loops' point.
-    fn element(&mut self, body: &mut Body, value: &Value) -> Result<String> {
+    fn element(&mut self, body: &mut Body, value: &Deferred) -> Result<String> {
         let view = value.whole_view();
         match (&value.source, view.as_spread(&value.base.shape).as_deref()) {
             (Source::Splat(scalar), _) => return Ok(self.scalar_constant(*scalar)),
@@ -154,7 +157,7 @@ impl Emitter {
     }
 
     /// Loops over all of `value`, and stores its elements, or folds them along the axes that are not `kept`.
-    pub fn generic(&mut self, value: &Value, fold: Option<Fold>, kept: &[usize], ty: Type) -> Result<Value> {
+    pub fn generic(&mut self, value: &Deferred, fold: Option<Fold>, kept: &[usize], ty: Type) -> Result<Deferred> {
         let (mut body, rank) = (Body::default(), value.shape().len());
         let mut result = self.element(&mut body, value)?;
         let output = match fold {
@@ -164,7 +167,7 @@ impl Emitter {
                     self.fold_spelling(fold, ty.dtype)?,
                     scalar_type(ty.dtype)
                 ));
-                self.operand(&Value::splat(fold.identity(ty.dtype), &ty.shape))?
+                self.operand(&Deferred::splat(fold.identity(ty.dtype), &ty.shape))?
             }
             None => self.empty(&ty),
         };

@@ -2,7 +2,7 @@
 
 use super::body::Operation;
 use super::crop::Crop;
-use super::emit::{Emitter, Value};
+use super::emit::{Deferred, Emitter};
 use crate::arithmetic::Fold;
 use sumac_array::{Result, Scalar, View};
 use sumac_graph::{Contraction, Type};
@@ -10,7 +10,7 @@ use sumac_graph::{Contraction, Type};
 /// A value with a label for each axis.
 #[derive(Clone)]
 pub struct Labelled {
-    pub value: Value,
+    pub value: Deferred,
     pub labels: Vec<u32>,
 }
 
@@ -56,8 +56,8 @@ impl Roles {
 
 /// Channels last: the input is N…C and the kernel …IO.
 pub struct Convolution {
-    pub input: Value,
-    pub kernel: Value,
+    pub input: Deferred,
+    pub kernel: Deferred,
     pub strides: Vec<usize>,
     pub dilations: Vec<usize>,
     pub groups: usize,
@@ -65,11 +65,11 @@ pub struct Convolution {
 }
 
 impl Emitter {
-    pub fn contract(&mut self, contraction: &Contraction, operands: &[Value]) -> Result<Value> {
-        let (all, lengths) = contraction.space(&operands.iter().map(Value::shape).collect::<Vec<_>>());
+    pub fn contract(&mut self, contraction: &Contraction, operands: &[Deferred]) -> Result<Deferred> {
+        let (all, lengths) = contraction.space(&operands.iter().map(Deferred::shape).collect::<Vec<_>>());
         let (output, result) = (&contraction.output[..], &lengths[..contraction.output.len()]);
         if lengths.contains(&0) {
-            return Ok(Value::splat(Scalar::zero(operands[0].dtype()), result));
+            return Ok(Deferred::splat(Scalar::zero(operands[0].dtype()), result));
         }
         let length = |label: &u32| all.iter().position(|known| known == label).map_or(1, |axis| lengths[axis]);
         let labelled = operands.iter().zip(&contraction.inputs);

@@ -11,6 +11,8 @@ use sumac_graph::{Cond, Dialect, For, Opaque, Operand, Prim, Program, Tensor, Ty
 
 /// A shorter arithmetic progression reads better as its numbers.
 const MIN_IOTA: usize = 8;
+/// A smaller constant is not worth a parameter.
+const MIN_HOISTED: usize = 17;
 
 #[derive(Clone)]
 pub enum Source {
@@ -22,25 +24,26 @@ pub enum Source {
     Fused(Rc<Node>),
 }
 
+/// A value of the module, whose op may not have been written yet.
 #[derive(Clone)]
-pub struct Value {
+pub struct Deferred {
     pub source: Source,
     /// The source's type.
     pub base: Type,
     pub view: Option<View>,
 }
 
-impl Value {
-    pub fn named(name: String, base: Type) -> Value {
-        Value { source: Source::Named(name.into()), base, view: None }
+impl Deferred {
+    pub fn named(name: String, base: Type) -> Deferred {
+        Deferred { source: Source::Named(name.into()), base, view: None }
     }
 
-    pub fn splat(value: Scalar, lengths: &[usize]) -> Value {
-        Value { source: Source::Splat(value), base: Type::new(lengths, value.dtype()), view: None }
+    pub fn splat(value: Scalar, lengths: &[usize]) -> Deferred {
+        Deferred { source: Source::Splat(value), base: Type::new(lengths, value.dtype()), view: None }
     }
 
-    pub fn iota(length: usize) -> Value {
-        Value { source: Source::Iota, base: Type::new(&[length], DType::I64), view: None }
+    pub fn iota(length: usize) -> Deferred {
+        Deferred { source: Source::Iota, base: Type::new(&[length], DType::I64), view: None }
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -63,19 +66,21 @@ impl Value {
         self.view.clone().unwrap_or_else(|| View::identity(&self.base.shape))
     }
 
-    pub fn unviewed(&self) -> Value {
-        Value { view: None, ..self.clone() }
+    pub fn unviewed(&self) -> Deferred {
+        Deferred { view: None, ..self.clone() }
     }
 }
 
 pub struct Emitter {
     pub dialect: Dialect,
     pub text: Text,
+    /// If large constants are to be parameters, those so far.
+    pub hoisted: Option<Vec<Array>>,
 }
 
 impl Emitter {
     pub fn new(dialect: Dialect) -> Emitter {
-        Emitter { dialect, text: Text::default() }
+        Emitter { dialect, text: Text::default(), hoisted: None }
     }
 
     pub fn is_linalg(&self) -> bool {
@@ -87,12 +92,12 @@ impl Emitter {
     }
 
     /// Writes an op with one result.
-    pub fn op(&mut self, text: String, ty: Type) -> Value {
-        Value::named(self.text.op(text), ty)
+    pub fn op(&mut self, text: String, ty: Type) -> Deferred {
+        Deferred::named(self.text.op(text), ty)
     }
 
     /// Writes whatever has been put off, and gives the value's name and type.
-    pub fn operand(&mut self, value: &Value) -> Result<Operand> {
+    pub fn operand(&mut self, value: &Deferred) -> Result<Operand> {
         let name = match (&value.source, &value.view) {
             (Source::Named(name), None) => name.to_string(),
             _ => {
@@ -104,7 +109,7 @@ impl Emitter {
     }
 
     /// The names of some values, and their types, each with commas between.
-    pub fn operands(&mut self, values: &[Value]) -> Result<(String, String)> {
+    pub fn operands(&mut self, values: &[Deferred]) -> Result<(String, String)> {
         let operands = values.iter().map(|value| self.operand(value)).collect::<Result<Vec<_>>>()?;
         Ok((
             joined(operands.iter().map(|operand| &operand.name)),
@@ -112,16 +117,16 @@ impl Emitter {
         ))
     }
 
-    pub fn written(&mut self, value: &Value) -> Result<Value> {
-        self.operand(value).map(|operand| Value::named(operand.name, operand.ty))
+    pub fn written(&mut self, value: &Deferred) -> Result<Deferred> {
+        self.operand(value).map(|operand| Deferred::named(operand.name, operand.ty))
     }
 
     /// The value without pending work, which must not be repeated for each reader or each pass of a loop.
-    fn settled(&mut self, value: &Value) -> Result<Value> {
+    fn settled(&mut self, value: &Deferred) -> Result<Deferred> {
         if matches!(value.source, Source::Fused(_)) { self.written(value) } else { Ok(value.clone()) }
     }
 
-    pub fn view(&mut self, value: &Value, view: &View) -> Result<Value> {
+    pub fn view(&mut self, value: &Deferred, view: &View) -> Result<Deferred> {
         let is_identity = |view: &View, source: &[usize]| {
             let in_place = |places: &[Option<usize>]| {
                 places.iter().enumerate().all(|(k, place)| place.is_none_or(|axis| axis == k))
@@ -129,26 +134,26 @@ impl Emitter {
             *view.shape == *source && view.as_spread(source).is_some_and(|places| in_place(&places))
         };
         match value.source {
-            _ if view.shape.contains(&0) => Ok(Value::splat(Scalar::zero(value.dtype()), &view.shape)),
+            _ if view.shape.contains(&0) => Ok(Deferred::splat(Scalar::zero(value.dtype()), &view.shape)),
             _ if is_identity(view, value.shape()) => Ok(value.clone()),
-            Source::Splat(scalar) => Ok(Value::splat(scalar, &view.shape)),
+            Source::Splat(scalar) => Ok(Deferred::splat(scalar, &view.shape)),
             _ => {
                 let value = self.settled(value)?;
                 let view = value.whole_view().then(view);
-                Ok(Value { view: (!is_identity(&view, &value.base.shape)).then_some(view), ..value })
+                Ok(Deferred { view: (!is_identity(&view, &value.base.shape)).then_some(view), ..value })
             }
         }
     }
 
-    pub fn permute(&mut self, value: &Value, order: &[usize]) -> Result<Value> {
+    pub fn permute(&mut self, value: &Deferred, order: &[usize]) -> Result<Deferred> {
         self.view(value, &View::permute(value.shape(), order))
     }
 
-    pub fn broadcast(&mut self, value: &Value, lengths: &[usize]) -> Result<Value> {
+    pub fn broadcast(&mut self, value: &Deferred, lengths: &[usize]) -> Result<Deferred> {
         self.view(value, &View::broadcast(value.shape(), lengths))
     }
 
-    pub fn reshape(&mut self, value: &Value, lengths: &[usize]) -> Result<Value> {
+    pub fn reshape(&mut self, value: &Deferred, lengths: &[usize]) -> Result<Deferred> {
         let long = |lengths: &[usize]| (0..lengths.len()).filter(|&axis| lengths[axis] != 1).collect::<Vec<_>>();
         let (from, to) = (long(value.shape()), long(lengths));
         if from.iter().map(|&axis| value.shape()[axis]).eq(to.iter().map(|&axis| lengths[axis])) {
@@ -157,26 +162,26 @@ impl Emitter {
                 .view(value, &View { shape: lengths.into(), starts: vec![0; value.shape().len()].into(), steps });
         }
         match value.source {
-            Source::Splat(scalar) => Ok(Value::splat(scalar, lengths)),
+            Source::Splat(scalar) => Ok(Deferred::splat(scalar, lengths)),
             _ if self.is_linalg() => self.reshape_linalg(value, lengths),
             _ => self.reshape_stablehlo(value, lengths),
         }
     }
 
     /// Writes, in place, the program that `f` makes of tensors like these values.
-    pub fn lowered(&mut self, inputs: &[Value], f: &dyn Fn(&[Tensor]) -> Result<Tensor>) -> Result<Value> {
-        let types: Vec<Type> = inputs.iter().map(Value::ty).collect();
+    pub fn lowered(&mut self, inputs: &[Deferred], f: &dyn Fn(&[Tensor]) -> Result<Tensor>) -> Result<Deferred> {
+        let types: Vec<Type> = inputs.iter().map(Deferred::ty).collect();
         let program = stage(self.dialect, &types, &mut |inputs| Ok(vec![f(inputs)?]))?;
         Ok(self.inline(&program, inputs.to_vec())?.remove(0))
     }
 
     /// Writes a program as the rest of the open region.
-    pub fn block(&mut self, program: &Program, inputs: Vec<Value>, terminator: &str) -> Result<()> {
+    pub fn block(&mut self, program: &Program, inputs: Vec<Deferred>, terminator: &str) -> Result<()> {
         let outputs = self.inline(program, inputs)?;
         self.terminate(terminator, &outputs)
     }
 
-    pub fn terminate(&mut self, terminator: &str, values: &[Value]) -> Result<()> {
+    pub fn terminate(&mut self, terminator: &str, values: &[Deferred]) -> Result<()> {
         let (names, types) = self.operands(values)?;
         self.text.line(&if values.is_empty() {
             terminator.to_owned()
@@ -186,7 +191,7 @@ impl Emitter {
         Ok(())
     }
 
-    pub fn inline(&mut self, program: &Program, inputs: Vec<Value>) -> Result<Vec<Value>> {
+    pub fn inline(&mut self, program: &Program, inputs: Vec<Deferred>) -> Result<Vec<Deferred>> {
         let mut readers = vec![0usize; program.types.len()];
         program
             .equations
@@ -194,14 +199,14 @@ impl Emitter {
             .flat_map(|equation| &equation.inputs)
             .chain(&program.outputs)
             .for_each(|&var| readers[var] += 1);
-        let mut values: Vec<Option<Value>> = vec![None; program.types.len()];
+        let mut values: Vec<Option<Deferred>> = vec![None; program.types.len()];
         for (&var, value) in program.inputs.iter().zip(inputs) {
             values[var] = Some(value);
         }
         for (var, array) in &program.constants {
             values[*var] = Some(self.constant(array)?);
         }
-        let read = |values: &[Option<Value>], vars: &[usize]| {
+        let read = |values: &[Option<Deferred>], vars: &[usize]| {
             vars.iter()
                 .map(|&var| values[var].clone())
                 .collect::<Option<Vec<_>>>()
@@ -222,29 +227,37 @@ impl Emitter {
         read(&values, &program.outputs)
     }
 
-    fn constant(&mut self, array: &Array) -> Result<Value> {
+    fn constant(&mut self, array: &Array) -> Result<Deferred> {
         let (ty, first) =
             (Type::new(array.shape(), array.dtype()), array.get_flat(0).unwrap_or(Scalar::zero(array.dtype())));
         // Compared by bits, so that -0 is not 0.
         let bits = |x: Scalar| (x.to_integer(), x.to_c128().re.to_bits(), x.to_c128().im.to_bits());
         let same = |a: Scalar, b: Scalar| bits(a) == bits(b);
         if array.scalars().all(|value| same(value, first)) {
-            return Ok(Value::splat(first, array.shape()));
+            return Ok(Deferred::splat(first, array.shape()));
         }
         let counts =
             |(position, value): (usize, Scalar)| same(value, Scalar::U64(position as u64).wrapping_cast(ty.dtype));
         if array.size() >= MIN_IOTA && !ty.dtype.is_bool() && array.scalars().enumerate().all(counts) {
-            return self.lowered(&[Value::iota(array.size())], &|x| {
+            return self.lowered(&[Deferred::iota(array.size())], &|x| {
                 crate::arithmetic::convert(&x[0], ty.dtype)?.reshape(&ty.shape)
             });
+        }
+        if let Some(hoisted) = self.hoisted.as_mut().filter(|_| array.size() >= MIN_HOISTED) {
+            let is_it = |other: &Array| {
+                other.as_ptr() == array.as_ptr() && other.strides() == array.strides() && other.same_bits(array)
+            };
+            let position = hoisted.iter().position(is_it).unwrap_or(hoisted.len());
+            hoisted.extend((position == hoisted.len()).then(|| array.clone()));
+            return Ok(Deferred::named(format!("%constant{position}"), ty));
         }
         let dialect = if self.is_linalg() { "arith" } else { "stablehlo" };
         Ok(self.op(format!("{dialect}.constant {} : {}", text::dense(self.dialect, array)?, self.type_text(&ty)), ty))
     }
 
-    fn primitive(&mut self, prim: &Prim, x: &[Value], ty: &Type) -> Result<Value> {
+    fn primitive(&mut self, prim: &Prim, x: &[Deferred], ty: &Type) -> Result<Deferred> {
         if ty.shape.contains(&0) {
-            return Ok(Value::splat(Scalar::zero(ty.dtype), &ty.shape));
+            return Ok(Deferred::splat(Scalar::zero(ty.dtype), &ty.shape));
         }
         if let Some(lowered) = self.lower(prim, x, ty)? {
             return Ok(lowered);
@@ -264,7 +277,7 @@ impl Emitter {
                 self.reduce(fold, &x[0], axes)
             }
             Prim::Concat(axis) => {
-                let parts: Vec<Value> = x.iter().filter(|part| !part.is_empty()).cloned().collect();
+                let parts: Vec<Deferred> = x.iter().filter(|part| !part.is_empty()).cloned().collect();
                 if self.is_linalg() {
                     self.concat_linalg(&parts, *axis, ty)
                 } else {
@@ -297,7 +310,7 @@ impl Emitter {
         if self.is_linalg() { "linalg" } else { "StableHLO" }
     }
 
-    pub fn elementwise(&mut self, operation: Operation, operands: &[Value], ty: &Type) -> Result<Value> {
+    pub fn elementwise(&mut self, operation: Operation, operands: &[Deferred], ty: &Type) -> Result<Deferred> {
         let operands = operands.iter().map(|operand| self.broadcast(operand, &ty.shape)).collect::<Result<Vec<_>>>()?;
         if self.is_linalg() {
             self.fuse(operation, operands, ty)
@@ -311,18 +324,18 @@ impl Emitter {
         fold.op(dtype).spelling.get(self.dialect, dtype).ok_or_else(|| error!("{dtype} values have no order"))
     }
 
-    pub fn reduce(&mut self, fold: Fold, x: &Value, axes: &[usize]) -> Result<Value> {
+    pub fn reduce(&mut self, fold: Fold, x: &Deferred, axes: &[usize]) -> Result<Deferred> {
         let kept: Vec<usize> = (0..x.shape().len()).filter(|axis| !axes.contains(axis)).collect();
         let ty = Type::new(&kept.iter().map(|&axis| x.shape()[axis]).collect::<Vec<_>>(), x.dtype());
         match () {
-            () if x.is_empty() => Ok(Value::splat(fold.identity(ty.dtype), &ty.shape)),
+            () if x.is_empty() => Ok(Deferred::splat(fold.identity(ty.dtype), &ty.shape)),
             () if axes.iter().all(|&axis| x.shape()[axis] == 1) => self.reshape(x, &ty.shape),
             () if self.is_linalg() => self.generic(x, Some(fold), &kept, ty),
             () => self.reduce_stablehlo(fold, x, axes, ty),
         }
     }
 
-    fn call(&mut self, op: &dyn Opaque, inputs: &[Value], types: &[Type]) -> Result<Vec<Value>> {
+    fn call(&mut self, op: &dyn Opaque, inputs: &[Deferred], types: &[Type]) -> Result<Vec<Deferred>> {
         let inputs = inputs.iter().map(|input| self.settled(input)).collect::<Result<Vec<_>>>()?;
         let (any, linalg): (&dyn Any, _) = (op, self.is_linalg());
         let names = if let Some(branch) = any.downcast_ref::<Cond>() {
@@ -344,6 +357,8 @@ impl Emitter {
             } else {
                 self.while_stablehlo(repeated, state, captured)?
             }
+        } else if let Some(results) = self.expanded(op, &inputs)? {
+            return Ok(results);
         } else {
             let operands = inputs.iter().map(|input| self.operand(input)).collect::<Result<Vec<_>>>()?;
             let results: Vec<String> = types.iter().map(|ty| self.type_text(ty)).collect();
@@ -354,16 +369,25 @@ impl Emitter {
             self.text.line(&(head + &text));
             names
         };
-        Ok(names.into_iter().zip(types).map(|(name, ty)| Value::named(name, ty.clone())).collect())
+        Ok(names.into_iter().zip(types).map(|(name, ty)| Deferred::named(name, ty.clone())).collect())
+    }
+
+    /// An operation in a loop or branch may put off its expansion, so that a derivative of that still finds its rule.
+    fn expanded(&mut self, op: &dyn Opaque, inputs: &[Deferred]) -> Result<Option<Vec<Deferred>>> {
+        let (types, mut expands): (Vec<Type>, _) = (inputs.iter().map(Deferred::ty).collect(), false);
+        let program = stage(self.dialect, &types, &mut |inputs| {
+            op.expand(self.dialect, inputs).inspect(|_| expands = true).unwrap_or(Ok(Vec::new()))
+        })?;
+        expands.then(|| self.inline(&program, inputs.to_vec())).transpose()
     }
 
     /// Names for a loop's state: the values that its regions see, and `%inner = %outer, …`.
-    pub fn carry(&mut self, state: &[Value]) -> Result<(Vec<Value>, String)> {
+    pub fn carry(&mut self, state: &[Deferred]) -> Result<(Vec<Deferred>, String)> {
         let (mut inner, mut pairs) = (Vec::new(), Vec::new());
         for value in state {
             let (outer, name) = (self.operand(value)?, self.text.fresh("state"));
             pairs.push(format!("{name} = {}", outer.name));
-            inner.push(Value::named(name, outer.ty));
+            inner.push(Deferred::named(name, outer.ty));
         }
         Ok((inner, joined(pairs)))
     }

@@ -3,7 +3,7 @@
 use super::body::Operation;
 use super::contraction::{Convolution, Labelled, Roles};
 use super::crop::Crop;
-use super::emit::{Emitter, Source, Value};
+use super::emit::{Deferred, Emitter, Source};
 use super::text::{element_type, joined};
 use sumac_array::{DType, Result, Scalar, View};
 use sumac_graph::{For, Operand, Program, Type, While};
@@ -32,12 +32,12 @@ impl Emitter {
         Operand { name: self.text.op(format!("tensor.empty() : {type_text}")), type_text, ty: ty.clone() }
     }
 
-    pub fn write_linalg(&mut self, value: &Value) -> Result<Value> {
+    pub fn write_linalg(&mut self, value: &Deferred) -> Result<Deferred> {
         let ty = value.ty();
         if let Source::Splat(scalar) = value.source {
             let Operand { name, type_text, .. } = self.empty(&ty);
             if value.is_empty() {
-                return Ok(Value::named(name, ty));
+                return Ok(Deferred::named(name, ty));
             }
             let (scalar, element) = (self.scalar_constant(scalar), element_type(self.dialect, ty.dtype));
             return Ok(
@@ -69,7 +69,7 @@ impl Emitter {
         self.generic(value, None, &(0..ty.shape.len()).collect::<Vec<_>>(), ty)
     }
 
-    pub fn extract_slice(&mut self, x: &Value, crop: &Crop) -> Result<Value> {
+    pub fn extract_slice(&mut self, x: &Deferred, crop: &Crop) -> Result<Deferred> {
         if crop.lengths == x.shape() {
             return Ok(x.clone());
         }
@@ -86,7 +86,7 @@ impl Emitter {
         ))
     }
 
-    pub fn reshape_linalg(&mut self, x: &Value, lengths: &[usize]) -> Result<Value> {
+    pub fn reshape_linalg(&mut self, x: &Deferred, lengths: &[usize]) -> Result<Deferred> {
         if x.shape() == lengths {
             return Ok(x.clone());
         }
@@ -101,19 +101,20 @@ impl Emitter {
                 ty,
             ));
         }
-        let flat = self.reshape_linalg(&Value::named(source.name, source.ty), &[lengths.iter().product()])?;
+        let flat = self.reshape_linalg(&Deferred::named(source.name, source.ty), &[lengths.iter().product()])?;
         self.reshape_linalg(&flat, lengths)
     }
 
     /// A named op that adds products into zeros.
-    fn accumulate(&mut self, name: &str, inputs: &[Value], ty: &Type) -> Result<Value> {
+    fn accumulate(&mut self, name: &str, inputs: &[Deferred], ty: &Type) -> Result<Deferred> {
         let (names, types) = self.operands(inputs)?;
-        let Operand { name: zeros, type_text, .. } = self.operand(&Value::splat(Scalar::zero(ty.dtype), &ty.shape))?;
+        let Operand { name: zeros, type_text, .. } =
+            self.operand(&Deferred::splat(Scalar::zero(ty.dtype), &ty.shape))?;
         Ok(self
             .op(format!("linalg.{name} ins({names} : {types}) outs({zeros} : {type_text}) -> {type_text}"), ty.clone()))
     }
 
-    pub fn named_product(&mut self, a: &Labelled, b: &Labelled, roles: &Roles, ty: &Type) -> Result<Option<Value>> {
+    pub fn named_product(&mut self, a: &Labelled, b: &Labelled, roles: &Roles, ty: &Type) -> Result<Option<Deferred>> {
         let name = match [&roles.batch, &roles.left, &roles.right, &roles.summed].map(Vec::len) {
             [0, 0, 0, 1] => "dot",
             [0, 1, 0, 1] => "matvec",
@@ -129,7 +130,7 @@ impl Emitter {
         self.accumulate(name, &[left, right], ty).map(Some)
     }
 
-    pub fn convolve_linalg(&mut self, convolution: Convolution) -> Result<Value> {
+    pub fn convolve_linalg(&mut self, convolution: Convolution) -> Result<Deferred> {
         let Convolution { input, kernel, strides, dilations, result, .. } = convolution;
         let rank = strides.len();
         let counts = [input.shape()[0], input.shape()[rank + 1], result.shape[rank + 1]];
@@ -152,7 +153,7 @@ impl Emitter {
         self.accumulate(&name, &[input, kernel], &result)
     }
 
-    fn insert_slice(&mut self, target: &Value, value: &Value, bounds: &str) -> Result<Value> {
+    fn insert_slice(&mut self, target: &Deferred, value: &Deferred, bounds: &str) -> Result<Deferred> {
         let (source, target) = (self.operand(value)?, self.operand(target)?);
         let text = format!(
             "tensor.insert_slice {} into {}{bounds} : {} into {}",
@@ -161,13 +162,13 @@ impl Emitter {
         Ok(self.op(text, target.ty))
     }
 
-    pub fn insert_linalg(&mut self, target: &Value, value: &Value, crop: &Crop) -> Result<Value> {
+    pub fn insert_linalg(&mut self, target: &Deferred, value: &Deferred, crop: &Crop) -> Result<Deferred> {
         self.insert_slice(target, value, &bounds(crop))
     }
 
     /// MLIR 19 cannot bufferize `tensor.concat`.
-    pub fn concat_linalg(&mut self, parts: &[Value], axis: usize, ty: &Type) -> Result<Value> {
-        let (mut whole, mut offsets) = (Value::named(self.empty(ty).name, ty.clone()), vec![0; ty.shape.len()]);
+    pub fn concat_linalg(&mut self, parts: &[Deferred], axis: usize, ty: &Type) -> Result<Deferred> {
+        let (mut whole, mut offsets) = (Deferred::named(self.empty(ty).name, ty.clone()), vec![0; ty.shape.len()]);
         for part in parts {
             let bounds =
                 format!("[{}] [{}] [{}]", joined(&offsets), joined(part.shape()), joined(offsets.iter().map(|_| 1)));
@@ -177,10 +178,10 @@ impl Emitter {
         Ok(whole)
     }
 
-    pub fn gather_linalg(&mut self, source: &Value, indices: &[Value], ty: &Type) -> Result<Value> {
+    pub fn gather_linalg(&mut self, source: &Deferred, indices: &[Deferred], ty: &Type) -> Result<Deferred> {
         let outer = ty.shape.len() + indices.len() - source.shape().len();
         let given = indices.iter().map(|index| (index.clone(), outer - index.shape().len()..outer));
-        let whole = (outer..ty.shape.len()).map(|axis| (Value::iota(ty.shape[axis]), axis..axis + 1));
+        let whole = (outer..ty.shape.len()).map(|axis| (Deferred::iota(ty.shape[axis]), axis..axis + 1));
         let spread =
             given.chain(whole).map(|(index, axes)| self.view(&index, &View::spread(index.shape(), &ty.shape, axes)));
         let operands = spread.collect::<Result<Vec<_>>>()?;
@@ -189,13 +190,13 @@ impl Emitter {
     }
 
     /// The one element of a tensor of rank 0.
-    fn only_element(&mut self, x: &Value) -> Result<String> {
+    fn only_element(&mut self, x: &Deferred) -> Result<String> {
         let Operand { name, type_text, .. } = self.operand(x)?;
         Ok(self.text.op(format!("tensor.extract {name}[] : {type_text}")))
     }
 
     /// Overwrites one item, at scalar indices.
-    pub fn scatter_linalg(&mut self, target: &Value, value: &Value, indices: &[Value]) -> Result<Value> {
+    pub fn scatter_linalg(&mut self, target: &Deferred, value: &Deferred, indices: &[Deferred]) -> Result<Deferred> {
         let mut offsets = vec!["0".to_owned(); target.shape().len()];
         for (offset, index) in offsets.iter_mut().zip(indices) {
             let index = self.only_element(index)?;
@@ -209,14 +210,14 @@ impl Emitter {
         )
     }
 
-    fn types_text(&self, values: &[Value]) -> String {
+    fn types_text(&self, values: &[Deferred]) -> String {
         joined(values.iter().map(|value| self.type_text(&value.ty())))
     }
 
     pub fn if_linalg(
         &mut self,
-        condition: &Value,
-        [yes, no]: [(&Program, &[Value]); 2],
+        condition: &Deferred,
+        [yes, no]: [(&Program, &[Deferred]); 2],
         types: &[Type],
     ) -> Result<Vec<String>> {
         let condition = self.only_element(condition)?;
@@ -230,7 +231,7 @@ impl Emitter {
         Ok(names)
     }
 
-    pub fn for_linalg(&mut self, counted: &For, state: &[Value], captured: &[Value]) -> Result<Vec<String>> {
+    pub fn for_linalg(&mut self, counted: &For, state: &[Deferred], captured: &[Deferred]) -> Result<Vec<String>> {
         let (inner, pairs) = self.carry(state)?;
         let [low, high, step] =
             [0, counted.count, 1].map(|bound| self.text.op(format!("arith.constant {bound} : index")));
@@ -239,7 +240,7 @@ impl Emitter {
             "{head}scf.for {pass} = {low} to {high} step {step} iter_args({pairs}) -> ({}) {{",
             self.types_text(state)
         ));
-        let (var, mut counter) = (counted.body.inputs[0], Value::splat(Scalar::I64(0), &[]));
+        let (var, mut counter) = (counted.body.inputs[0], Deferred::splat(Scalar::I64(0), &[]));
         if counted
             .body
             .equations
@@ -259,8 +260,8 @@ impl Emitter {
     pub fn while_linalg(
         &mut self,
         repeated: &While,
-        state: &[Value],
-        captured: (&[Value], &[Value]),
+        state: &[Deferred],
+        captured: (&[Deferred], &[Deferred]),
     ) -> Result<Vec<String>> {
         let ((inner, pairs), types) = (self.carry(state)?, self.types_text(state));
         let (head, names) = self.text.results(state.len());

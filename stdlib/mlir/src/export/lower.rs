@@ -1,7 +1,7 @@
 //! Primitives that a dialect has no op for, rewritten as tensor operations that it has.
 
 use super::crop::Crop;
-use super::emit::{Emitter, Source, Value};
+use super::emit::{Deferred, Emitter, Source};
 use crate::arithmetic::{self as exact, Fold};
 use std::slice::from_ref;
 use sumac_array::{DType, Result, Scalar, View, shape};
@@ -89,8 +89,8 @@ fn view_indices(view: &View, iotas: &[Tensor]) -> Result<Vec<Tensor>> {
     (0..view.starts.len()).map(index).collect()
 }
 
-fn with_iotas(values: &[Value], view: &View) -> Vec<Value> {
-    values.iter().cloned().chain(view.shape.iter().map(|&length| Value::iota(length))).collect()
+fn with_iotas(values: &[Deferred], view: &View) -> Vec<Deferred> {
+    values.iter().cloned().chain(view.shape.iter().map(|&length| Deferred::iota(length))).collect()
 }
 
 /// The shortest axes without which a view no longer overlaps itself, if they have few positions.
@@ -137,7 +137,7 @@ fn scatter_in_loop(x: &[Tensor], combine: Combine) -> Result<Tensor> {
 
 impl Emitter {
     /// `None` if the dialect takes the primitive as it is.
-    pub fn lower(&mut self, prim: &Prim, x: &[Value], ty: &Type) -> Result<Option<Value>> {
+    pub fn lower(&mut self, prim: &Prim, x: &[Deferred], ty: &Type) -> Result<Option<Deferred>> {
         let (linalg, dtype) = (self.is_linalg(), x[0].dtype());
         let whole_exponent = || match x[1].source {
             Source::Splat(n) if dtype.is_integer() => n.to_integer().filter(|n| *n >= 0),
@@ -160,7 +160,7 @@ impl Emitter {
                 self.lowered(x, &|x| saturate(&x[0], to))
             }
             Prim::Reduce(reducer @ (Reducer::ArgMax | Reducer::ArgMin), axes) => {
-                let inputs = [x[0].clone(), Value::iota(x[0].shape()[axes[0]])];
+                let inputs = [x[0].clone(), Deferred::iota(x[0].shape()[axes[0]])];
                 self.lowered(&inputs, &|x| arg_extreme(&x[0], &x[1], *reducer, axes[0]))
             }
             &Prim::Scan { reducer, axis, reverse } if linalg && let Some(fold) = Fold::of_reducer(reducer) => {
@@ -181,7 +181,7 @@ impl Emitter {
     }
 
     /// Both dialects can only overwrite a strided box.
-    fn lower_update(&mut self, x: &[Value], view: &View, combine: Combine) -> Result<Option<Value>> {
+    fn lower_update(&mut self, x: &[Deferred], view: &View, combine: Combine) -> Result<Option<Deferred>> {
         let is_box = Crop::new(view).is_some_and(|crop| crop.inverse(view).is_some());
         let lowered = match Fold::of_combine(combine) {
             None if is_box => return Ok(None),
@@ -205,7 +205,7 @@ impl Emitter {
     }
 
     /// Any view at all, by the index of each element.
-    pub fn view_by_gathering(&mut self, value: &Value) -> Result<Value> {
+    pub fn view_by_gathering(&mut self, value: &Deferred) -> Result<Deferred> {
         let view = value.whole_view();
         self.lowered(&with_iotas(&[value.unviewed()], &view), &|x| x[0].gather(&view_indices(&view, &x[1..])?))
     }

@@ -6,14 +6,15 @@ mod crop;
 mod emit;
 mod linalg;
 mod lower;
+mod module;
 mod sharding;
 mod stablehlo;
 mod text;
 
-use emit::Emitter;
-use sharding::Sharding;
+pub use module::{Module, STREAM_MARK, write_module};
+pub use sharding::Sharding;
 use sumac_array::{Result, bail};
-use sumac_graph::{Dialect, Tensor, Type, stage};
+use sumac_graph::{Checks, Dialect, Tensor, Type};
 use sumac_runtime::{Args, Def, Family, Host, Tree, Value};
 
 pub static FAMILIES: &[Family] = &[Family::new("MLIR", DEFS)];
@@ -23,10 +24,11 @@ const DEFS: &[Def] = &[
         "to_stablehlo(f, *args, devices=none, shard=none)",
         "StableHLO text with a public `@main` that computes `f` for arguments of these shapes and dtypes. Tuples and records \
          flatten in field order. With `devices`, `shard` gives for each argument the axis to split among them, or `none` to \
-         replicate it.",
+         replicate it. If `f` draws, `@main` takes and gives one more array: the seed and the number of the next stream.",
         |host, args| {
-            let sharding = Sharding::from_options(args)?;
-            export(host, args, Dialect::StableHlo, sharding)
+            let arguments = Value::tuple(args.rest().to_vec());
+            let sharding = |devices| args.read("shard", |layout| Sharding::new(devices, &arguments, layout));
+            export(host, args, Dialect::StableHlo, Sharding::count_devices(args)?.map(sharding).transpose()?)
         },
     )
     .examples(&[(
@@ -51,7 +53,7 @@ fn export(host: &mut dyn Host, args: &Args, dialect: Dialect, sharding: Option<S
     let function = args.function("f")?;
     let (tree, examples) = Tree::flatten_dense(&Value::tuple(args.rest().to_vec()))?;
     let types: Vec<Type> = examples.iter().map(Tensor::ty).collect();
-    let program = stage(dialect, &types, &mut |parameters| {
+    let recorded = sumac_graph::export(dialect, &types, Checks::Dropped, &mut |parameters| {
         // A literal stays weak, so that the module has the dtypes that a call would.
         let parameters =
             parameters.iter().zip(&examples).map(|(parameter, example)| parameter.clone().with_weak(example.is_weak()));
@@ -62,27 +64,8 @@ fn export(host: &mut dyn Host, args: &Args, dialect: Dialect, sharding: Option<S
         }
         Ok(results)
     })?;
-
-    let mut emitter = Emitter::new(dialect);
-    let port = |ty: &Type, parameter: Option<usize>| {
-        let mark = match &sharding {
-            Some(sharding) => sharding.annotation(ty, parameter),
-            None if dialect == Dialect::Linalg && ty.dtype.is_unsigned() => " {sumac.unsigned}".to_owned(),
-            None => String::new(),
-        };
-        text::tensor_type(dialect, ty) + &mark
+    let Some(recorded) = recorded else {
+        bail!("cannot export a function that captures a value which is being differentiated, mapped or exported");
     };
-    let parameters = text::joined(types.iter().enumerate().map(|(k, ty)| format!("%arg{k}: {}", port(ty, Some(k)))));
-    let results = text::joined(program.output_types().iter().map(|ty| port(ty, None)));
-    match &sharding {
-        Some(sharding) => sharding.open_module(&mut emitter.text),
-        None => emitter.text.open("module @sumac {"),
-    }
-    let visibility = if dialect == Dialect::StableHlo { "public " } else { "" };
-    emitter.text.open(&format!("func.func {visibility}@main({parameters}) -> ({results}) {{"));
-    let inputs = types.iter().enumerate().map(|(k, ty)| emit::Value::named(format!("%arg{k}"), ty.clone()));
-    emitter.block(&program, inputs.collect(), "return")?;
-    emitter.text.close("}");
-    emitter.text.close("}");
-    Ok(Value::from(emitter.text.finish().as_str()))
+    Ok(Value::from(write_module(&recorded, dialect, sharding.as_ref(), false)?.text.as_str()))
 }

@@ -5,27 +5,33 @@ use sumac_array::{Result, bail, shape};
 use sumac_graph::Type;
 use sumac_runtime::{Args, Tree, Value};
 
+#[derive(Clone, PartialEq)]
 pub struct Sharding {
-    devices: usize,
-    /// For each parameter, the axis that is split.
-    axes: Vec<Option<usize>>,
+    pub devices: usize,
+    /// For each parameter, the axis that is split. Any further parameters are replicated.
+    pub axes: Vec<Option<usize>>,
+    /// The parameters that every device has whole already, and that the module is to split itself.
+    pub whole: Vec<usize>,
 }
 
 impl Sharding {
-    pub fn from_options(args: &Args) -> Result<Option<Sharding>> {
-        let Some(devices) = args.optional("devices", Args::size)? else {
-            if !args.is_none("shard") {
-                bail!("`shard` needs to know how many devices there are"; "add `devices=4`, say");
+    /// The `devices` option, which `shard` needs.
+    pub fn count_devices(args: &Args) -> Result<Option<usize>> {
+        match args.optional("devices", Args::size)? {
+            None if !args.is_none("shard") => {
+                bail!("`shard` needs to know how many devices there are"; "add `devices=4`, say")
             }
-            return Ok(None);
-        };
-        if !(1..=i32::MAX as usize).contains(&devices) {
-            bail!("`devices` must be from 1 to {}, not {devices}", i32::MAX);
+            Some(devices) if !(1..=i32::MAX as usize).contains(&devices) => {
+                bail!("`devices` must be from 1 to {}, not {devices}", i32::MAX)
+            }
+            devices => Ok(devices),
         }
-        let mut sharding = Sharding { devices, axes: Vec::new() };
-        let arguments = Value::tuple(args.rest().to_vec());
-        args.read("shard", |layout| sharding.add(&arguments, layout))?;
-        Ok(Some(sharding))
+    }
+
+    /// `layout` is the `shard` option, for a tuple of arguments.
+    pub fn new(devices: usize, arguments: &Value, layout: &Value) -> Result<Sharding> {
+        let mut sharding = Sharding { devices, axes: Vec::new(), whole: Vec::new() };
+        sharding.add(arguments, layout).map(|()| sharding)
     }
 
     /// `layout` is nested like `value`, or stops early with one axis, or `none`, for all that is below.
@@ -56,7 +62,7 @@ impl Sharding {
         Ok(())
     }
 
-    pub fn open_module(&self, text: &mut Text) {
+    pub(super) fn open_module(&self, text: &mut Text) {
         text.open(&format!(
             "module @sumac attributes {{mhlo.num_partitions = {} : i32, mhlo.num_replicas = 1 : i32}} {{",
             self.devices
@@ -64,10 +70,21 @@ impl Sharding {
         text.line(&format!("sdy.mesh @mesh = <[\"x\"={}]>", self.devices));
     }
 
-    /// For a parameter, or with `None` for a result, which is replicated.
-    pub fn annotation(&self, ty: &Type, parameter: Option<usize>) -> String {
-        let split = parameter.and_then(|position| self.axes[position]);
-        let axes = joined((0..ty.shape.len()).map(|axis| if split == Some(axis) { "{\"x\"}" } else { "{}" }));
-        format!(" {{sdy.sharding = #sdy.sharding<@mesh, [{axes}]>}}")
+    /// The axis along which a parameter is split when it is passed.
+    pub fn arriving_axis(&self, parameter: usize) -> Option<usize> {
+        self.axes.get(parameter).copied().flatten().filter(|_| !self.whole.contains(&parameter))
     }
+
+    /// How to split a parameter that is passed whole.
+    pub(super) fn constraint(&self, parameter: usize, ty: &Type) -> Option<String> {
+        self.whole.contains(&parameter).then(|| on_mesh(ty, self.axes[parameter]))
+    }
+
+    pub(super) fn annotation(ty: &Type, split: Option<usize>) -> String {
+        format!("sdy.sharding = #sdy.sharding{}", on_mesh(ty, split))
+    }
+}
+
+fn on_mesh(ty: &Type, split: Option<usize>) -> String {
+    format!("<@mesh, [{}]>", joined((0..ty.shape.len()).map(|axis| if split == Some(axis) { "{\"x\"}" } else { "{}" })))
 }

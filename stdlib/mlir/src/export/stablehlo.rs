@@ -3,7 +3,7 @@
 use super::body::Operation;
 use super::contraction::{Convolution, Labelled, Roles};
 use super::crop::Crop;
-use super::emit::{Emitter, Source, Value};
+use super::emit::{Deferred, Emitter, Source};
 use super::text::{joined, literal};
 use crate::arithmetic::Fold;
 use sumac_array::{DType, Result, Scalar, View};
@@ -14,13 +14,13 @@ fn array(values: impl IntoIterator<Item = usize>) -> String {
     if values.is_empty() { "array<i64>".to_owned() } else { format!("array<i64: {values}>") }
 }
 
-fn index(value: usize) -> Value {
-    Value::splat(Scalar::I64(value as i64), &[])
+fn index(value: usize) -> Deferred {
+    Deferred::splat(Scalar::I64(value as i64), &[])
 }
 
 impl Emitter {
     /// `stablehlo.name operands, attributes : (types) -> type`.
-    fn typed_op(&mut self, name: &str, operands: &[Value], attributes: &str, ty: Type) -> Result<Value> {
+    fn typed_op(&mut self, name: &str, operands: &[Deferred], attributes: &str, ty: Type) -> Result<Deferred> {
         let (names, types) = self.operands(operands)?;
         Ok(self.op(format!("stablehlo.{name} {names}{attributes} : ({types}) -> {}", self.type_text(&ty)), ty))
     }
@@ -29,11 +29,11 @@ impl Emitter {
     fn generic_op(
         &mut self,
         name: &str,
-        operands: &[Value],
+        operands: &[Deferred],
         properties: &str,
         region: &str,
         ty: Type,
-    ) -> Result<Value> {
+    ) -> Result<Deferred> {
         let (names, types) = self.operands(operands)?;
         Ok(self.op(
             format!("\"stablehlo.{name}\"({names}) <{{{properties}}}>{region} : ({types}) -> {}", self.type_text(&ty)),
@@ -53,7 +53,7 @@ impl Emitter {
         Ok(format!(" ({{\n^bb0(%old: {ty}, %new: {ty}):\n  {body} : {ty}\n}})"))
     }
 
-    pub fn write_stablehlo(&mut self, value: &Value) -> Result<Value> {
+    pub fn write_stablehlo(&mut self, value: &Deferred) -> Result<Deferred> {
         let (ty, view) = (value.ty(), value.whole_view());
         if let Source::Splat(scalar) = value.source {
             return Ok(self.op(
@@ -62,7 +62,7 @@ impl Emitter {
             ));
         }
         if let (Source::Iota, Some(&[place])) = (&value.source, view.as_spread(&value.base.shape).as_deref()) {
-            let Some(axis) = place else { return Ok(Value::splat(Scalar::I64(0), &ty.shape)) };
+            let Some(axis) = place else { return Ok(Deferred::splat(Scalar::I64(0), &ty.shape)) };
             return Ok(self.op(format!("stablehlo.iota dim = {axis} : {}", self.type_text(&ty)), ty));
         }
         let Some((places, crop)) = Crop::new(&view).and_then(|crop| Some((crop.places()?, crop))) else {
@@ -105,7 +105,7 @@ impl Emitter {
         self.typed_op("transpose", &[x], &format!(", dims = [{}]", joined(order)), ty)
     }
 
-    pub fn reshape_stablehlo(&mut self, x: &Value, lengths: &[usize]) -> Result<Value> {
+    pub fn reshape_stablehlo(&mut self, x: &Deferred, lengths: &[usize]) -> Result<Deferred> {
         if x.shape() == lengths {
             Ok(x.clone())
         } else {
@@ -113,7 +113,12 @@ impl Emitter {
         }
     }
 
-    pub fn elementwise_stablehlo(&mut self, operation: &Operation, operands: &[Value], ty: &Type) -> Result<Value> {
+    pub fn elementwise_stablehlo(
+        &mut self,
+        operation: &Operation,
+        operands: &[Deferred],
+        ty: &Type,
+    ) -> Result<Deferred> {
         let name = match operation {
             Operation::Spelled(spelling) => spelling,
             Operation::Select => "stablehlo.select",
@@ -126,11 +131,13 @@ impl Emitter {
             () if alike && !["compare", "select", "bitcast"].iter().any(|verbose| name.contains(verbose)) => result,
             () => format!("({types}) -> {result}"),
         };
-        Ok(self.op(format!("{name} {names} : {signature}"), ty.clone()))
+        // Without this, XLA can take two signed constants for unsigned ones.
+        let order = if name.contains("compare") && operands[0].dtype().is_signed() { ", SIGNED" } else { "" };
+        Ok(self.op(format!("{name} {names}{order} : {signature}"), ty.clone()))
     }
 
-    pub fn reduce_stablehlo(&mut self, fold: Fold, x: &Value, axes: &[usize], ty: Type) -> Result<Value> {
-        let (input, initial) = (self.operand(x)?, self.operand(&Value::splat(fold.identity(ty.dtype), &[]))?);
+    pub fn reduce_stablehlo(&mut self, fold: Fold, x: &Deferred, axes: &[usize], ty: Type) -> Result<Deferred> {
+        let (input, initial) = (self.operand(x)?, self.operand(&Deferred::splat(fold.identity(ty.dtype), &[]))?);
         let head = format!(
             "stablehlo.reduce({} init: {}) applies {}",
             input.name,
@@ -142,7 +149,7 @@ impl Emitter {
     }
 
     /// A scan is a reduction over windows that are as long as the axis, which XLA recognises.
-    pub fn scan_stablehlo(&mut self, fold: Fold, x: &Value, axis: usize, reverse: bool) -> Result<Value> {
+    pub fn scan_stablehlo(&mut self, fold: Fold, x: &Deferred, axis: usize, reverse: bool) -> Result<Deferred> {
         let (rank, length) = (x.shape().len(), x.shape()[axis]);
         let edges = |other: usize| match (other == axis, reverse) {
             (false, _) => [0, 0],
@@ -152,11 +159,11 @@ impl Emitter {
         let padding = joined((0..rank).map(|other| format!("{:?}", edges(other))));
         let window = array((0..rank).map(|other| if other == axis { length } else { 1 }));
         let properties = format!("padding = dense<[{padding}]> : tensor<{rank}x2xi64>, window_dimensions = {window}");
-        let operands = [x.clone(), Value::splat(fold.identity(x.dtype()), &[])];
+        let operands = [x.clone(), Deferred::splat(fold.identity(x.dtype()), &[])];
         self.generic_op("reduce_window", &operands, &properties, &self.combiner(Some(fold), x.dtype())?, x.ty())
     }
 
-    pub fn dot_stablehlo(&mut self, a: &Labelled, b: &Labelled, roles: &Roles, ty: Type) -> Result<Value> {
+    pub fn dot_stablehlo(&mut self, a: &Labelled, b: &Labelled, roles: &Roles, ty: Type) -> Result<Deferred> {
         let pair = |labels: &[u32]| format!("[{}] x [{}]", joined(a.axes(labels)), joined(b.axes(labels)));
         let batching =
             if roles.batch.is_empty() { String::new() } else { format!(", batching_dims = {}", pair(&roles.batch)) };
@@ -168,7 +175,7 @@ impl Emitter {
         self.typed_op("dot_general", &[a.value.clone(), b.value.clone()], &attributes, ty)
     }
 
-    pub fn convolve_stablehlo(&mut self, convolution: Convolution) -> Result<Value> {
+    pub fn convolve_stablehlo(&mut self, convolution: Convolution) -> Result<Deferred> {
         let Convolution { input, kernel, strides, dilations, groups, result } = convolution;
         let ((names, types), space) = (self.operands(&[input, kernel])?, joined(0..strides.len()));
         let axes = format!("[b, {space}, f]x[{space}, i, o]->[b, {space}, f]");
@@ -185,7 +192,7 @@ impl Emitter {
         Ok(self.op(text, result))
     }
 
-    pub fn concat_stablehlo(&mut self, parts: &[Value], axis: usize, ty: &Type) -> Result<Value> {
+    pub fn concat_stablehlo(&mut self, parts: &[Deferred], axis: usize, ty: &Type) -> Result<Deferred> {
         match parts {
             [only] => Ok(only.clone()),
             _ => self.typed_op("concatenate", parts, &format!(", dim = {axis}"), ty.clone()),
@@ -193,7 +200,7 @@ impl Emitter {
     }
 
     /// The indices, broadcast to `outer`, side by side on a new last axis.
-    fn index_vectors(&mut self, indices: &[Value], outer: &[usize]) -> Result<Value> {
+    fn index_vectors(&mut self, indices: &[Deferred], outer: &[usize]) -> Result<Deferred> {
         let mut columns = Vec::new();
         for index in indices {
             let spread =
@@ -203,7 +210,7 @@ impl Emitter {
         self.concat_stablehlo(&columns, outer.len(), &Type::new(&[outer, &[indices.len()]].concat(), DType::I64))
     }
 
-    pub fn gather_stablehlo(&mut self, source: &Value, indices: &[Value], ty: &Type) -> Result<Value> {
+    pub fn gather_stablehlo(&mut self, source: &Deferred, indices: &[Deferred], ty: &Type) -> Result<Deferred> {
         let (count, item) = (indices.len(), &source.shape()[indices.len()..]);
         let (outer, sizes) = (&ty.shape[..ty.shape.len() - item.len()], [&vec![1; count], item].concat());
         if outer.is_empty() {
@@ -229,10 +236,10 @@ impl Emitter {
     pub fn scatter_stablehlo(
         &mut self,
         fold: Option<Fold>,
-        target: &Value,
-        value: &Value,
-        indices: &[Value],
-    ) -> Result<Value> {
+        target: &Deferred,
+        value: &Deferred,
+        indices: &[Deferred],
+    ) -> Result<Deferred> {
         let (count, item) = (indices.len(), &target.shape()[indices.len()..]);
         let outer = &value.shape()[..value.shape().len() - item.len()];
         if outer.is_empty() && fold.is_none() {
@@ -250,36 +257,36 @@ impl Emitter {
         self.generic_op("scatter", &operands, &properties, &self.combiner(fold, target.dtype())?, target.ty())
     }
 
-    fn pad(&mut self, x: &Value, fill: Scalar, crop: &Crop, lengths: &[usize]) -> Result<Value> {
+    fn pad(&mut self, x: &Deferred, fill: Scalar, crop: &Crop, lengths: &[usize]) -> Result<Deferred> {
         let high =
             (0..lengths.len()).map(|k| lengths[k] - 1 - crop.starts[k] - (crop.lengths[k] - 1) * crop.strides[k]);
         let interior = joined(crop.strides.iter().map(|stride| stride - 1));
         let attributes =
             format!(", low = [{}], high = [{}], interior = [{interior}]", joined(&crop.starts), joined(high));
-        self.typed_op("pad", &[x.clone(), Value::splat(fill, &[])], &attributes, Type::new(lengths, x.dtype()))
+        self.typed_op("pad", &[x.clone(), Deferred::splat(fill, &[])], &attributes, Type::new(lengths, x.dtype()))
     }
 
-    pub fn insert_stablehlo(&mut self, target: &Value, value: &Value, crop: &Crop) -> Result<Value> {
+    pub fn insert_stablehlo(&mut self, target: &Deferred, value: &Deferred, crop: &Crop) -> Result<Deferred> {
         if let Source::Splat(fill) = target.source {
             return self.pad(value, fill, crop, target.shape());
         }
         if crop.strides.iter().all(|&stride| stride == 1) {
-            let operands: Vec<Value> = [target.clone(), value.clone()]
+            let operands: Vec<Deferred> = [target.clone(), value.clone()]
                 .into_iter()
                 .chain(crop.starts.iter().map(|&start| index(start)))
                 .collect();
             return self.typed_op("dynamic_update_slice", &operands, "", target.ty());
         }
         let mask =
-            self.pad(&Value::splat(Scalar::Bool(true), value.shape()), Scalar::Bool(false), crop, target.shape())?;
+            self.pad(&Deferred::splat(Scalar::Bool(true), value.shape()), Scalar::Bool(false), crop, target.shape())?;
         let spaced = self.pad(value, Scalar::zero(value.dtype()), crop, target.shape())?;
         self.elementwise(Operation::Select, &[mask, spaced, target.clone()], &target.ty())
     }
 
     pub fn if_stablehlo(
         &mut self,
-        condition: &Value,
-        [yes, no]: [(&Program, &[Value]); 2],
+        condition: &Deferred,
+        [yes, no]: [(&Program, &[Deferred]); 2],
         types: &[Type],
     ) -> Result<Vec<String>> {
         let condition = self.operand(condition)?.name;
@@ -293,7 +300,7 @@ impl Emitter {
     }
 
     /// Opens a loop's condition, and gives the state that its regions see and the results' names.
-    fn open_while(&mut self, state: &[Value]) -> Result<(Vec<Value>, Vec<String>)> {
+    fn open_while(&mut self, state: &[Deferred]) -> Result<(Vec<Deferred>, Vec<String>)> {
         let (inner, pairs) = self.carry(state)?;
         let (head, names) = self.text.results(state.len());
         let types = joined(state.iter().map(|value| self.type_text(&value.ty())));
@@ -304,8 +311,8 @@ impl Emitter {
     pub fn while_stablehlo(
         &mut self,
         repeated: &While,
-        state: &[Value],
-        captured: (&[Value], &[Value]),
+        state: &[Deferred],
+        captured: (&[Deferred], &[Deferred]),
     ) -> Result<Vec<String>> {
         let (inner, names) = self.open_while(state)?;
         self.block(&repeated.condition, [&inner, captured.0].concat(), "stablehlo.return")?;
@@ -315,7 +322,7 @@ impl Emitter {
         Ok(names)
     }
 
-    pub fn for_stablehlo(&mut self, counted: &For, state: &[Value], captured: &[Value]) -> Result<Vec<String>> {
+    pub fn for_stablehlo(&mut self, counted: &For, state: &[Deferred], captured: &[Deferred]) -> Result<Vec<String>> {
         let (inner, mut names) = self.open_while(&[&[index(0)], state].concat())?;
         let going = self.lowered(&inner[..1], &|counter| counter[0].lt(counted.count as i64))?;
         self.terminate("stablehlo.return", &[going])?;

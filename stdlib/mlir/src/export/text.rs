@@ -75,6 +75,16 @@ impl Text {
         }
     }
 
+    /// Where the next line will start.
+    pub fn end(&self) -> usize {
+        self.out.len()
+    }
+
+    /// Puts `more` into what has been written, at a position in bytes.
+    pub fn insert(&mut self, at: usize, more: &str) {
+        self.out.insert_str(at, more);
+    }
+
     pub fn finish(self) -> String {
         self.out
     }

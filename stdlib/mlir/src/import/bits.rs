@@ -108,7 +108,8 @@ pub fn reduce_precision(c: &mut Call) -> Result<Tensor> {
         let flushed = size.lt(2f64.powi(1 - largest))?.select(rounded.mul(0)?, &rounded)?;
         rounded = size.ge(2f64.powi(largest + 1))?.select(rounded.mul(f64::INFINITY)?, flushed)?;
     }
-    let rounded = x.ne(&x)?.select(x.stop_gradient(), rounded)?;
+    // A format without a mantissa has no NaN.
+    let rounded = x.ne(&x)?.select(if mantissa == 0 { f64::INFINITY.into() } else { x.stop_gradient() }, rounded)?;
     // Rounding passes the derivative through, as in JAX.
     if x.is_taped() {
         x.abs()?.lt(f64::INFINITY)?.select(x.sub(x.stop_gradient())?.add(&rounded)?, &rounded)

@@ -1,10 +1,11 @@
-//! StableHLO's test assertions, as custom calls and as ops of the `check` dialect.
+//! Custom calls, and StableHLO's test assertions, which are custom calls or ops of the `check` dialect.
 
-use super::machine::{Call, Item};
+use super::lapack;
+use super::machine::{Call, Item, items};
 use super::table::{MANY, OpDef, many};
 use crate::ir::Op;
 use crate::parse::Typing::{Effect, Free};
-use sumac_array::{Result, Scalar, bail, shape};
+use sumac_array::{DType, Result, Scalar, bail, shape};
 use sumac_graph::Tensor;
 use sumac_runtime::show_scalar;
 
@@ -13,8 +14,9 @@ const TOLERANCE: f64 = 0.001;
 
 pub static OPS: &[OpDef] = &[
     many("stablehlo.custom_call", 0, Free, |c| match custom_target(c.op)? {
-        Some(closeness) => expect(c, closeness),
-        None => Ok(c.operands.clone()),
+        Target::Check(closeness) => expect(c, closeness),
+        Target::Lapack(routine) => routine(c).map(items),
+        Target::Annotation => Ok(c.operands.clone()),
     })
     .up_to(MANY)
     .with("call_target_name"),
@@ -40,13 +42,19 @@ pub enum Closeness {
     Relative(f64),
 }
 
-/// The assertion that a custom call is, or `None` for a sharding annotation.
-pub fn custom_target(op: &Op) -> Result<Option<Closeness>> {
+pub enum Target {
+    Check(Closeness),
+    Lapack(lapack::Routine),
+    Annotation,
+}
+
+pub fn custom_target(op: &Op) -> Result<Target> {
     match op.attributes.text("call_target_name")? {
-        "check.expect_eq" | "check.eq" => Ok(Some(Closeness::Exact)),
-        "check.expect_close" => Ok(Some(Closeness::Ulps(MAX_ULPS))),
-        "check.expect_almost_eq" => Ok(Some(Closeness::Relative(TOLERANCE))),
-        "Sharding" => Ok(None),
+        "check.expect_eq" | "check.eq" => Ok(Target::Check(Closeness::Exact)),
+        "check.expect_close" => Ok(Target::Check(Closeness::Ulps(MAX_ULPS))),
+        "check.expect_almost_eq" => Ok(Target::Check(Closeness::Relative(TOLERANCE))),
+        "Sharding" => Ok(Target::Annotation),
+        other if let Some(routine) = lapack::routine(other) => Ok(Target::Lapack(routine)),
         other => {
             bail!("the custom call `@{}` is not supported: it names code outside the module", other.escape_debug())
         }
@@ -85,6 +93,8 @@ fn expect(c: &mut Call, closeness: Closeness) -> Result<Vec<Item>> {
     if got.ty() != want.ty() {
         bail!("the check failed: the value is {}, but {} was expected", got.ty(), want.ty());
     }
+    let narrow = |x: Tensor| Tensor::stack(&[x.real()?, x.imag()?], x.rank())?.cast(DType::F32);
+    let (got, want) = if c.has_narrow_complex() { (narrow(got)?, narrow(want)?) } else { (got, want) };
     let (got, want) = (got.peek()?.contiguous()?, want.peek()?.contiguous()?);
     let mut index = vec![0; got.rank()];
     for (a, b) in got.scalars().zip(want.scalars()) {

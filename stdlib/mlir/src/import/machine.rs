@@ -4,7 +4,7 @@ use super::memref::MemRef;
 use super::{Loaded, table};
 use crate::ir::{Attributes, Function, Op, Region, ValueId};
 use crate::parse::MAX_NESTING;
-use crate::types::{Container, Shaped, Type};
+use crate::types::{Container, Element, Shaped, Type};
 use std::slice::SliceIndex;
 use sumac_array::{DType, Result, bail, error, interrupt, shape};
 use sumac_graph::Tensor;
@@ -104,7 +104,17 @@ impl<'a> Machine<'a> {
                 self.frame[value] = None;
             }
         }
-        let results = table::definition(op.id).run(&mut Call { machine: self, op, operands })?;
+        let mut call = Call { machine: self, op, operands };
+        let mut results = table::definition(op.id).run(&mut call)?;
+        if call.has_narrow_complex() {
+            for (result, value) in results.iter_mut().zip(op.results.clone()) {
+                if let (Item::Tensor(wide), Some(declared)) = (result, self.type_of(value).shaped())
+                    && (wide.dtype(), declared.dtype()) == (DType::F64, DType::F32)
+                {
+                    *wide = wide.cast(DType::F32)?;
+                }
+            }
+        }
         self.bind(op.results.clone(), results, "results")?;
         ending.iter().for_each(|&value| self.frame[value] = None);
         Ok(())
@@ -153,6 +163,16 @@ impl<'a> Machine<'a> {
         Ok(self.host.call_named(&function, arguments, &names)?.into_tensor()?.typed())
     }
 
+    /// The same for a function that gives a tuple.
+    pub fn library_results(&mut self, function: &str, arguments: Vec<Value>) -> Result<Vec<Tensor>> {
+        self.host
+            .call_library(function, arguments)?
+            .children()
+            .iter()
+            .map(|part| Ok(part.to_tensor()?.typed()))
+            .collect()
+    }
+
     pub fn library(&mut self, function: &str, arguments: &[&Tensor]) -> Result<Tensor> {
         self.library_named(function, arguments.iter().map(|&argument| argument.clone().into()).collect(), &[])
     }
@@ -168,6 +188,13 @@ pub struct Call<'m, 'a> {
 impl<'a> Call<'_, 'a> {
     pub fn attributes(&self) -> &'a Attributes {
         &self.op.attributes
+    }
+
+    /// Whether an operand or a result is `complex<f32>`. Then a real result may have been computed wider too.
+    pub fn has_narrow_complex(&self) -> bool {
+        let is_narrow =
+            |value| self.machine.type_of(value).shaped().is_some_and(|ty| ty.element == Element::NarrowComplex);
+        self.op.operands.iter().copied().chain(self.op.results.clone()).any(is_narrow)
     }
 
     pub fn operand(&self, position: usize) -> Result<&Item> {

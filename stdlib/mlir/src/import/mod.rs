@@ -7,9 +7,11 @@ mod chlo;
 mod control;
 mod convolution;
 mod indexing;
+mod lapack;
 mod layout;
 mod linalg;
 mod machine;
+mod matrices;
 mod memref;
 mod named;
 mod products;
@@ -32,8 +34,8 @@ use crate::parse::{Fault, parse};
 use crate::types::{Container, Type};
 use machine::{Item, Machine};
 use std::rc::Rc;
-use sumac_array::{DType, Error, Result, bail, error, shape};
-use sumac_runtime::{Host, Signature, Value};
+use sumac_array::{Array, DType, Error, Result, bail, error, shape};
+use sumac_runtime::{Host, RandomStream, Signature, Value};
 
 /// A signature binds only so many parameters by name. A function with more takes `*args`.
 const MOST_NAMED: usize = 32;
@@ -66,8 +68,32 @@ impl Loaded {
         }
     }
 
-    /// Gives `none`, one value or a tuple: the results, then the memref arguments that the function writes.
+    /// Gives `none`, one value or a tuple. A function that draws, and is given no stream, draws from the session's.
     fn call(&self, host: &mut dyn Host, index: usize, arguments: &[Value]) -> Result<Value> {
+        let function = &self.module.functions[index];
+        let own = &arguments[..arguments.len() - usize::from(arguments.last().is_some_and(Value::is_none))];
+        let mut values = if draws(function) && own.len() + 1 == function.parameters.len() {
+            sumac_graph::require_unbatched(&function.name).map_err(|error| {
+                error.with_hint("it draws, so pass it the seed and the stream as its last argument")
+            })?;
+            let RandomStream { seed, stream } = host.next_stream();
+            let mut values = self.results(host, index, &[own, &[Array::vector(&[seed, stream])?.into()]].concat())?;
+            if let [seed, stream] = values.pop().unwrap_or_default().to_array()?.values::<u64>()?[..] {
+                host.seed(RandomStream { seed, stream });
+            }
+            values
+        } else {
+            self.results(host, index, arguments)?
+        };
+        Ok(match values.len() {
+            0 => Value::None,
+            1 => values.remove(0),
+            _ => Value::tuple(values),
+        })
+    }
+
+    /// The results, then the memref arguments that the function writes.
+    fn results(&self, host: &mut dyn Host, index: usize, arguments: &[Value]) -> Result<Vec<Value>> {
         let function = &self.module.functions[index];
         let name = format!("@{}", function.name);
         if arguments.len() != function.parameters.len() {
@@ -76,7 +102,7 @@ impl Loaded {
         }
         let mut machine = Machine::new(host, self, function);
         let mut items = Vec::new();
-        for (position, (value, Port { ty, unsigned })) in arguments.iter().zip(&function.parameters).enumerate() {
+        for (position, (value, Port { ty, unsigned, .. })) in arguments.iter().zip(&function.parameters).enumerate() {
             let blame = |error: Error| {
                 self.place(function.line, &name, error.context(format_args!("argument {}", position + 1)))
             };
@@ -86,14 +112,13 @@ impl Loaded {
         let written: Vec<Item> = written.map(|(item, _)| item.clone()).collect();
         let results = machine.invoke(function, items).map_err(|error| self.place(function.line, &name, error))?;
         let marks = function.results.iter().map(|port| port.unsigned).chain(std::iter::repeat(false));
-        let values = results.iter().chain(&written).zip(marks).map(|(item, mark)| give(&machine, item, mark));
-        let mut values = values.collect::<Result<Vec<_>>>()?;
-        Ok(match values.len() {
-            0 => Value::None,
-            1 => values.remove(0),
-            _ => Value::tuple(values),
-        })
+        results.iter().chain(&written).zip(marks).map(|(item, mark)| give(&machine, item, mark)).collect()
     }
+}
+
+/// Whether it was exported from a function that draws.
+fn draws(function: &Function) -> bool {
+    [&function.parameters, &function.results].iter().all(|ports| ports.last().is_some_and(|port| port.is_stream))
 }
 
 /// An argument must have its parameter's type, but for conversions that lose nothing.
@@ -133,7 +158,8 @@ fn give(machine: &Machine, item: &Item, marked_unsigned: bool) -> Result<Value> 
 }
 
 fn signature(function: &Function) -> Signature {
-    let parameters: Vec<String> = (0..function.parameters.len()).map(|position| format!("arg{position}")).collect();
+    let mut parameters: Vec<String> = (0..function.parameters.len()).map(|position| format!("arg{position}")).collect();
+    parameters.last_mut().filter(|_| draws(function)).into_iter().for_each(|last| *last = "stream=none".to_owned());
     let parameters = if parameters.len() > MOST_NAMED { "*args".to_owned() } else { parameters.join(", ") };
     let mut signature = Signature::parse(&format!("imported({parameters})"));
     signature.name = function.name.escape_debug().to_string().as_str().into();
@@ -160,7 +186,7 @@ pub fn run_main(host: &mut dyn Host, path: &str, text: &str) -> Result<Value> {
         bail!("{path} has no function `@main`"; "`load(\"{path}\")` gives a record of the functions that it has");
     };
     let main = &loaded.module.functions[index];
-    if !main.parameters.is_empty() {
+    if main.parameters.len() > usize::from(draws(main)) {
         bail!("{path}:{}: `@main` has parameters, so it cannot run alone", main.line; "call it as `load(\"{path}\").main(…)`");
     }
     loaded.call(host, index, &[])?.computed()

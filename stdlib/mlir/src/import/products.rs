@@ -1,6 +1,6 @@
-//! StableHLO's products, factorisations, transforms and batch normalisation.
+//! StableHLO's products, transforms and batch normalisation.
 
-use super::layout::{check_axes, other_axes, picked, ramp, spread};
+use super::layout::{check_axes, other_axes, picked, spread};
 use super::machine::{Call, Item, items};
 use crate::arithmetic::convert;
 use sumac_array::{DType, Result, bail, error, shape};
@@ -68,42 +68,6 @@ pub fn einsum(c: &mut Call) -> Result<Tensor> {
         arguments.push(convert(&operand, c.dtype()?)?.into());
     }
     convert(&c.machine.library_named("einsum", arguments, &[])?, c.dtype()?)
-}
-
-/// Ones on and below the diagonal of the last two axes, moved up by `offset`.
-fn lower_mask(a: &Tensor, offset: i64) -> Result<Tensor> {
-    match a.shape() {
-        [.., rows, columns] if rows == columns => ramp(*columns, 1, 2)?.le(ramp(*rows, 0, 2)?.add(offset)?),
-        other => bail!("expected square matrices, found shape {}", shape::format(other)),
-    }
-}
-
-/// Only the named triangle is read.
-pub fn cholesky(c: &mut Call) -> Result<Tensor> {
-    let lower = c.attributes().flag("lower")?;
-    let adjoint = |x: &Tensor| x.matrix_transpose()?.conj();
-    let a = if lower { c.tensor(0)? } else { adjoint(&c.tensor(0)?)? };
-    let factor = c.library("cholesky", &[&lower_mask(&a, 0)?.select(&a, adjoint(&a)?)?])?;
-    if lower { Ok(factor) } else { adjoint(&factor) }
-}
-
-pub fn triangular_solve(c: &mut Call) -> Result<Tensor> {
-    let ([a, b], attributes) = (c.first()?, c.attributes());
-    let (left, lower) = (attributes.flag("left_side")?, attributes.flag("lower")?);
-    let (through, below) = (lower_mask(&a, 0)?, lower_mask(&a, -1)?);
-    let a = if attributes.flag("unit_diagonal")? { through.xor(&below)?.select(1, a)? } else { a };
-    let a = if lower { through.select(a, 0)? } else { below.select(0, a)? };
-    let (a, transposed) = match attributes.text("transpose_a")? {
-        "NO_TRANSPOSE" => (a, false),
-        "TRANSPOSE" => (a, true),
-        "ADJOINT" => (a.conj()?, true),
-        other => bail!("`transpose_a` cannot be `{}`", other.escape_debug()),
-    };
-    // `x a = b` is `aᵀ xᵀ = bᵀ`.
-    let flipped = transposed == left;
-    let turn = |x: Tensor, turned: bool| if turned { x.matrix_transpose() } else { Ok(x) };
-    let arguments = vec![turn(a, flipped)?.into(), turn(b, !left)?.into(), (lower != flipped).into()];
-    turn(c.machine.library_named("solve_triangular", arguments, &["lower"])?, !left)
 }
 
 pub fn fft(c: &mut Call) -> Result<Tensor> {

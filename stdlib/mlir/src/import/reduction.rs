@@ -146,7 +146,7 @@ pub fn reduce_window(c: &mut Call) -> Result<Vec<Item>> {
         // Padding repeats the initial value, which a scan may leave out only if it changes nothing.
         match folds.as_deref() {
             Some(&[fold]) if splat_of(&initials[0]) == Some(fold.identity(inputs[0].dtype())) => {
-                return Ok(items([inputs[0].scan(fold.reducer(inputs[0].dtype()), axis, reverse)?]));
+                return Ok(items([fold.scan(&inputs[0], axis, reverse)?]));
             }
             None if initials
                 .iter()

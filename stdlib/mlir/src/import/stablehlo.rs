@@ -4,7 +4,7 @@ use super::arith::{constant, select};
 use super::layout::{self, Block, check_axes, spread};
 use super::machine::{Call, Item, items, length, lengths};
 use super::table::{MANY, OpDef, Rule, binary, library, many, one, op, unary};
-use super::{bits, convolution, indexing, products, random, reduction, sorting};
+use super::{bits, convolution, indexing, matrices, products, random, reduction, sorting};
 use crate::arithmetic::{self as exact, Fold, convert, less, number};
 use crate::parse::Typing::{Each, Effect, First, Free, Predicate, Result as Gives, Same, Select};
 use sumac_array::{DType, Result, bail, error};
@@ -61,9 +61,15 @@ pub static OPS: &[OpDef] = &[
         layout::same_dtype(&low, &x).and(layout::same_dtype(&high, &x))?;
         exact::minimum(&exact::maximum(&x, &low)?, &high)
     }),
-    one("stablehlo.convert", 1, Free, |c| convert(&c.tensor(0)?, c.dtype()?)),
+    one("stablehlo.convert", 1, Free, |c| {
+        let (x, dtype) = (c.tensor(0)?, c.dtype()?);
+        convert(&if dtype.is_complex() { x } else { x.real()? }, dtype)
+    }),
     one("stablehlo.bitcast_convert", 1, Free, |c| {
         let (x, dtype) = (c.tensor(0)?, c.dtype()?);
+        if c.has_narrow_complex() {
+            bail!("`complex<f32>` is computed as `complex<f64>`, so its bits are not at hand");
+        }
         bits::bitcast(c.machine, &x, dtype)
     }),
     one("stablehlo.constant chlo.constant", 0, Gives, constant),
@@ -133,8 +139,8 @@ pub static OPS: &[OpDef] = &[
     one("stablehlo.dot", 2, Free, products::dot).with("precision="),
     one("stablehlo.einsum stablehlo.unary_einsum", 1, Free, products::einsum).up_to(2).with("config=einsum_config"),
     one("stablehlo.convolution stablehlo.dynamic_conv", 2, Free, convolution::convolution).up_to(3),
-    one("stablehlo.cholesky", 1, Same, products::cholesky).on(Inexact).with("lower="),
-    one("stablehlo.triangular_solve", 2, Free, products::triangular_solve).on(Inexact),
+    one("stablehlo.cholesky", 1, Same, matrices::cholesky).on(Inexact).with("lower="),
+    one("stablehlo.triangular_solve", 2, Free, matrices::triangular_solve).on(Inexact),
     one("stablehlo.fft", 1, Free, products::fft).on(Inexact).with("type=fft_type length=fft_length"),
     one("stablehlo.batch_norm_inference", 5, Free, products::batch_norm_inference).on(Float),
     many("stablehlo.batch_norm_training", 3, Free, products::batch_norm_training).on(Float),

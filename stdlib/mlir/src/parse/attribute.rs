@@ -28,7 +28,7 @@ impl<'a> Cursor<'a> {
         let Some(shaped) = ty.shaped().filter(|shaped| shaped.container == Container::Scalar) else {
             return self.fail(format!("a number cannot have the type {ty}: write `dense<{number}>`"));
         };
-        let array = dense::elements(number, &[], shaped.dtype()).or_else(|message| self.fail(message))?;
+        let array = dense::elements(number, &[], shaped.element).or_else(|message| self.fail(message))?;
         Ok(Attribute::Dense(array, ty))
     }
 
@@ -126,7 +126,7 @@ impl<'a> Cursor<'a> {
             }
             "complex.number" => {
                 let inside = self.skip_brackets()?;
-                self.complex_constant(inside.trim_start_matches(":f64"))
+                self.complex_constant(inside.trim_start_matches(":f64").trim_start_matches(":f32"))
             }
             // An enumeration, `#linalg.iterator_type<parallel>` or `#stablehlo<fft_type FFT>`, or else an annotation.
             _ => Ok(Attribute::Text(self.skip_brackets()?.split_whitespace().next_back().unwrap_or("").to_owned())),
@@ -137,7 +137,10 @@ impl<'a> Cursor<'a> {
     pub fn complex_constant(&mut self, parts: &str) -> Parsed<Attribute> {
         self.expect(":")?;
         let ty = self.ty()?;
-        let array = dense::elements(&format!("({})", parts.replace(": f64", "")), &[], sumac_array::DType::C128);
+        let Some(element) = ty.shaped().map(|shaped| shaped.element).filter(|own| own.dtype().is_complex()) else {
+            return self.fail(format!("a complex number cannot have the type {ty}"));
+        };
+        let array = dense::elements(&format!("({})", parts.replace(": f64", "").replace(": f32", "")), &[], element);
         Ok(Attribute::Dense(array.or_else(|message| self.fail(message))?, ty))
     }
 
@@ -182,15 +185,15 @@ impl<'a> Cursor<'a> {
         let Some((shaped, shape)) = ty.shaped().and_then(|shaped| Some((shaped, shaped.static_shape()?))) else {
             return self.fail(format!("a constant needs a static shape, not {ty}"));
         };
-        let dtype = shaped.dtype();
+        let element = shaped.element;
         let array = match self.resources.get(inside.trim().trim_matches('"')) {
             // A blob opens with its alignment, in four bytes.
-            Some(blob) if resource => dense::from_hex(blob.get(10..).unwrap_or(""), &shape, dtype),
+            Some(blob) if resource => dense::from_hex(blob.get(10..).unwrap_or(""), &shape, element),
             _ if resource => Err(format!("the file does not hold the resource `{}`", inside.escape_debug())),
             // SPIR-V lists a matrix column by column.
-            _ if ty.is(Container::Matrix) => dense::elements(inside, &[shape[1], shape[0]], dtype)
+            _ if ty.is(Container::Matrix) => dense::elements(inside, &[shape[1], shape[0]], element)
                 .and_then(|columns| columns.permute(&[1, 0]).map_err(|error| error.to_string())),
-            _ => dense::elements(inside, &shape, dtype),
+            _ => dense::elements(inside, &shape, element),
         };
         let array = array.or_else(|message| self.fail(message))?;
         self.rest = after;

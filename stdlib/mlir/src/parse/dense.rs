@@ -1,6 +1,7 @@
 //! Reads the elements of a constant. Nothing is allocated until the text has shown that it holds them.
 
 use super::token;
+use crate::types;
 use nom::Parser;
 use nom::branch::alt;
 use nom::character::complete::{char, multispace0};
@@ -53,15 +54,24 @@ fn element(text: &str, dtype: DType) -> Read<(&str, Scalar)> {
     };
     read.ok_or_else(|| {
         let found: String = text.trim_start().chars().take_while(|c| !matches!(c, ',' | ']' | '\n')).take(24).collect();
-        format!("`{}` is not a value of {}", found.escape_debug(), crate::types::spelling(dtype))
+        format!("`{}` is not a value of {}", found.escape_debug(), types::spelling(dtype))
     })
 }
 
 /// What stands inside `dense<…>`: one value for all, nested lists, or bytes in hexadecimal.
-pub fn elements(text: &str, shape: &[usize], dtype: DType) -> Read<Array> {
-    let text = text.trim();
+pub fn elements(text: &str, shape: &[usize], element_type: types::Element) -> Read<Array> {
+    let (text, dtype) = (text.trim(), element_type.dtype());
     if let Some(hex) = text.strip_prefix("\"0x").and_then(|text| text.strip_suffix('"')) {
-        return from_hex(hex, shape, dtype);
+        return from_hex(hex, shape, element_type);
+    }
+    if element_type == types::Element::NarrowComplex && !text.is_empty() {
+        let is_one = text.starts_with('(');
+        let lengths = if is_one { vec![2] } else { [shape, &[2]].concat() };
+        let parts = lists::<f32>(&text.replace('(', "[").replace(')', "]"), &lengths)?;
+        let pairs = parts.as_slice::<f32>().unwrap_or_default();
+        let number = |at: usize| C128::new(pairs[2 * at].into(), pairs[2 * at + 1].into());
+        let array = if is_one { Array::splat(shape, Scalar::C128(number(0))) } else { Array::from_fn(shape, number) };
+        return array.map_err(|error| error.to_string());
     }
     if text.starts_with('[') {
         return with_dtype!(dtype, T => lists::<T>(text, shape));
@@ -111,15 +121,20 @@ fn lists<T: Element>(mut text: &str, shape: &[usize]) -> Read<Array> {
 }
 
 /// Little-endian bytes, of one element or of all. Bools take a bit each, or a byte each.
-pub fn from_hex(hex: &str, shape: &[usize], dtype: DType) -> Read<Array> {
+pub fn from_hex(hex: &str, shape: &[usize], element_type: types::Element) -> Read<Array> {
+    let (dtype, is_narrow) = (element_type.dtype(), element_type == types::Element::NarrowComplex);
     let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
     let pairs = hex.as_bytes().chunks(2).map(|pair| Some(digit(pair[0])? << 4 | digit(*pair.get(1)?)?));
     let bytes: Vec<u8> = pairs.collect::<Option<_>>().ok_or("this constant is not made of hexadecimal bytes")?;
-    let (size, width) = (shape.iter().product::<usize>(), dtype.size());
+    let (size, width) = (shape.iter().product::<usize>(), if is_narrow { 8 } else { dtype.size() });
     let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|k| if k < width { bytes[at + k] } else { 0 }));
     let scalar = |position: usize| match (dtype, word(position * width)) {
         (DType::F32, bits) => Scalar::F32(f32::from_bits(bits as u32)),
         (DType::F64, bits) => Scalar::F64(f64::from_bits(bits)),
+        (_, both) if is_narrow => {
+            let [re, im] = [both, both >> 32].map(|bits| f32::from_bits(bits as u32).into());
+            Scalar::C128(C128::new(re, im))
+        }
         (DType::C128, re) => Scalar::C128(C128::new(f64::from_bits(re), f64::from_bits(word(position * width + 8)))),
         (_, bits) => Scalar::U64(bits).wrapping_cast(dtype),
     };

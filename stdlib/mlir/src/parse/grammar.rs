@@ -126,7 +126,10 @@ impl Typing {
                 let indices = attributes.sizes("indices").ok()?;
                 (given, vec![indices.into_iter().try_fold(first, |ty, index| ty.part(index))?])
             }
-            (Typing::Real, None) => (given, vec![Type::scalar(Element::Number(DType::F64))]),
+            (Typing::Real, None) => {
+                let part = if first.shaped()?.element == Element::NarrowComplex { DType::F32 } else { DType::F64 };
+                (given, vec![Type::scalar(Element::Number(part))])
+            }
             (Typing::Index, None) => (given, vec![Type::scalar(Element::Index)]),
             (Typing::Each, None) => (given.clone(), given),
             (Typing::Pair, None) => (vec![first.clone(); operands], vec![first, last]),

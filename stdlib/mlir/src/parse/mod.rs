@@ -157,11 +157,11 @@ impl Cursor<'_> {
             let mut value = None;
             if self.eat("=") && !self.eat_word("uninitialized") {
                 self.expect_word("dense")?;
-                let Some((shape, dtype)) = ty.shaped().and_then(|ty| Some((ty.static_shape()?, ty.dtype()))) else {
+                let Some((shape, element)) = ty.shaped().and_then(|ty| Some((ty.static_shape()?, ty.element))) else {
                     return self.fail(format!("a global needs a static shape, not {ty}"));
                 };
                 let elements = self.skip_brackets()?;
-                value = Some(dense::elements(elements, &shape, dtype).or_else(|message| self.fail(message))?);
+                value = Some(dense::elements(elements, &shape, element).or_else(|message| self.fail(message))?);
             }
             self.optional_dictionary()?;
             (name, is_constant, value)
@@ -173,7 +173,7 @@ impl Cursor<'_> {
 
     fn port(&mut self, may_have_attributes: bool) -> Parsed<Port> {
         let ty = self.ty()?;
-        Ok(Port { ty, unsigned: may_have_attributes && self.optional_dictionary()?.has("sumac.unsigned") })
+        Ok(Port::new(ty, &if may_have_attributes { self.optional_dictionary()? } else { Attributes::default() }))
     }
 
     fn function(&mut self, line: usize) -> Parsed<Function> {
@@ -210,10 +210,11 @@ impl Cursor<'_> {
             return Err(Fault { line, message: "a function needs `sym_name` and `function_type`".into() });
         };
         let ports = |types: &[Type], key: &str| {
-            let marks = attributes.list(key).unwrap_or_default();
-            let unsigned =
-                |k| marks.get(k).and_then(Attribute::as_record).is_some_and(|marks| marks.has("sumac.unsigned"));
-            types.iter().enumerate().map(|(k, ty)| Port { ty: ty.clone(), unsigned: unsigned(k) }).collect()
+            let (marks, none) = (attributes.list(key).unwrap_or_default(), Attributes::default());
+            let port = |(k, ty): (usize, &Type)| {
+                Port::new(ty.clone(), marks.get(k).and_then(Attribute::as_record).unwrap_or(&none))
+            };
+            types.iter().enumerate().map(port).collect()
         };
         let declared = body.ops.is_empty() && body.arguments.is_empty() && inputs.len() + results.len() > 0;
         Ok(Function {

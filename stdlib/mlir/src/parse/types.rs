@@ -38,11 +38,11 @@ impl Cursor<'_> {
             "f32" => DType::F32,
             "f64" => DType::F64,
             "complex" if self.eat("<f64>") => DType::C128,
+            "complex" if self.eat("<f32>") => return Ok(Type::scalar(Element::NarrowComplex)),
             name => {
-                let name = if self.sees("<f32>") { "complex<f32>" } else { name };
                 self.rest = start;
                 return self.fail(format!(
-                    "unknown type `{name}`: elements may be i1, i32, i64, ui32, ui64, f32, f64, complex<f64> or index"
+                    "unknown type `{name}`: elements may be i1, i32, i64, ui32, ui64, f32, f64, a complex of those two, or index"
                 ));
             }
         };

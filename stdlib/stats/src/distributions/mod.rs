@@ -66,6 +66,7 @@ pub(crate) const DEFS: &[Def] = &[
     )
     .method_of("family")
     .random()
+    .not_exportable()
     .examples(&[("seed(0); round(sample(Normal(100, 15), 2), 1)", "[100.2, 95.7]")]),
     Def::source(
         "Normal(mu=0.0, sigma=1.0)",

@@ -126,6 +126,7 @@ impl Machine<'_> {
     fn may_compile(&self) -> bool {
         !sumac_graph::is_staging()
             && !sumac_graph::is_listing()
+            && self.vm.watches.is_empty()
             && self.vm.depth + MOST_NESTED + MOST_RECURSIVE < MAX_CALL_DEPTH
     }
 

@@ -137,6 +137,7 @@ impl Machine<'_> {
                     && TRIES.contains(&done)
                     && !sumac_graph::is_staging()
                     && !sumac_graph::is_listing()
+                    && self.vm.watches.is_empty()
                     && !sumac_graph::is_guarded() =>
             {
                 sumac_graph::flush()?;
