@@ -129,6 +129,8 @@ GROUPS = {
 # They take or give no arrays, so there is nothing of them in a module.
 TEXTUAL = """join strip replace upper lower startswith endswith contains isalpha isnumeric isspace ord timestamp year
     month day weekday hour minute"""
+# test_xla.py has these.
+ELSEWHERE = {"rand", "randn", "randint", "uniform", "normal", "choice", "permutation", "xla"}
 STRUCTURAL = {"range", "enumerate", "zip", "fields", "table", *TEXTUAL.split()}
 
 
@@ -136,7 +138,7 @@ def test_every_exportable_function_has_a_case() -> None:
     reference, refused = (ROOT / "docs/reference.md").read_text(encoding="utf-8").split("## What cannot be exported")
     functions = set(re.findall(r"`(\w+)`", reference.split("| Family |")[1])) - set(re.findall(r"`(\w+)`", refused))
     assert len(functions) > 150
-    assert functions - STRUCTURAL - set(re.findall(r"(\w+)\(", " ".join(GROUPS.values()))) <= {"args"}
+    assert functions - STRUCTURAL - ELSEWHERE - set(re.findall(r"(\w+)\(", " ".join(GROUPS.values()))) <= {"args"}
 
 
 def signless(array: Any) -> Any:
