@@ -1,4 +1,4 @@
-"""What a call from Python costs, beside NumPy and warm `jax.jit`. It needs the optimised package: `pip install .`"""
+"""What a call from Python costs, beside NumPy and warm `jax.jit`. Run `.venv/bin/pip install .` first."""
 
 import statistics
 import timeit
