@@ -8,16 +8,17 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use crate::long_text::LongText;
+use crate::packed_text::Handle;
 
 /// The name of a variable, field, column or parameter.
 pub type Name = Rc<str>;
 
 /// Shared, immutable text. The pointer is thin, so that a value stays at 16 bytes.
 #[derive(Clone)]
-pub struct Text(Rc<Storage>);
+pub struct Text(pub(crate) Handle);
 
 #[derive(Clone)]
-enum Storage {
+pub(crate) enum Storage {
     Short(String),
     Long(LongText),
 }
@@ -28,15 +29,16 @@ const LONG: usize = 512;
 impl Text {
     #[inline]
     pub fn as_str(&self) -> &str {
-        match &*self.0 {
-            Storage::Short(text) => text,
-            Storage::Long(text) => text.as_str(),
+        match self.0.get() {
+            Ok(Storage::Short(text)) => text,
+            Ok(Storage::Long(text)) => text.as_str(),
+            Err(packed) => packed,
         }
     }
 
     /// Appends, in amortised time proportional to `more`.
     pub fn push_str(&mut self, more: &str) {
-        let storage = Rc::make_mut(&mut self.0);
+        let storage = self.0.make_mut();
         match storage {
             Storage::Short(text) if text.len() + more.len() < LONG => text.push_str(more),
             Storage::Short(text) => *storage = Storage::Long(LongText::new(std::mem::take(text) + more)),
@@ -46,11 +48,11 @@ impl Text {
 
     /// How many code points it has.
     pub fn letters(&self) -> usize {
-        if let Storage::Long(text) = &*self.0 { text.letters() } else { self.chars().count() }
+        if let Ok(Storage::Long(text)) = self.0.get() { text.letters() } else { self.chars().count() }
     }
 
     pub fn letter(&self, at: usize) -> Option<char> {
-        if let Storage::Long(text) = &*self.0 { text.letter(at) } else { self.chars().nth(at) }
+        if let Ok(Storage::Long(text)) = self.0.get() { text.letter(at) } else { self.chars().nth(at) }
     }
 }
 
@@ -108,7 +110,7 @@ impl AsRef<str> for Text {
 
 impl From<String> for Text {
     fn from(text: String) -> Text {
-        Text(Rc::new(if text.len() < LONG { Storage::Short(text) } else { Storage::Long(LongText::new(text)) }))
+        Text(Handle::new(if text.len() < LONG { Storage::Short(text) } else { Storage::Long(LongText::new(text)) }))
     }
 }
 
