@@ -7,6 +7,7 @@ from decimal import Decimal
 from json import dumps
 from pathlib import Path
 
+import h5py
 import jax
 import numpy as np
 import pyarrow as pa
@@ -121,6 +122,15 @@ def checkpoint():
         yield Path(folder, "m.safetensors").read_bytes()
 
 
+def hdf5():
+    for libver in ("earliest", "v114"):
+        for member in ([1.5], "é", np.zeros(1, "i2,f4"), h5py.SoftLink("/"), h5py.ExternalLink("a.h5", "b")):
+            data = io.BytesIO()
+            with h5py.File(data, "w", libver=libver, meta_block_size=0) as file:
+                file["x"], file["link"], file.attrs["on"] = member, h5py.SoftLink("x"), True
+            yield data.getvalue()
+
+
 def parquet():
     columns = [[1.5, None], [7, 7], [True, None], ["é", None], np.array([1, 2], "M8[ms]"), [Decimal("1.5")]]
     for column, codec in zip(columns, ["none", "snappy", "gzip", "zstd", "brotli", "lz4"], strict=True):
@@ -160,6 +170,7 @@ PARSERS = {
     mat: "stdlib/files/src/mat",
     wav: "stdlib/files/src/wav.rs",
     checkpoint: "stdlib/files/src/checkpoint.rs",
+    hdf5: "stdlib/files/src/hdf5",
     parquet: "stdlib/files/src/parquet",
     json: "stdlib/files/src/json.rs",
     message: "kernel/src/message.rs",

@@ -41,11 +41,39 @@ def test_h5py_files(tmp_path, libver):
     assert_all(tmp_path, 'd = load("d.h5")', cases, warns='"ragged" was left out')
 
 
+@pytest.mark.parametrize(("libver", "others"), [("earliest", 0), ("earliest", 40), ("v114", 0), ("v114", 40)])
+def test_hdf5_links_are_followed_or_named(tmp_path, libver, others):
+    with h5py.File(tmp_path / "d.h5", "w", libver=libver) as file:
+        file["x"], file["kind"] = [1.5, 2.5], np.dtype("f4")
+        old, new = file.create_group("old"), file.create_group("new", track_order=True)
+        for group in old, new:
+            group.update({f"n{k}": k for k in range(others)})
+            group["soft"], group["near"] = h5py.SoftLink("/x"), h5py.SoftLink("soft")
+            group["up"], group["lost"], group["gone"] = (h5py.SoftLink(path) for path in ["/", "/y", "/x"])
+            del group["gone"]
+        new["Größe" * 60], file["far"] = h5py.SoftLink("/x"), h5py.ExternalLink("other.h5", "/z")
+        file["x"].attrs.update(valid=True, phase=1j)
+    cases = {
+        f"d.{path}": [1.5, 2.5] for path in ["old.soft", "old.near", "new.soft", "new.near", "new." + "Größe" * 60]
+    }
+    cases |= {"len(fields(d.old))": others + 3, "d.old.attrs.soft.valid": True}
+    assert_all(tmp_path, 'd = load("d.h5")', cases, warns='"far" was left out: it is a link to "/z" in the file')
+    warnings = run('load("d.h5");', tmp_path).stderr
+    assert all(f'"{path}" was left out' in warnings for path in ["old/up", "old/lost", "new/up", "new/lost"])
+    assert 'attribute "phase" of' in warnings and warnings.count("was left out") == 6
+
+
 def test_an_unknown_codec_costs_only_its_dataset(tmp_path):
     with h5py.File(tmp_path / "d.h5", "w") as file:
         file["kept"] = [1, 2]
         file.create_dataset("packed", (4,), "f8", compression=32015, allow_unknown_filter=True)
     assert_all(tmp_path, "", {'load("d.h5").kept': [1, 2]}, warns='"packed" was left out')
+
+
+def test_hdf5_text_that_is_not_utf_8(tmp_path):
+    with h5py.File(tmp_path / "d.h5", "w") as file:
+        file["unit"] = np.array([b"\xb5m"], h5py.string_dtype("ascii"))
+    assert_all(tmp_path, "", {'load("d.h5").unit': ["\ufffdm"]}, warns="not UTF-8")
 
 
 def test_a_group_that_contains_itself(tmp_path):
@@ -160,6 +188,8 @@ def test_images_both_ways(tmp_path):
     run('for k in 0..4 { save(f"i{k}.png", load(f"{k}.png")); save(f"f{k}.png", load(f"{k}.png") / 255) }', tmp_path)
     for number, array in enumerate(arrays[:4]):
         assert all(np.array_equal(Image.open(tmp_path / f"{kind}{number}.png"), array) for kind in "if")
+    palette.save(tmp_path / "moving.png", save_all=True, append_images=[palette.rotate(180)])
+    assert "2 frames" in run('load("moving.png");', tmp_path).stderr
     assert "clipped" in run('save("c.png", [-1, 2.0; 0, 1])', tmp_path).stderr
     assert np.array_equal(Image.open(tmp_path / "c.png"), [[0, 255], [0, 255]])
 

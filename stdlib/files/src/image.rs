@@ -20,7 +20,7 @@ const JPEG_QUALITY: u8 = 95;
 pub(crate) fn read(input: &mut Input) -> Result<Value> {
     let bytes = input.contents()?;
     let pixels = match *bytes {
-        [0x89, b'P', b'N', ..] => read_png(&bytes),
+        [0x89, b'P', b'N', ..] => read_png(&bytes, &mut input.warnings),
         [0xff, 0xd8, ..] => read_jpeg(&bytes),
         _ => bail!("it is neither a PNG nor a JPEG image"),
     };
@@ -37,7 +37,7 @@ fn check_claim(lengths: &[usize]) -> Result<()> {
         .map_err(|error| error.context(format_args!("its pixels have shape {}", shape::format(lengths))))
 }
 
-fn read_png(bytes: &[u8]) -> Result<Array> {
+fn read_png(bytes: &[u8], warnings: &mut Vec<Error>) -> Result<Array> {
     let damaged = |error| match error {
         png::DecodingError::IoError(error) => io_error(error),
         _ => error!("the image is truncated or damaged: {error}"),
@@ -52,6 +52,9 @@ fn read_png(bytes: &[u8]) -> Result<Array> {
     }
     let lengths = shape_of(rows as usize, columns as usize, colour.samples());
     check_claim(&lengths)?;
+    if let Some(frames @ 2..) = reader.info().animation_control.map(|animation| animation.num_frames) {
+        warnings.push(error!("it is an animation of {frames} frames, and only its first image was read"));
+    }
     let mut samples = vec![0; reader.output_buffer_size().unwrap_or(0)];
     reader.next_frame(&mut samples).map_err(damaged)?;
     let stored = if depth == png::BitDepth::Sixteen { Stored::U16 } else { Stored::U8 };

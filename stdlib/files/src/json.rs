@@ -3,7 +3,7 @@
 mod write;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::BufReader;
 
 use serde_json::Value as Json;
@@ -32,6 +32,7 @@ pub(crate) fn read(input: &mut Input, label: Option<&str>, as_lines: bool) -> Re
     let documents = serde_json::Deserializer::from_reader(source).into_iter();
     let mut documents: Vec<Json> = documents.collect::<Result<_, _>>().map_err(syntax_error)?;
     input.warnings.extend(rounded_integer(&text));
+    input.warnings.extend(repeated_key(&text, &documents));
     match documents.len() {
         0 if !as_lines => bail!("it is empty"),
         1 if !as_lines => value_of(&documents.remove(0), &mut input.warnings),
@@ -73,6 +74,36 @@ fn rounded_integer(text: &str) -> Option<Error> {
     let line = text[..offset].matches('\n').count() + 1;
     Some(error!("line {line}: the integer {} is too long for 64 bits, and was rounded to f64", quote(token);
         "in quotes it would be text, and keep every digit"))
+}
+
+/// The parser keeps only the last value of a key that an object repeats.
+fn repeated_key(text: &str, documents: &[Json]) -> Option<Error> {
+    fn keys(json: &Json) -> usize {
+        match json {
+            Json::Array(items) => items.iter().map(keys).sum(),
+            Json::Object(fields) => fields.len() + fields.values().map(keys).sum::<usize>(),
+            _ => 0,
+        }
+    }
+    let kept: usize = documents.iter().map(keys).sum();
+    if memchr::memchr_iter(b':', text.as_bytes()).count() == kept
+        || tokens(text).filter(|token| token.1 == ":").count() == kept
+    {
+        return None;
+    }
+    let (mut objects, mut key) = (Vec::new(), "");
+    let (offset, _) = tokens(text).find(|&(_, token)| {
+        match token {
+            "{" => objects.push(HashSet::new()),
+            "}" => _ = objects.pop(),
+            ":" => return objects.last_mut().is_some_and(|keys| !keys.insert(serde_json::from_str::<Json>(key).ok())),
+            _ if token.starts_with('"') => key = token,
+            _ => {}
+        }
+        false
+    })?;
+    let line = text[..offset].matches('\n').count() + 1;
+    Some(error!("line {line}: the key {} is repeated, and only its last value was kept", quote(key.trim_matches('"'))))
 }
 
 /// Strings, words and single characters, each with its offset.

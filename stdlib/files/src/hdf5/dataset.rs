@@ -88,11 +88,9 @@ fn decode(datatype: &Datatype, bytes: &[u8], lengths: &[usize]) -> Result<Found>
             };
             Value::from_texts(lengths, texts)
         }
-        // This is how h5py stores bools. Other enumerations are read as their numbers.
-        Datatype::Enumeration { base_type, members, .. } => match decode(base_type, bytes, lengths)? {
-            Ok(codes) if members.iter().map(|member| &*member.name).eq(["FALSE", "TRUE"]) => {
-                cast(codes.to_array()?, DType::Bool)?.into()
-            }
+        // Other enumerations are read as their numbers.
+        Datatype::Enumeration { base_type, .. } => match decode(base_type, bytes, lengths)? {
+            Ok(codes) if is_bool(datatype) => cast(codes.to_array()?, DType::Bool)?.into(),
             other => return Ok(other),
         },
         Datatype::Array { base_type, dimensions } => {
@@ -115,6 +113,11 @@ fn decode(datatype: &Datatype, bytes: &[u8], lengths: &[usize]) -> Result<Found>
         }
         _ => return Ok(Err("its type has no counterpart here")),
     }))
+}
+
+/// This is how h5py stores bools.
+pub(super) fn is_bool(datatype: &Datatype) -> bool {
+    matches!(datatype, Datatype::Enumeration { members, .. } if members.iter().map(|member| &*member.name).eq(["FALSE", "TRUE"]))
 }
 
 /// Only integers that use all their bits, and IEEE's floats.

@@ -35,7 +35,7 @@ pub(super) fn read(input: &mut Input) -> Result<Vec<(String, Value)>> {
             let transposed = if is_complex == 1 { complex(real, part()?)? } else { cast(real, DType::F64)? };
             match class {
                 0 => Ok(from_column_major(transposed)?.into()),
-                1 => super::text(&super::codes(&transposed)?, rows),
+                1 => super::text(&super::codes(&transposed)?, &[rows, columns]),
                 _ => sparse(&transposed),
             }
         });

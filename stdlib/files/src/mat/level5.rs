@@ -208,7 +208,7 @@ impl Reader {
                 _ => super::codes(&reader.numbers_of(kind, body)?),
             }
         })?;
-        super::text(&codes, shape.first().copied().unwrap_or(1))
+        super::text(&codes, shape)
     }
 
     fn cells(&mut self, body: &mut Body, shape: &[usize], depth: usize) -> Result<Value> {

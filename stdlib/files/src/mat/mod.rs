@@ -5,7 +5,7 @@ mod level5;
 mod v7_3;
 mod write;
 
-use sumac_array::{Array, DType, Error, Result, bail, error, interrupt, memory};
+use sumac_array::{Array, DType, Error, Result, bail, error, interrupt, memory, shape};
 use sumac_runtime::{Text, TextArray, Value};
 
 pub(crate) use self::write::write;
@@ -50,8 +50,8 @@ fn counts(numbers: &Array) -> Result<Vec<usize>> {
     counts.collect::<Option<_>>().ok_or_else(|| error!("the file is damaged: a size or index is not a whole number"))
 }
 
-/// A character matrix, from its column-major codes: one text, or one for each row.
-fn text(codes: &[u32], rows: usize) -> Result<Value> {
+/// A character array, from its column-major codes: one text for each run along its last axis, as SciPy reads it.
+fn text(codes: &[u32], shape: &[usize]) -> Result<Value> {
     let spell = |codes: &mut dyn Iterator<Item = &u32>| {
         // A code is a UTF-16 unit, or a whole character.
         let units = codes.flat_map(|&code| match char::from_u32(code) {
@@ -60,12 +60,19 @@ fn text(codes: &[u32], rows: usize) -> Result<Value> {
         });
         String::from_utf16_lossy(&units.collect::<Vec<u16>>())
     };
-    if rows <= 1 || codes.len() < rows {
+    let lengths = shape.split_last().map_or(shape, |(_, lengths)| lengths);
+    let count = lengths.iter().fold(1, |count: usize, &length| count.saturating_mul(length));
+    if count <= 1 || codes.len() < count {
         return Ok(spell(&mut codes.iter()).into());
     }
-    memory::check(64 * rows)?;
-    let row = |row| Text::from(spell(&mut codes[row..].iter().step_by(rows)).trim_end());
-    Ok(TextArray::vector((0..rows).map(row).collect()).into())
+    memory::check(64 * count)?;
+    let mut index = vec![0; lengths.len()];
+    let next = |_| {
+        let start = index.iter().zip(lengths).rev().fold(0, |start, (at, length)| start * length + at);
+        shape::advance(&mut index, lengths);
+        Text::from(spell(&mut codes[start..].iter().step_by(count)).trim_end())
+    };
+    Ok(TextArray::new(lengths, (0..count).map(next).collect()).into())
 }
 
 fn codes(numbers: &Array) -> Result<Vec<u32>> {

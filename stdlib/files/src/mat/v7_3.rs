@@ -89,7 +89,7 @@ impl Reader {
                 _ => bail!("the file is damaged: an empty array has elements"),
             },
             "cell" => super::cells(self.referents(dataset, depth)?, &matlab_shape(dataset)?)?,
-            "char" => super::text(&super::codes(&numbers(dataset)?)?, *matlab_shape(dataset)?.first().unwrap_or(&1))?,
+            "char" => super::text(&super::codes(&numbers(dataset)?)?, &matlab_shape(dataset)?)?,
             "logical" => from_column_major(cast(numbers(dataset)?, dtype)?)?.into(),
             _ => from_column_major(numbers(dataset)?)?.into(),
         })
