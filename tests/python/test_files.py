@@ -217,6 +217,7 @@ def test_matlab(tmp_path, compress):
     sparse = scipy.sparse.random_array((5, 4), density=0.4, rng=RNG)
     others = {"one": 2.5, "sp": sparse, "text": "Größe", "s": {"w": np.eye(2), "empty": np.zeros((0, 0))}}
     others |= {"rows": np.array(["ab", "c"]), "cells": np.array([[1, "x", 2], [3, "y", "z"]], object)}
+    others |= {"pages": np.array([["ab", "cd", "e"], ["fg", "hi", "jk"]])}
     others |= {"runs": np.array([(1.5, "a"), (2.5, "b")], [("t", object), ("tag", object)])}
     scipy.io.savemat(tmp_path / "d.mat", arrays | others, do_compression=compress)
     names = [
@@ -230,9 +231,10 @@ def test_matlab(tmp_path, compress):
         "cells[1][0]",
         "cells[0][1]",
         "runs[1].tag",
+        "pages",
     ]
     want = [*arrays.values(), [[2.5]], sparse.toarray(), "Größe", np.eye(2), np.zeros((0, 0)), ["ab", "c"]]
-    want += [[[3]], "x", "b"]
+    want += [[[3]], "x", "b", others["pages"]]
     got = values(tmp_path, [f"d.{name}" for name in names], 'd = load("d.mat")')
     for case in zip(got, want, names, strict=True):
         assert_same(*case)
@@ -273,7 +275,7 @@ def test_a_formula_without_a_value_is_not_taken_for_missing_data(tmp_path):
 
 def test_workbooks_follow_the_rules_of_csv(tmp_path):
     book = openpyxl.Workbook()
-    rows = [["zip", None, "n", "time"], ["02134", None, 1.5, 0.9999999999999996], [], ["#2", None, 2, 1.5]]
+    rows = [["zip", None, "n", "time"], ["02134", None, 1.5, 0.9999999999999996], [], ["#2", None, 2, -1.5]]
     for row in [*rows, ["Total", None, 3.5]]:
         book.active.append(row)
     book.active["D2"].number_format = book.active["D4"].number_format = "[h]:mm:ss"
@@ -285,7 +287,7 @@ def test_workbooks_follow_the_rules_of_csv(tmp_path):
     (tmp_path / "w.xlsx").write_bytes(data)
     setup = 't = load("w.xlsx", types={n: f32})'
     got = values(tmp_path, ["t.zip", "t.column2", "t.n", "t.time"], setup, warns='line 5, "Total", holds the sums')
-    want = [["02134", "", "#2"], [np.nan] * 3, np.float32([1.5, np.nan, 2]), ["24:00:00", "", "36:00:00"]]
+    want = [["02134", "", "#2"], [np.nan] * 3, np.float32([1.5, np.nan, 2]), ["24:00:00", "", "-36:00:00"]]
     for pair in zip(got, want, strict=True):
         assert_same(*pair)
 
@@ -382,6 +384,8 @@ def test_excel_on_windows(tmp_path, text):
 def test_what_cannot_be_kept_is_named(tmp_path):
     (tmp_path / "d.json").write_text('{"exact": 100000000000000000000,\n"id": 123456789012345678901234567890}')
     assert 'line 2: the integer "123456789012345678901234567890"' in run('load("d.json");', tmp_path).stderr
+    (tmp_path / "d.json").write_text('{"a": {"b": ":"}, "b": {"b": 1},\n"\\u0061": 2}')
+    assert "line 2: the key" in run('load("d.json");', tmp_path).stderr
     np.save(tmp_path / "b.npy", np.array([b"ok", b"Gr\xf6\xdfe"]))
     assert values(tmp_path, ['load("b.npy")'], warns="text 1 is not UTF-8")[0].tolist() == ["ok", "Größe"]
     np.savez(tmp_path / "a.npz", names=np.array([{}], object), span=np.timedelta64(1, "s"), kept=[1, 2])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from harness import run
 from test_file_formats import OURS, assert_all
-from test_files import CODES, RNG, failure, sample
+from test_files import CODES, RNG, failure, sample, short
 
 ROWS = 5000
 
@@ -59,6 +59,19 @@ def test_every_type(tmp_path):
     warnings = run('load("t.parquet");', tmp_path).stderr
     assert '"bytes" was left out' in warnings and '"long" has too many digits' in warnings
     assert '"never" was left out: it holds times outside' in warnings
+
+
+def test_times_are_spelt_as_numpy_does(tmp_path):
+    counts = RNG.integers(-(2**62), 2**62, ROWS)
+    columns = {"ns": counts.astype("M8[ns]"), "ms": np.sort(counts // 10**9).repeat(2)[:ROWS].astype("M8[ms]")}
+    columns |= {"day": (counts % 3000).astype("M8[D]")}
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet", row_group_size=3000)
+    assert_all(tmp_path, 't = load("t.parquet")', {f"t.{name}": list(map(short, columns[name])) for name in columns})
+
+
+def test_a_duration_comes_with_its_unit(tmp_path):
+    pd.DataFrame({"wait": np.array([1500], "m8[ms]")}).to_parquet(tmp_path / "t.parquet")
+    assert_all(tmp_path, "", {'load("t.parquet").wait': [1500]}, warns="timedelta64[ms]")
 
 
 def test_more_texts_than_are_shared(tmp_path):

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use sumac_array::{Error, Result, bail, error, memory};
 
 use crate::input::{Input, quote};
@@ -28,7 +28,7 @@ pub(crate) fn decode<'a>(bytes: &'a [u8], label: Option<&str>, warnings: &mut Ve
     });
     let encoding = match named.transpose()? {
         Some(encoding) => encoding,
-        None if let Ok(text) = str::from_utf8(bytes) => {
+        None if let Some(Cow::Borrowed(text)) = UTF_8.decode_without_bom_handling_and_without_replacement(bytes) => {
             return refuse_binary(bytes, text).map(|()| text.trim_start_matches('\u{feff}').into());
         }
         None => {

@@ -58,8 +58,8 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
 }
 
 /// Opens a zip archive, once the sizes that its entries claim are known to be possible and to fit in memory.
-pub(crate) fn open_archive<R: Read + Seek>(source: R) -> Result<ZipArchive<R>> {
-    let mut archive = ZipArchive::new(source).map_err(zip_error)?;
+pub(crate) fn open_archive<'a, 'b>(input: &'a mut Input<'b>) -> Result<ZipArchive<&'a mut Input<'b>>> {
+    let mut archive = ZipArchive::new(input).map_err(zip_error)?;
     let mut total = 0u64;
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(zip_error)?;
@@ -75,6 +75,10 @@ pub(crate) fn open_archive<R: Read + Seek>(source: R) -> Result<ZipArchive<R>> {
     Ok(archive)
 }
 
+/// What an archive is written to. `ZipWriter` is a great deal of code, so it is compiled for this type alone.
+pub(crate) trait Sink: Write + Seek {}
+impl<T: Write + Seek> Sink for T {}
+
 pub(crate) fn zip_error(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) => io_error(error),
@@ -89,7 +93,7 @@ pub(crate) fn write(out: &mut Output, value: &Value, compress: bool) -> Result<(
     let method = if compress { CompressionMethod::Deflated } else { CompressionMethod::Stored };
     let options = SimpleFileOptions::default().compression_method(method).large_file(true);
     // A `ZipWriter` that is dropped after a failure tries to finish, and prints to standard error if it cannot.
-    let mut archive = ZipWriter::new(out);
+    let mut archive = ZipWriter::new(out as &mut dyn Sink);
     let written = flat.leaves.iter().try_for_each(|(name, value)| {
         archive.start_file(format!("{name}.npy"), options).map_err(zip_error)?;
         npy::write(&mut archive, value).map_err(|error| error.context(format_args!("in the field {}", quote(name))))

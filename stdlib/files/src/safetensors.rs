@@ -1,10 +1,9 @@
 //! The safetensors format, as a record of arrays.
 
-use std::io::{Read, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 
-use safetensors::tensor::{Dtype, Metadata};
-use serde_json::{Map, json};
-use sumac_array::{Result, bail, error, memory};
+use serde_json::{Map, Value as Json, json};
+use sumac_array::{Error, Result, bail, memory};
 use sumac_runtime::Value;
 
 use crate::checkpoint::{self, Style};
@@ -27,48 +26,78 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
     memory::check(20 * size as usize)?;
     let mut header = vec![0; size as usize];
     input.read_exact(&mut header).map_err(io_error)?;
-    let malformed = |error| error!("its header is malformed: {error}");
-    let metadata: Metadata = serde_json::from_slice(&header).map_err(malformed)?;
-    if metadata.data_len() as u64 > input.remaining() {
-        let (claimed, found) = (metadata.data_len() as f64, input.remaining() as f64);
-        let (claimed, found) = (memory::format_bytes(claimed), memory::format_bytes(found));
+    let mut header = match serde_json::from_slice(&header) {
+        Ok(Json::Object(header)) => header,
+        Ok(_) => bail!("its header is malformed: it is not an object"),
+        Err(error) => bail!("its header is malformed: {error}"),
+    };
+    let metadata = header.shift_remove("__metadata__").unwrap_or_default();
+    let (start, len) = (input.len() - input.remaining(), input.remaining());
+    let inside = |name: &str, error: Error| error.context(format_args!("in {}", quote(name)));
+    let tensors = header.iter().map(|(name, entry)| Tensor::parse(entry).map_err(|error| inside(name, error)));
+    let tensors = tensors.collect::<Result<Vec<_>>>()?;
+    let mut spans: Vec<[usize; 2]> = tensors.iter().map(|tensor| tensor.span).collect();
+    spans.sort_unstable();
+    let Some(claimed) = spans.iter().try_fold(0, |end, span| (span[0] == end).then_some(span[1])) else {
+        bail!("its header is malformed: the tensors do not lie end to end");
+    };
+    if claimed as u64 > len {
+        let (claimed, found) = (memory::format_bytes(claimed as f64), memory::format_bytes(len as f64));
         bail!("the data is truncated: the header lists {claimed} of tensors, but only {found} follow it");
     }
-    memory::check(metadata.data_len())?;
-    // `Metadata` has checked that the tensors lie end to end in this order.
-    let mut arrays = std::collections::HashMap::new();
-    for name in metadata.offset_keys() {
-        let Some(info) = metadata.info(&name) else { continue };
-        let array = stored(info.dtype).and_then(|stored| {
-            check_size(&info.shape, stored.size(), input.remaining())?;
-            stored.read(input, Endian::Little, &info.shape)
-        });
-        let array = array.map_err(|error| error.context(format_args!("in {}", quote(&name))))?;
-        arrays.insert(name, Value::from(array));
+    memory::check(claimed)?;
+    let mut fields = Vec::new();
+    for (name, Tensor { stored, shape, span }) in header.keys().zip(tensors) {
+        input.seek(SeekFrom::Start(start + span[0] as u64)).map_err(io_error)?;
+        let array = stored.read(input, Endian::Little, &shape).map_err(|error| inside(name, error))?;
+        fields.push((name.clone(), Value::from(array)));
     }
-    let listed: Map<String, serde_json::Value> = serde_json::from_slice(&header).map_err(malformed)?;
-    let fields: Vec<_> = listed.keys().filter_map(|name| arrays.remove_entry(name)).collect();
-    let outline = metadata.metadata().as_ref().and_then(|entries| entries.get(OUTLINE)).map(String::as_str);
-    Ok(checkpoint::rebuild(outline, &fields, &mut input.warnings).unwrap_or_else(|| Value::record(fields)))
+    Ok(checkpoint::rebuild(metadata[OUTLINE].as_str(), &fields, &mut input.warnings)
+        .unwrap_or_else(|| Value::record(fields)))
 }
 
-fn stored(dtype: Dtype) -> Result<Stored> {
+struct Tensor {
+    stored: Stored,
+    shape: Vec<usize>,
+    /// Where its bytes start and end, after the header.
+    span: [usize; 2],
+}
+
+impl Tensor {
+    fn parse(entry: &Json) -> Result<Tensor> {
+        let sizes = |key: &str| -> Option<Vec<usize>> {
+            entry[key].as_array()?.iter().map(|size| usize::try_from(size.as_u64()?).ok()).collect()
+        };
+        let span = sizes("data_offsets").and_then(|span| <[usize; 2]>::try_from(span).ok());
+        let (Some(dtype), Some(shape), Some(span)) = (entry["dtype"].as_str(), sizes("shape"), span) else {
+            bail!("its header is malformed: a tensor needs a dtype, a shape and two offsets");
+        };
+        let stored = stored(dtype)?;
+        let size = check_size(&shape, stored.size(), u64::MAX)?;
+        if span[1].checked_sub(span[0]) != Some(size) {
+            bail!("its header is malformed: the shape needs {size} bytes, but the offsets are {span:?}");
+        }
+        Ok(Tensor { stored, shape, span })
+    }
+}
+
+fn stored(dtype: &str) -> Result<Stored> {
     Ok(match dtype {
-        Dtype::BOOL => Stored::Bool,
-        Dtype::I8 => Stored::I8,
-        Dtype::U8 => Stored::U8,
-        Dtype::I16 => Stored::I16,
-        Dtype::U16 => Stored::U16,
-        Dtype::I32 => Stored::I32,
-        Dtype::U32 => Stored::U32,
-        Dtype::I64 => Stored::I64,
-        Dtype::U64 => Stored::U64,
-        Dtype::F16 => Stored::F16,
-        Dtype::BF16 => Stored::Bf16,
-        Dtype::F32 => Stored::F32,
-        Dtype::F64 => Stored::F64,
-        Dtype::C64 => Stored::C64,
-        other => bail!("the dtype {other:?} has no counterpart here"; "convert the tensor to float16 or wider"),
+        "BOOL" => Stored::Bool,
+        "I8" => Stored::I8,
+        "U8" => Stored::U8,
+        "I16" => Stored::I16,
+        "U16" => Stored::U16,
+        "I32" => Stored::I32,
+        "U32" => Stored::U32,
+        "I64" => Stored::I64,
+        "U64" => Stored::U64,
+        "F16" => Stored::F16,
+        "BF16" => Stored::Bf16,
+        "F32" => Stored::F32,
+        "F64" => Stored::F64,
+        "C64" => Stored::C64,
+        _ => bail!("the dtype {} has no counterpart here", quote(dtype); "convert the tensor to float16 or wider"),
     })
 }
 
@@ -83,7 +112,7 @@ pub(crate) fn write(out: &mut dyn Write, value: &Value) -> Result<()> {
     }
     for (name, value) in &flat.leaves {
         let array = value.to_array().map_err(|error| error.context(format_args!("in the field {}", quote(name))))?;
-        header.insert(name.to_string(), serde_json::Value::Null);
+        header.insert(name.to_string(), Json::Null);
         arrays.push((name, array));
     }
     arrays.sort_by_key(|(_, array)| std::cmp::Reverse(array.dtype().size()));
@@ -94,7 +123,7 @@ pub(crate) fn write(out: &mut dyn Write, value: &Value) -> Result<()> {
         end = end.saturating_add(array.size().saturating_mul(array.dtype().size()));
         header.insert(name.to_string(), json!({"dtype": dtype, "shape": array.shape(), "data_offsets": [start, end]}));
     }
-    let mut text = serde_json::Value::Object(header).to_string().into_bytes();
+    let mut text = Json::Object(header).to_string().into_bytes();
     text.resize(text.len().next_multiple_of(8), b' ');
     if text.len() as u64 > MAX_HEADER {
         bail!("its names and text take more than the 100 MB that the format allows"; "save it as .npz or .h5");

@@ -11,7 +11,7 @@ use zip::{CompressionMethod, ZipWriter};
 
 use crate::delimited::{self, Delimiter, Options};
 use crate::input::{Input, io_error, quote};
-use crate::npz::{open_archive, zip_error};
+use crate::npz::{Sink, open_archive, zip_error};
 use crate::time;
 
 /// A row and a column.
@@ -48,7 +48,8 @@ fn unpack(input: &mut Input) -> Result<Cursor<Vec<u8>>> {
     if input.head(4)? == b"\xd0\xcf\x11\xe0" {
         bail!("it is an old .xls workbook, or is protected by a password"; "save it as a plain .xlsx or .csv");
     }
-    let (mut archive, mut copy) = (open_archive(input)?, ZipWriter::new(Cursor::new(Vec::new())));
+    let mut bytes = Cursor::new(Vec::new());
+    let (mut archive, mut copy) = (open_archive(input)?, ZipWriter::new(&mut bytes as &mut dyn Sink));
     let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(zip_error)?;
@@ -58,7 +59,8 @@ fn unpack(input: &mut Input) -> Result<Cursor<Vec<u8>>> {
             bail!("the archive is damaged: a part expands past the size that it claims");
         }
     }
-    copy.finish().map_err(zip_error)
+    copy.finish().map_err(zip_error)?;
+    Ok(bytes)
 }
 
 fn workbook_error(error: XlsxError) -> Error {
@@ -174,15 +176,18 @@ fn spell_number(value: f64) -> String {
 /// ISO 8601, which sorts as text.
 fn spell_time(time: &ExcelDateTime) -> String {
     let days = time.as_f64();
+    let (sign, days) = if time.is_duration() && days < 0.0 { ("-", -days) } else { ("", days) };
     if !(0.0..3e6).contains(&days) {
-        return spell_number(days);
+        return spell_number(time.as_f64());
     }
     let milliseconds = (days * 86_400_000.0).round() as i128;
     let clock = time::clock(milliseconds * 1_000_000, if milliseconds % 1000 == 0 { 0 } else { 3 });
+    if time.is_duration() || days < 1.0 {
+        return format!("{sign}{clock}");
+    }
     let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
     let date = format!("{year:04}-{month:02}-{day:02}");
     match milli {
-        _ if time.is_duration() || days < 1.0 => clock,
         _ if milliseconds % 86_400_000 == 0 => date,
         0 => format!("{date} {hour:02}:{minute:02}:{second:02}"),
         _ => format!("{date} {hour:02}:{minute:02}:{second:02}.{milli:03}"),

@@ -1,11 +1,10 @@
 //! From the columns that a pass has read to a table, a matrix or a vector, with the warnings that they call for.
 
-use rustc_hash::FxHashMap;
-use sumac_array::{Array, DType, Error, Result, error, interrupt, memory, with_dtype};
-use sumac_runtime::{Table, Text, TextArray, Value};
+use sumac_array::{Array, DType, Error, Result, error, with_dtype};
+use sumac_runtime::{Table, TextArray, TextBatch, Value};
 
-use super::cell::{Decimal, unguarded};
-use super::column::{Evidence, Sighting, Sort, Storage};
+use super::cell::{Decimal, Sort};
+use super::column::{Evidence, Sighting, Storage};
 use super::layout::Layout;
 use super::plan::Plan;
 use super::records::{Delimiter, Records, line_at};
@@ -15,8 +14,6 @@ use crate::elements::cast;
 use crate::input::quote;
 
 const MAX_WARNINGS: usize = 8;
-/// Equal cells share their text, for this many different ones in a column.
-const SHARED_TEXTS: usize = 1 << 14;
 const SETTLE: &str = "pass decimal=\".\" or decimal=\",\" to settle it, or make the column text with types=";
 const CORRECT: &str = "correct the cell, or write NA for a missing value; if the table starts further down, pass skip=";
 
@@ -37,10 +34,10 @@ pub(super) fn assemble(
         warnings.push(error!("line {} is empty, and was read as missing data{}", line_at(text, row), more(count);
             "delete the line if it only sets rows apart"));
     }
-    let is_text = |plan: &Plan| !matches!(plan.storage, Storage::Numbers(_));
+    let is_text = |plan: &Plan| plan.storage.is_text();
     let is_table =
         layout.header.is_some() || layout.width > 1 && (plans.iter().any(is_text) || !options.types.is_empty());
-    let is_float = |column: &Scanned| column.cells.dtype() == DType::F64;
+    let is_float = |column: &Scanned| column.numbers.dtype() == DType::F64;
     let kept = scan.columns.iter().zip(&plans).filter(|(_, plan)| plan.name.is_some());
     let is_float_matrix = !is_table && kept.clone().any(|(column, _)| is_float(column));
     let mut marks: Vec<Decimal> = kept.filter_map(|(column, _)| column.evidence.mark()).collect();
@@ -70,17 +67,17 @@ pub(super) fn assemble(
             warnings.extend((hidden == 0).then(|| about(sort, what).with_hint(hint)));
         }
         let value = match plan.given {
-            _ if is_text(plan) => TextArray::vector(texts(text, layout, &column.cells)?).into(),
+            _ if is_text(plan) => TextArray::vector(TextBatch::join(column.texts)).into(),
             Some(Type::Number(dtype)) => {
                 let gaps = [Sort::Empty, Sort::Missing, Sort::Failed].into_iter().filter(|_| !dtype.is_float());
                 let long = (is_float(&column) && !dtype.is_float()).then_some(Sort::Long);
                 if let Some(sort) = plan.stray.into_iter().chain(gaps).chain(long).find(|&sort| evidence.has(sort)) {
                     return Err(about(sort, &format!("cannot be read as {dtype}")));
                 }
-                convert(column.cells, dtype).map_err(|error| error.context(format_args!("column {}", quote(name))))?
+                convert(column.numbers, dtype).map_err(|error| error.context(format_args!("column {}", quote(name))))?
             }
-            _ if evidence.is_bool() => cast(column.cells, DType::Bool)?.into(),
-            _ => column.cells.into(),
+            _ if evidence.is_bool() => cast(column.numbers, DType::Bool)?.into(),
+            _ => column.numbers.into(),
         };
         fields.push((name.clone(), value));
     }
@@ -116,28 +113,6 @@ fn doubt(
         }
         _ => return None,
     })
-}
-
-fn texts(text: &[u8], layout: &Layout, offsets: &Array) -> Result<Vec<Text>> {
-    let (offsets, mut shared) = (offsets.bitcast(DType::U64)?, FxHashMap::<_, Text>::default());
-    memory::check(8 * offsets.size())?;
-    let mut texts = Vec::with_capacity(offsets.size());
-    for batch in offsets.values::<u64>()?.chunks(1 << 14) {
-        interrupt::check()?;
-        memory::watch()?;
-        for &offset in batch {
-            let field =
-                Records { text, delimiter: layout.delimiter, offset: offset as usize }.field().unwrap_or_default();
-            let make = || Text::from(unguarded(&field.text()));
-            let is_full = shared.len() == SHARED_TEXTS;
-            texts.push(if is_full {
-                make()
-            } else {
-                shared.entry((field.bytes, field.quoted)).or_insert_with(make).clone()
-            });
-        }
-    }
-    Ok(texts)
 }
 
 /// A column in the dtype that was asked for. Only a float may round.

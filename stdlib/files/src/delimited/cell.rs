@@ -1,5 +1,7 @@
 //! What one cell says: a number as people write them, a bool, a missing value or a word.
 
+use super::number::{integer, leading};
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub(crate) enum Decimal {
     Point,
@@ -7,7 +9,7 @@ pub(crate) enum Decimal {
 }
 
 #[derive(Clone, Copy, PartialEq, Debug)]
-pub(crate) enum Number {
+pub(super) enum Number {
     Integer(i64),
     Float(f64),
     /// Written as an integer, but too large for `i64`.
@@ -15,23 +17,35 @@ pub(crate) enum Number {
 }
 
 #[derive(Clone, Copy, PartialEq, Debug)]
-pub(crate) enum Cell {
+pub(super) enum Sort {
+    Empty,
     Missing,
     /// A spreadsheet's error, such as `#DIV/0!`.
     Failed,
-    Bool(bool),
+    Bool,
     /// A number that does not depend on the decimal mark.
-    Plain(Number),
+    Plain,
     /// A number only if this is the decimal mark: `1.5`, `1.234,5`.
-    Marked(Decimal, Number),
-    /// `1.234` or `1,234`: a fraction if `mark` is the decimal mark, else thousands.
-    Ambiguous {
-        mark: Decimal,
-        digits: i64,
-    },
+    Point,
+    Comma,
+    /// `1.234` or `1,234`: a fraction if this is the decimal mark, else thousands.
+    AmbiguousPoint,
+    AmbiguousComma,
     /// Digits with a leading zero, as in `007`.
-    Code(Number),
+    Code,
     Word,
+    /// An integer that `f64` would round. A column counts it as this beside its own sort.
+    Long,
+}
+
+pub(super) const NUMBERS: [Sort; 5] =
+    [Sort::Plain, Sort::Point, Sort::Comma, Sort::AmbiguousPoint, Sort::AmbiguousComma];
+
+#[derive(Clone, Copy)]
+pub(super) struct Cell {
+    pub sort: Sort,
+    /// An ambiguous one is given as a fraction.
+    pub number: Number,
 }
 
 impl Number {
@@ -44,91 +58,52 @@ impl Number {
 }
 
 impl Cell {
+    pub fn of(sort: Sort) -> Cell {
+        Cell { sort, number: Number::Float(f64::NAN) }
+    }
+
     /// Whether it is data that could hardly be a name.
     pub fn is_value(self) -> bool {
-        self.is_number() || matches!(self, Cell::Bool(_) | Cell::Code(_))
+        NUMBERS.contains(&self.sort) || matches!(self.sort, Sort::Bool | Sort::Code)
     }
 
-    pub fn is_number(self) -> bool {
-        matches!(self, Cell::Plain(_) | Cell::Marked(..) | Cell::Ambiguous { .. })
+    pub fn integer(self) -> Option<i64> {
+        if let (Sort::Plain, Number::Integer(value)) = (self.sort, self.number) { Some(value) } else { None }
     }
 
-    /// The cell's value in a numeric column.
-    pub fn number(self, decimal: Decimal) -> Number {
-        match self {
-            Cell::Plain(number) | Cell::Marked(_, number) | Cell::Code(number) => number,
-            // Both operands are exact, so the quotient is the correctly rounded value of the text.
-            Cell::Ambiguous { mark, digits } if mark == decimal => Number::Float(digits as f64 / 1000.0),
-            Cell::Ambiguous { digits, .. } => Number::Integer(digits),
-            Cell::Bool(truth) => Number::Integer(truth.into()),
-            Cell::Missing | Cell::Failed | Cell::Word => Number::Float(f64::NAN),
-        }
+    /// The cell's value in a column with this mark.
+    #[inline]
+    pub fn under(self, decimal: Decimal) -> Number {
+        let thousands = if decimal == Decimal::Point { Sort::AmbiguousComma } else { Sort::AmbiguousPoint };
+        if self.sort == thousands { Number::Integer((self.number.to_f64() * 1e3).round() as i64) } else { self.number }
     }
 }
 
 const MISSING: [&[u8]; 7] = [b"NA", b"N/A", b"null", b"#N/A", b"#NA", b"<NA>", b"#NV"];
 const FAILED: [&[u8]; 8] = [b"#DIV/0!", b"#VALUE!", b"#REF!", b"#NUM!", b"#NAME?", b"#NULL!", b"#SPILL!", b"#CALC!"];
 
-#[inline]
-pub(crate) fn classify(bytes: &[u8]) -> Cell {
-    let (negative, unsigned) = match bytes {
-        [] => return Cell::Missing,
-        [b'-', rest @ ..] => (true, rest),
-        [b'+', rest @ ..] => (false, rest),
-        _ => (false, bytes),
-    };
-    let digits = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let signed = |value: i64| if negative { -value } else { value };
-    match unsigned[digits..] {
-        [] if digits > 1 && bytes[0] == b'0' => integer(bytes).map_or(Cell::Word, Cell::Code),
-        [] if (1..=18).contains(&digits) => Cell::Plain(Number::Integer(signed(accumulate(0, unsigned)))),
-        [] if digits > 0 => integer(bytes).map_or(Cell::Word, Cell::Plain),
-        [mark @ (b'.' | b','), b'0'..=b'9', b'0'..=b'9', b'0'..=b'9']
-            if (1..=3).contains(&digits) && unsigned[0] != b'0' =>
-        {
-            let mark = if mark == b'.' { Decimal::Point } else { Decimal::Comma };
-            let digits = accumulate(accumulate(0, &unsigned[..digits]), &unsigned[digits + 1..]);
-            Cell::Ambiguous { mark, digits: signed(digits) }
-        }
-        ref rest => match fast_float2::parse::<f64, _>(bytes) {
-            Ok(value) if rest.first() == Some(&b'.') => Cell::Marked(Decimal::Point, Number::Float(value)),
-            Ok(value) if value.is_nan() => Cell::Missing,
-            Ok(value) => Cell::Plain(Number::Float(value)),
-            Err(_) => unusual(bytes),
+pub(super) fn classify(bytes: &[u8]) -> Cell {
+    let bytes = bytes.trim_ascii();
+    let is = |word: &[u8]| bytes.eq_ignore_ascii_case(word);
+    match bytes {
+        [] => Cell::of(Sort::Empty),
+        _ if let Some((cell, _)) = leading(bytes, true).filter(|&(_, len)| len == bytes.len()) => cell,
+        _ if bytes.len() > 100 => Cell::of(Sort::Word),
+        _ if is(b"true") || is(b"false") => Cell { sort: Sort::Bool, number: Number::Integer(is(b"true").into()) },
+        _ if MISSING.into_iter().any(is) => Cell::of(Sort::Missing),
+        _ if FAILED.into_iter().any(is) => Cell::of(Sort::Failed),
+        // Numbers with thousands marks or Fortran's exponent, and infinities.
+        _ if bytes.is_ascii() => match (with_decimal(bytes, b'.'), with_decimal(bytes, b',')) {
+            (Some(number), _) if number.to_f64().is_nan() => Cell::of(Sort::Missing),
+            (Some(number), Some(_)) => Cell { sort: Sort::Plain, number },
+            (Some(number), None) => Cell { sort: Sort::Point, number },
+            (None, Some(number)) => Cell { sort: Sort::Comma, number },
+            (None, None) => Cell::of(Sort::Word),
         },
-    }
-}
-
-fn accumulate(start: i64, digits: &[u8]) -> i64 {
-    digits.iter().fold(start, |value, digit| 10 * value + i64::from(digit - b'0'))
-}
-
-fn integer(bytes: &[u8]) -> Option<Number> {
-    let text = std::str::from_utf8(bytes).ok()?;
-    text.parse().map(Number::Integer).ok().or_else(|| text.parse().map(Number::Huge).ok())
-}
-
-/// All that is not a number as a program would print it.
-fn unusual(bytes: &[u8]) -> Cell {
-    let trimmed = bytes.trim_ascii();
-    if trimmed.len() != bytes.len() {
-        return classify(trimmed);
-    }
-    if matches!(bytes, [b'0'..=b'9' | b'-' | b'+' | b'.' | b',', ..]) && bytes.is_ascii() {
-        return punctuated(bytes);
-    }
-    let is = |word: &&[u8]| bytes.eq_ignore_ascii_case(word);
-    if is(&b"true".as_slice()) || is(&b"false".as_slice()) {
-        Cell::Bool(bytes.len() == 4)
-    } else if MISSING.iter().any(is) {
-        Cell::Missing
-    } else if FAILED.iter().any(is) {
-        Cell::Failed
-    } else if bytes.is_ascii() || bytes.len() > 100 {
-        Cell::Word
-    } else {
-        let plain: Option<Vec<u8>> = String::from_utf8_lossy(bytes).chars().map(ascii_twin).collect();
-        plain.map_or(Cell::Word, |plain| classify(&plain))
+        _ => {
+            let plain: Option<Vec<u8>> = String::from_utf8_lossy(bytes).chars().map(ascii_twin).collect();
+            plain.map_or(Cell::of(Sort::Word), |plain| classify(&plain))
+        }
     }
 }
 
@@ -143,18 +118,8 @@ fn ascii_twin(character: char) -> Option<u8> {
     }
 }
 
-/// Numbers with a decimal comma, thousands marks or Fortran's exponent.
-fn punctuated(bytes: &[u8]) -> Cell {
-    match (with_decimal(bytes, b'.'), with_decimal(bytes, b',')) {
-        (Some(number), Some(_)) => Cell::Plain(number),
-        (Some(number), None) => Cell::Marked(Decimal::Point, number),
-        (None, Some(number)) => Cell::Marked(Decimal::Comma, number),
-        (None, None) => Cell::Word,
-    }
-}
-
 fn with_decimal(bytes: &[u8], decimal: u8) -> Option<Number> {
-    let mut buffer = [0; 80];
+    let mut buffer = [0; 100];
     let plain = buffer.get_mut(..bytes.len())?;
     let sign = usize::from(matches!(bytes.first(), Some(b'-' | b'+')));
     let is_group_mark = |byte: u8| byte != decimal && matches!(byte, b'.' | b',' | b' ' | b'\'');
@@ -219,50 +184,50 @@ pub(super) fn unguarded(text: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use super::{Cell::*, Decimal::*, Number::*, *};
+    use super::{Number::*, Sort::*, *};
 
     #[test]
     fn cells_are_read_as_people_write_them() {
         let cases = [
-            ("-12", Plain(Integer(-12))),
-            ("-9223372036854775808", Plain(Integer(i64::MIN))),
-            ("9223372036854775808", Plain(Huge(2f64.powi(63)))),
-            ("007", Code(Integer(7))),
-            ("1e3", Plain(Float(1000.0))),
-            ("-inf", Plain(Float(f64::NEG_INFINITY))),
-            ("1 234", Plain(Integer(1234))),
-            ("0.123", Marked(Point, Float(0.123))),
-            ("1.5D+03", Marked(Point, Float(1500.0))),
-            ("1,234.5", Marked(Point, Float(1234.5))),
-            ("1,234,567", Marked(Point, Integer(1_234_567))),
-            ("12,34,567", Marked(Point, Integer(1_234_567))),
-            ("1'234.5", Marked(Point, Float(1234.5))),
-            ("\u{2212}2,25", Marked(Comma, Float(-2.25))),
-            ("1.234,5", Marked(Comma, Float(1234.5))),
-            ("1\u{a0}234,5", Marked(Comma, Float(1234.5))),
-            ("1,5E-3", Marked(Comma, Float(0.0015))),
-            ("-1,234", Ambiguous { mark: Comma, digits: -1234 }),
-            ("１２", Plain(Integer(12))),
-            ("TRUE", Bool(true)),
-            ("#N/A", Missing),
-            ("NaN", Missing),
-            ("#DIV/0!", Failed),
+            ("-12", Plain, Integer(-12)),
+            ("-9223372036854775808", Plain, Integer(i64::MIN)),
+            ("9223372036854775808", Plain, Huge(2f64.powi(63))),
+            ("007", Code, Integer(7)),
+            ("1e3", Plain, Float(1000.0)),
+            ("-inf", Plain, Float(f64::NEG_INFINITY)),
+            ("1 234", Plain, Integer(1234)),
+            ("0.123", Point, Float(0.123)),
+            ("1.5D+03", Point, Float(1500.0)),
+            ("1,234.5", Point, Float(1234.5)),
+            ("1,234,567", Point, Integer(1_234_567)),
+            ("12,34,567", Point, Integer(1_234_567)),
+            ("1'234.5", Point, Float(1234.5)),
+            ("\u{2212}2,25", Comma, Float(-2.25)),
+            ("1.234,5", Comma, Float(1234.5)),
+            ("1\u{a0}234,5", Comma, Float(1234.5)),
+            ("1,5E+3", Comma, Float(1500.0)),
+            ("-1,234", AmbiguousComma, Integer(-1234)),
+            ("１２", Plain, Integer(12)),
+            ("TRUE", Bool, Integer(1)),
         ];
-        for (text, cell) in cases {
-            assert_eq!(classify(text.as_bytes()), cell, "{text}");
+        for (text, sort, number) in cases {
+            let cell = classify(text.as_bytes());
+            assert_eq!((cell.sort, cell.under(Decimal::Point)), (sort, number), "{text}");
         }
+        assert_eq!(["#N/A", "NaN", "#DIV/0!"].map(|text| classify(text.as_bytes()).sort), [Missing, Missing, Failed]);
         for word in
             ["-", ".", "1,", "3d6", "1,2,3", "01.02.2024", "2024-01-02", "12:30", "1 2", "5 kg", "1.234,5.6", "é"]
         {
-            assert_eq!(classify(word.as_bytes()), Word, "{word}");
+            assert_eq!(classify(word.as_bytes()).sort, Word, "{word}");
         }
     }
 
     #[test]
-    fn three_decimals_round_as_the_standard_parser_does() {
+    fn three_decimals_are_exact_under_either_mark() {
         for digits in (1000..1_000_000).step_by(37) {
             let text = format!("{}.{:03}", digits / 1000, digits % 1000);
-            assert_eq!(classify(text.as_bytes()).number(Point), Float(text.parse().unwrap()));
+            let readings = [Decimal::Point, Decimal::Comma].map(|mark| classify(text.as_bytes()).under(mark));
+            assert_eq!(readings, [Float(text.parse().unwrap()), Integer(digits)]);
         }
     }
 }

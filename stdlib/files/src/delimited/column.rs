@@ -1,6 +1,6 @@
 //! The evidence of what a column's cells are, and the type that it settles on.
 
-use super::cell::{Cell, Decimal, Number};
+use super::cell::{Cell, Decimal, NUMBERS, Number, Sort};
 use super::records::Delimiter;
 
 /// How a column's cells are stored on one pass over the file.
@@ -12,21 +12,10 @@ pub(super) enum Storage {
     Words,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sort {
-    Empty,
-    Missing,
-    Failed,
-    Bool,
-    Plain,
-    Point,
-    Comma,
-    AmbiguousPoint,
-    AmbiguousComma,
-    Code,
-    Word,
-    /// An integer that `f64` would round. It is also counted as a number.
-    Long,
+impl Storage {
+    pub fn is_text(self) -> bool {
+        !matches!(self, Storage::Numbers(_))
+    }
 }
 
 /// How often something occurs, and the offset of the first row that has it.
@@ -50,32 +39,14 @@ impl Sighting {
 pub(super) struct Evidence(pub [Sighting; Sort::Long as usize + 1]);
 
 impl Evidence {
-    #[inline]
-    pub fn note(&mut self, cell: Cell, is_empty: bool, row: usize) {
-        let sort = match cell {
-            Cell::Missing if is_empty => Sort::Empty,
-            Cell::Missing => Sort::Missing,
-            Cell::Failed => Sort::Failed,
-            Cell::Bool(_) => Sort::Bool,
-            Cell::Plain(_) => Sort::Plain,
-            Cell::Marked(Decimal::Point, _) => Sort::Point,
-            Cell::Marked(Decimal::Comma, _) => Sort::Comma,
-            Cell::Ambiguous { mark: Decimal::Point, .. } => Sort::AmbiguousPoint,
-            Cell::Ambiguous { mark: Decimal::Comma, .. } => Sort::AmbiguousComma,
-            Cell::Code(_) => Sort::Code,
-            Cell::Word => Sort::Word,
-        };
-        self.tally(sort, row);
-        match cell.number(Decimal::Point) {
+    #[inline(always)]
+    pub fn note(&mut self, cell: Cell, row: usize) {
+        self.0[cell.sort as usize].add(Sighting { count: 1, row });
+        match cell.number {
             Number::Integer(value) if value.unsigned_abs() >> value.trailing_zeros().min(63) < 1 << 53 => {}
-            Number::Integer(_) | Number::Huge(_) => self.tally(Sort::Long, row),
+            Number::Integer(_) | Number::Huge(_) => self.0[Sort::Long as usize].add(Sighting { count: 1, row }),
             Number::Float(_) => {}
         }
-    }
-
-    #[inline(always)]
-    pub fn tally(&mut self, sort: Sort, row: usize) {
-        self.0[sort as usize].add(Sighting { count: 1, row });
     }
 
     pub fn count(&self, sorts: &[Sort]) -> usize {
@@ -87,7 +58,7 @@ impl Evidence {
     }
 
     pub fn numbers(&self) -> usize {
-        self.count(&[Sort::Plain, Sort::Point, Sort::Comma, Sort::AmbiguousPoint, Sort::AmbiguousComma])
+        self.count(&NUMBERS)
     }
 
     pub fn is_blank(&self) -> bool {
@@ -127,11 +98,7 @@ impl Evidence {
 
     /// Whether cells kept as `used` hold the same values as they would under `wanted`.
     pub fn is_served_by(&self, used: Storage, wanted: Storage) -> bool {
-        match (used, wanted) {
-            (Storage::Numbers(_), Storage::Numbers(_)) => {
-                used == wanted || self.count(&[Sort::AmbiguousPoint, Sort::AmbiguousComma]) == 0
-            }
-            _ => !matches!(used, Storage::Numbers(_)) && !matches!(wanted, Storage::Numbers(_)),
-        }
+        let is_ambiguous = self.count(&[Sort::AmbiguousPoint, Sort::AmbiguousComma]) > 0;
+        used.is_text() == wanted.is_text() && (used == wanted || used.is_text() || !is_ambiguous)
     }
 }

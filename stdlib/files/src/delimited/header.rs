@@ -1,6 +1,6 @@
 //! Tells a table's header from the titles above it and the data below it.
 
-use super::cell::{self, Cell, Number};
+use super::cell::{self, Cell, Sort};
 use super::records::{Delimiter, Field};
 use super::sample::{Reading, Row};
 
@@ -10,8 +10,8 @@ pub(super) struct Placement {
     /// The header, or the first row of data if there is none.
     pub top: usize,
     pub has_header: bool,
-    /// The first row has both words and numbers, so `has_header` is a guess.
-    pub is_mixed: bool,
+    /// The first row has numbers that may be names, so `has_header` is a guess.
+    pub is_unsure: bool,
     pub has_units: bool,
 }
 
@@ -34,11 +34,11 @@ impl Reading<'_> {
         }
         let top = self.later_header(&fitting[titles..]).unwrap_or(first);
         let row = &self.rows[top];
-        let (has_names, is_mixed) = self.has_names(top);
+        let (has_names, is_unsure) = self.has_names(top);
         let has_header = has_names || (header.is_some() && self.remark_names().is_none());
         let has_units =
             has_header && row.values() == 0 && self.rows.get(top + 1).is_some_and(|next| self.is_units(next));
-        Placement { top, has_header, is_mixed: is_mixed && header.is_none(), has_units }
+        Placement { top, has_header, is_unsure: is_unsure && header.is_none(), has_units }
     }
 
     /// A title that a spreadsheet padded with delimiters: one word cell, which the next row does not go on from.
@@ -88,22 +88,24 @@ impl Reading<'_> {
         if (row.values() == 0 && has_name) || (is_quoted(row) && !rest.is_empty() && !rest.iter().any(is_quoted)) {
             return (true, false);
         }
-        let below = |column: usize| rest.iter().filter_map(move |row| row.cells.get(column).copied());
+        let below = |column: usize| rest.iter().filter_map(move |row| row.cells.get(column));
         // Numbers that are names are whole, and unlike those under them.
-        let is_label = |(column, cell): (usize, &Cell)| match *cell {
-            Cell::Plain(Number::Integer(_)) => {
-                below(column).all(|under| !matches!(under, Cell::Plain(_)))
-                    || is_year(cell) && !below(column).any(|under| is_year(&under))
+        let is_label = |(column, cell): (usize, &Cell)| match cell.integer() {
+            Some(_) => {
+                below(column).all(|under| under.sort != Sort::Plain) || is_year(cell) && !below(column).any(is_year)
             }
-            other => !other.is_value(),
+            None => !cell.is_value(),
         };
         let has_corner =
             row.fields[0].is_empty() && !rest.is_empty() && rest.iter().all(|row| !row.fields[0].is_empty());
-        let is_measured = row.cells[0].is_value() && row.cells.iter().any(|cell| matches!(cell, Cell::Marked(..)));
+        let is_measured =
+            row.cells[0].is_value() && row.cells.iter().any(|cell| matches!(cell.sort, Sort::Point | Sort::Comma));
         let has_labels = !rest.is_empty() && row.cells.iter().enumerate().all(is_label);
+        // pandas numbers the columns of a matrix. Two such numbers could well be a first point.
+        let is_numbered = has_labels && counts_up(row) && row.values() == self.width;
         let is_header =
             (heads_numbers && !is_measured) || (has_name && has_labels) || ((has_name || has_corner) && counts_up(row));
-        (is_header, has_name && !(heads_numbers && counts_up(row)))
+        (is_header || is_numbered && self.width > 2, is_numbered || has_name && !(heads_numbers && counts_up(row)))
     }
 
     /// R's `write.table` quotes the names of rows and columns, and gives the column of row names no name.
@@ -152,14 +154,12 @@ impl Reading<'_> {
 }
 
 fn is_year(cell: &Cell) -> bool {
-    matches!(cell, Cell::Plain(Number::Integer(1800..2200)))
+    matches!(cell.integer(), Some(1800..2200))
 }
 
 /// Whether a row's numbers are rising years, or count from 0 as column numbers do.
 fn counts_up(row: &Row) -> bool {
-    let numbers: Vec<Cell> = row.cells.iter().copied().filter(|cell| cell.is_value()).collect();
-    let value = |cell: &Cell| cell.number(super::Decimal::Point).to_f64();
-    let are_years = numbers.iter().all(is_year) && numbers.is_sorted_by(|a, b| value(a) < value(b));
-    numbers.len() > 1
-        && (are_years || numbers.iter().zip(0..).all(|(&cell, at)| cell == Cell::Plain(Number::Integer(at))))
+    let numbers: Vec<_> = row.cells.iter().filter(|cell| cell.is_value()).collect();
+    let are_years = numbers.iter().all(|cell| is_year(cell)) && numbers.is_sorted_by(|a, b| a.integer() < b.integer());
+    numbers.len() > 1 && (are_years || numbers.iter().zip(0..).all(|(cell, at)| cell.integer() == Some(at)))
 }

@@ -100,7 +100,7 @@ impl Reading<'_> {
         let (fitting, count) = (self.rows.iter().filter(|row| self.fits(row)).count(), self.rows.len());
         let (is_spaced, values) = (self.delimiter == Delimiter::Spaces, self.share_of_values(place.data()));
         let has_name_above = first > 0 && self.rows[first - 1].fields.len() == 1;
-        let has_own_header = place.has_header && !place.is_mixed && values > 0.0;
+        let has_own_header = place.has_header && !place.is_unsure && values > 0.0;
         let is_named_column = first == 1 && !self.rows[1].after_gap && !has_own_header;
         // Spaces are common inside cells, so they need better evidence than the others.
         let is_refused = match is_spaced {
@@ -174,9 +174,9 @@ impl Reading<'_> {
     fn report(&self, text: &[u8], place: &Placement, warnings: &mut Vec<Error>) -> Result<()> {
         let Some(first) = self.rows.get(place.top) else { return Ok(()) };
         let (line, above) = (line_at(text, first.start), &self.rows[..place.top]);
-        if place.is_mixed {
+        if place.is_unsure {
             let reading = if place.has_header { "as the header" } else { "as data, and the columns were numbered" };
-            warnings.push(error!("line {line} mixes words and numbers; it was read {reading}";
+            warnings.push(error!("line {line} could be names or data; it was read {reading}";
                 "pass header=true or header=false to settle it"));
         } else if place.has_units {
             let units = line_at(text, self.rows[place.top + 1].start);

@@ -6,7 +6,7 @@ mod cell;
 mod column;
 mod header;
 mod layout;
-mod plain;
+mod number;
 mod plan;
 mod records;
 mod sample;

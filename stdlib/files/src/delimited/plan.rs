@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use sumac_array::{Result, bail};
 
-use super::cell::{Decimal, unguarded};
-use super::column::{Sort, Storage};
+use super::cell::{Decimal, Sort, unguarded};
+use super::column::Storage;
 use super::layout::Layout;
 use super::records::Delimiter;
 use super::scan::{Scan, Scanned};

@@ -5,6 +5,9 @@ use std::fmt;
 
 use memchr::{memchr, memchr2, memchr3};
 
+use super::cell::Cell;
+use super::number;
+
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub(crate) enum Delimiter {
     Byte(u8),
@@ -28,8 +31,6 @@ pub(crate) struct Field<'a> {
     /// Without the padding or the quotes around it.
     pub bytes: &'a [u8],
     pub quoted: bool,
-    /// The offset from which [`Records::field`] reads it again.
-    pub start: usize,
 }
 
 impl Field<'_> {
@@ -48,11 +49,11 @@ impl Field<'_> {
 
 /// Whether a record holds only delimiters. Writers tell a row of empty text from that by quoting one cell.
 pub(super) fn is_blank(fields: &[Field]) -> bool {
-    let quoted = fields.iter().filter(|field| field.quoted).count();
-    fields.iter().all(Field::is_empty) && quoted != 1
+    fields.iter().all(Field::is_empty) && fields.iter().filter(|field| field.quoted).count() != 1
 }
 
-pub(crate) struct Records<'a> {
+#[derive(Clone, Copy)]
+pub(super) struct Records<'a> {
     pub text: &'a [u8],
     pub delimiter: Delimiter,
     /// The offset of the next record.
@@ -62,16 +63,21 @@ pub(crate) struct Records<'a> {
 impl<'a> Records<'a> {
     /// Reads one record into `fields`. False if a quote opens and never closes; the offset is then that of the next line.
     pub fn read(&mut self, fields: &mut Vec<Field<'a>>) -> bool {
-        let start = self.offset;
         fields.clear();
+        self.read_by(|records| records.field().map(|field| fields.push(field)))
+    }
+
+    /// As [`Records::read`], with each cell read by `cell`.
+    #[inline(always)]
+    pub fn read_by(&mut self, mut cell: impl FnMut(&mut Self) -> Option<()>) -> bool {
+        let start = self.offset;
         self.skip_padding();
         loop {
-            let Some(field) = self.field() else {
+            if cell(self).is_none() {
                 self.offset = start;
                 self.skip_line();
                 return false;
-            };
-            fields.push(field);
+            }
             if self.at_line_end() {
                 break;
             }
@@ -88,6 +94,7 @@ impl<'a> Records<'a> {
     }
 
     /// Passes over the rest of a line, whatever it holds.
+    #[inline]
     pub fn skip_line(&mut self) -> &'a [u8] {
         let rest = &self.text[self.offset..];
         let (line, after) =
@@ -114,6 +121,21 @@ impl<'a> Records<'a> {
         }
     }
 
+    /// Reads the next cell, if it is a bare number and nothing more.
+    #[inline(always)]
+    pub fn number(&mut self) -> Option<Cell> {
+        let rest = &self.text[self.offset..];
+        let separator = if let Delimiter::Byte(byte) = self.delimiter { byte } else { b'\n' };
+        let (cell, len) = number::leading(rest, separator != b',')?;
+        let is_whole = rest.get(len).is_none_or(|&next| {
+            next == separator
+                || matches!((next, self.delimiter), (b'\n' | b'\r', _) | (b' ' | b'\t', Delimiter::Spaces))
+        });
+        self.offset += is_whole.then_some(len)?;
+        Some(cell)
+    }
+
+    #[inline(always)]
     pub fn field(&mut self) -> Option<Field<'a>> {
         let start = self.offset;
         if self.text.get(start) == Some(&b'"') {
@@ -127,14 +149,15 @@ impl<'a> Records<'a> {
             }
             self.offset = close + 1;
             if self.bare().is_empty() {
-                return Some(Field { bytes: &self.text[start + 1..close], quoted: true, start });
+                return Some(Field { bytes: &self.text[start + 1..close], quoted: true });
             }
             // Text goes on after the closing quote, so the quotes are part of the cell.
             self.offset = start;
         }
-        Some(Field { bytes: self.bare(), quoted: false, start })
+        Some(Field { bytes: self.bare(), quoted: false })
     }
 
+    #[inline(always)]
     fn bare(&mut self) -> &'a [u8] {
         let rest = &self.text[self.offset..];
         let end = match self.delimiter {

@@ -1,6 +1,6 @@
 //! A table's first rows as one delimiter splits them, with their usual width and their numeric columns.
 
-use super::cell::{Cell, classify};
+use super::cell::{Cell, Sort, classify};
 use super::records::{Delimiter, Field, Records, is_blank};
 
 const SAMPLE_ROWS: usize = 500;
@@ -31,11 +31,11 @@ impl Row<'_> {
     }
 
     pub fn words(&self) -> usize {
-        self.cells.iter().filter(|&&cell| cell == Cell::Word).count()
+        self.cells.iter().filter(|cell| cell.sort == Sort::Word).count()
     }
 
     pub fn is_word(&self, column: usize) -> bool {
-        self.cells.get(column) == Some(&Cell::Word)
+        self.cells.get(column).is_some_and(|cell| cell.sort == Sort::Word)
     }
 
     pub fn is_all_values(&self) -> bool {
@@ -118,7 +118,7 @@ impl<'a> Reading<'a> {
         matches!(self.delimiter, Delimiter::Byte(_))
             && self.width > 1
             && (remark.fields.len(), remark.words()) == (self.width, self.width)
-            && remark.fields[1..].iter().all(|field| remark.text.get(field.start - remark.start - 1) != Some(&b' '))
+            && !remark.text.windows(2).any(|pair| self.delimiter == Delimiter::Byte(pair[0]) && pair[1] == b' ')
             && self.rows.iter().any(|row| row.words() > 0)
             && self.fits(first)
             && !self.numeric.iter().any(|&column| first.is_word(column))
@@ -154,7 +154,7 @@ fn usual_width(rows: &[Row]) -> usize {
 /// Whether a line starts with `#`, and not with a cell such as `#N/A`.
 fn is_marked(line: &[u8]) -> bool {
     let first = line.split(|byte| b",;|\t ".contains(byte)).next().unwrap_or(line);
-    line.first() == Some(&b'#') && classify(first) == Cell::Word
+    line.first() == Some(&b'#') && classify(first).sort == Sort::Word
 }
 
 /// Whether a line within the table is passed over. One that has the table's width is data, however it starts, except

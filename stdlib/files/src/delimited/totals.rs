@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sumac_array::{Error, error};
 
-use super::cell::{Decimal, classify};
+use super::cell::{Decimal, NUMBERS, classify};
 use super::layout::Layout;
 use super::records::{Field, line_at};
 use super::scan::Scan;
@@ -39,13 +39,15 @@ impl<'a> Total<'a> {
 
     /// Whether it has numbers, and each is its column's sum to the decimals that it shows. Says which it is.
     pub fn is_sum_of(&self, scan: &Scan, text: &[u8], warnings: &mut Vec<Error>) -> bool {
-        let cells = self.fields.iter().zip(&scan.columns).filter(|(field, _)| classify(field.bytes).is_number());
+        let cells =
+            self.fields.iter().zip(&scan.columns).filter(|(field, _)| NUMBERS.contains(&classify(field.bytes).sort));
         let verdicts = cells.map(|(field, column)| {
-            let (sum, size) = column.sums();
+            let numbers = column.numbers.scalars().map(|number| number.to_f64()).filter(|number| !number.is_nan());
+            let (sum, size) = numbers.fold((0.0, 0.0), |(sum, size), number| (sum + number, size + number.abs()));
             [(Decimal::Point, b'.'), (Decimal::Comma, b',')].into_iter().any(|(decimal, mark)| {
                 let decimals = field.bytes.iter().rev().position(|&byte| byte == mark);
                 let rounding = decimals.map_or(0.0, |decimals| 0.5 * 0.1f64.powi(decimals as i32));
-                (classify(field.bytes).number(decimal).to_f64() - sum).abs() <= rounding + 1e-12 * size
+                (classify(field.bytes).under(decimal).to_f64() - sum).abs() <= rounding + 1e-12 * size
             })
         });
         let Some(is_sum) = verdicts.reduce(|all, this| all && this) else { return false };

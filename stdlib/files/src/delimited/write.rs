@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use sumac_array::{Array, DType, Result, Scalar, bail, shape};
 use sumac_runtime::{Table, Text, Value};
 
-use super::cell::{Cell, classify, is_formula};
+use super::cell::{Sort, classify, is_formula};
 use crate::input::io_error;
 
 /// Cells to be written, in row-major order.
@@ -82,7 +82,7 @@ fn write_table(out: &mut dyn Write, table: &Table, delimiter: u8) -> Result<()> 
     let columns = Column::of_table(table)?;
     let style = Style { delimiter, width: columns.len() };
     // Quotes mark a header that would pass for data.
-    let is_odd = table.names().iter().any(|name| classify(name.as_bytes()) != Cell::Word);
+    let is_odd = table.names().iter().any(|name| classify(name.as_bytes()).sort != Sort::Word);
     style.write_row(out, &|out, column| style.write_text(out, &table.names()[column], is_odd)).map_err(io_error)?;
     let row = |row| style.write_row(out, &|out, column| columns[column].write(out, row, column, style));
     (0..table.rows()).try_for_each(row).map_err(io_error)

@@ -8,7 +8,7 @@ use sumac_runtime::{Text, TextArray, Value};
 use super::Foreign;
 use crate::elements::{self, Endian, Stored};
 use crate::input::{io_error, quote};
-use crate::time::{self, Spelling};
+use crate::time::{self, Spelling, Times};
 
 #[derive(Clone, Copy)]
 pub(super) enum Item {
@@ -167,15 +167,15 @@ impl Tick {
     fn spell(self, bytes: &[u8], endian: Endian) -> Result<Vec<Text>> {
         let ticks = Stored::I64.read(&mut { bytes }, endian, &[bytes.len() / 8])?;
         let ticks = ticks.values::<i64>()?;
-        let ticks = ticks.iter().map(|&ticks| (ticks != i64::MIN).then_some(i128::from(ticks)));
         match self {
             Tick::Months(months) => {
                 let spell = |at: i128| format!("{:04}-{:02}-01", 1970 + at.div_euclid(12), 1 + at.rem_euclid(12));
+                let ticks = ticks.iter().map(|&ticks| (ticks != time::MISSING).then_some(i128::from(ticks)));
                 Ok(ticks.map(|at| at.map(|at| spell(at * i128::from(months))).unwrap_or_default().into()).collect())
             }
             Tick::Nanoseconds(each) => {
                 let spelling = if each >= time::DAY { Spelling::Date } else { Spelling::Local };
-                spelling.column(ticks.map(|at| Some(at? * i128::from(each))))
+                Times::new(spelling, each, ticks.len()).column(&ticks)
             }
         }
     }

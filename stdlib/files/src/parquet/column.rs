@@ -7,29 +7,29 @@ use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{
     AsBytes, BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type,
-    Int96, Int96Type,
+    Int96Type,
 };
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::schema::types::ColumnDescPtr;
-use rayon::prelude::*;
-use rustc_hash::FxHashMap;
-use sumac_array::interrupt::{self, Flag};
+use sumac_array::interrupt::Flag;
 use sumac_array::{Array, Element, Result, bail, memory};
-use sumac_runtime::Text;
+use sumac_runtime::TextBatch;
 
-use super::pages::{Pages, decoding};
-use crate::time::{self, Spelling};
+use super::file::File;
+use super::pages::{CODED, Pages, decoding};
+use crate::parallel;
+use crate::texts::Texts;
+use crate::time::{self, Spelling, Times};
 
 /// The rows that are decoded at a time, which stay in cache.
 const BATCH: usize = 4096;
-/// Equal values share their text, for this many different ones in a row group.
-const MOST_SHARED: usize = 1 << 14;
 /// The Julian day of 1970-01-01, from which Spark's old timestamps count.
-const JULIAN_EPOCH: i128 = 2_440_588;
+const JULIAN_EPOCH: i64 = 2_440_588;
 
 pub(super) struct Column<'a> {
-    pub file: &'a Bytes,
-    pub groups: &'a [RowGroupMetaData],
+    pub file: &'a File,
+    /// Those that have rows.
+    pub groups: &'a [&'a RowGroupMetaData],
     pub index: usize,
     pub descriptor: ColumnDescPtr,
     pub rows: usize,
@@ -41,17 +41,17 @@ pub(super) enum Decoded {
         array: Array,
         is_rounded: bool,
     },
-    Words(Vec<Words>),
+    /// The text of each row group.
+    Words(Vec<TextBatch>),
     /// What it holds that a table cannot.
     Foreign(&'static str),
 }
 
-/// A row group's text, in a form that can cross threads.
-pub(super) struct Words {
-    spellings: Vec<String>,
-    /// Each row's place among the spellings.
-    codes: Vec<usize>,
-}
+/// Takes the values of some rows and, if any row lacks one, whether each row has one. False stops the reading.
+type Visit<'a, T> = &'a mut dyn FnMut(&[T], Option<&[bool]>) -> bool;
+
+/// Writes values to the first of the slots.
+type Convert<'a, S, T> = &'a (dyn Fn(&[S], &mut [T]) + Sync);
 
 impl Column<'_> {
     pub fn decode(&self) -> Result<Decoded> {
@@ -84,6 +84,10 @@ impl Column<'_> {
         }
     }
 
+    pub fn is_text(&self) -> bool {
+        self.time().is_some() || self.descriptor.physical_type() == Type::BYTE_ARRAY
+    }
+
     /// The nanoseconds of one tick, if the column holds times, and their spelling.
     fn time(&self) -> Option<(i64, Spelling)> {
         let tick = |unit: &TimeUnit| match unit {
@@ -107,7 +111,9 @@ impl Column<'_> {
 
     /// A missing value makes the column `f64`.
     fn integers<P: DataType, T: Element>(&self, convert: impl Fn(&P::T) -> T + Sync) -> Result<Decoded> {
-        if let Some(array) = self.array::<P, T>(None, &convert)? {
+        if let Some(array) = self.array::<P, T>(None, &|values, slots| {
+            slots.iter_mut().zip(values).for_each(|(slot, value)| *slot = convert(value))
+        })? {
             return Ok(Decoded::Numbers { array, is_rounded: false });
         }
         self.floats::<P, f64>(f64::NAN, |value| {
@@ -134,12 +140,13 @@ impl Column<'_> {
     /// `convert` also says whether it rounded.
     fn floats<P: DataType, T: Element>(&self, nan: T, convert: impl Fn(&P::T) -> (T, bool) + Sync) -> Result<Decoded> {
         let is_rounded = AtomicBool::new(false);
-        let array = self.array::<P, T>(Some(nan), |value| {
-            let (float, rounds) = convert(value);
-            if rounds {
-                is_rounded.store(true, Relaxed);
+        let array = self.array::<P, T>(Some(nan), &|values, slots| {
+            let mut any_rounds = false;
+            for (slot, value) in slots.iter_mut().zip(values) {
+                let (float, rounds) = convert(value);
+                (*slot, any_rounds) = (float, any_rounds | rounds);
             }
-            float
+            is_rounded.fetch_or(any_rounds, Relaxed);
         })?;
         Ok(Decoded::Numbers {
             array: array.expect("NaN stands for what is missing"),
@@ -148,110 +155,134 @@ impl Column<'_> {
     }
 
     /// There is no array if a value is missing and nothing stands for that.
-    fn array<P: DataType, T: Element>(
-        &self,
-        missing: Option<T>,
-        convert: impl Fn(&P::T) -> T + Sync,
-    ) -> Result<Option<Array>> {
+    fn array<P: DataType, T: Element>(&self, missing: Option<T>, convert: Convert<P::T, T>) -> Result<Option<Array>> {
         let mut array = Array::zeros(&[self.rows], T::DTYPE)?;
         let mut rest = array.values_mut::<T>()?;
-        let parts: Vec<_> =
-            self.groups.iter().filter_map(|group| rest.split_off_mut(..group.num_rows() as usize)).collect();
-        let fill = |(group, part)| self.fill::<P, T>(group, part, missing.as_ref(), &convert);
-        let is_whole = self.groups.par_iter().zip(parts).map(fill).try_reduce(|| true, |all, this| Ok(all && this))?;
+        let parts =
+            self.groups.iter().filter_map(|&group| Some((group, rest.split_off_mut(..group.num_rows() as usize)?)));
+        let fill = |(group, mut part): (&RowGroupMetaData, &mut [T])| {
+            self.read::<P>(self.pages(group)?, &mut |values, present| {
+                let slots = part.split_off_mut(..present.map_or(values.len(), <[bool]>::len)).unwrap_or_default();
+                convert(values, slots);
+                present.is_none_or(|present| {
+                    missing.map(|missing| spread(slots, values.len(), present, missing)).is_some()
+                })
+            })
+        };
+        let is_whole =
+            parallel::map(parts, fill).into_iter().try_fold(true, |all, this| this.map(|this| all && this))?;
         Ok(is_whole.then_some(array))
     }
 
-    /// Reads one row group into `slots`. False if a value is missing and nothing stands for that.
-    fn fill<P: DataType, T: Clone>(
-        &self,
-        group: &RowGroupMetaData,
-        slots: &mut [T],
-        missing: Option<&T>,
-        mut convert: impl FnMut(&P::T) -> T,
-    ) -> Result<bool> {
-        if slots.is_empty() {
-            return Ok(true);
-        }
-        let pages = Pages::new(self.file, group.column(self.index), slots.len())?;
+    fn pages(&self, group: &RowGroupMetaData) -> Result<Pages> {
+        Pages::new(self.file, group.column(self.index), group.num_rows() as usize)
+    }
+
+    /// Decodes one row group, a batch at a time. False if `visit` stopped it.
+    fn read<P: DataType>(&self, pages: Pages, visit: Visit<P::T>) -> Result<bool> {
+        let rows = pages.rows;
         let mut reader = ColumnReaderImpl::<P>::new(self.descriptor.clone(), Box::new(pages));
         let (mut levels, mut values, defined) = (Vec::new(), Vec::new(), self.descriptor.max_def_level());
-        for batch in slots.chunks_mut(BATCH) {
+        for start in (0..rows).step_by(BATCH) {
             self.flag.check()?;
             memory::watch()?;
             levels.clear();
             values.clear();
-            let (rows, ..) = decoding(|| reader.read_records(batch.len(), Some(&mut levels), None, &mut values))?;
-            if rows < batch.len() {
+            let wanted = BATCH.min(rows - start);
+            if decoding(|| reader.read_records(wanted, Some(&mut levels), None, &mut values))?.0 < wanted {
                 bail!("the file is truncated or damaged: the column ends before its last row");
-            } else if values.len() == batch.len() {
-                batch.iter_mut().zip(&values).for_each(|(slot, value)| *slot = convert(value));
-                continue;
             }
-            let (Some(missing), mut values) = (missing, values.iter()) else { return Ok(false) };
-            for (slot, &level) in batch.iter_mut().zip(&levels) {
-                *slot =
-                    (level == defined).then(|| values.next()).flatten().map_or_else(|| missing.clone(), &mut convert);
+            let present: Option<Vec<bool>> =
+                (values.len() < wanted).then(|| levels.iter().map(|&level| level == defined).collect());
+            if !visit(&values, present.as_deref()) {
+                return Ok(false);
             }
         }
         Ok(true)
     }
 
+    /// Gives `push` each row's value, if it has one. False if `push` stopped it.
+    fn each_row<P: DataType>(&self, pages: Pages, mut push: impl FnMut(Option<&P::T>) -> bool) -> Result<bool> {
+        self.read::<P>(pages, &mut |values, present| {
+            let (rows, mut values) = (present.map_or(values.len(), <[bool]>::len), values.iter());
+            (0..rows).all(|row| push(present.is_none_or(|present| present[row]).then(|| values.next()).flatten()))
+        })
+    }
+
     fn times(&self, tick: i64, spelling: Spelling) -> Result<Decoded> {
-        let (spell, far) = (|time: i128| spelling.spell(time).ok(), "times outside the years -9999 to 9999");
-        match self.descriptor.physical_type() {
-            Type::INT32 => self.words::<Int32Type>(far, |&ticks| spell(i128::from(ticks) * i128::from(tick))),
-            Type::INT64 => self.words::<Int64Type>(far, |&ticks| spell(i128::from(ticks) * i128::from(tick))),
-            _ => self.words::<Int96Type>(far, |time| spell(since_1970(time))),
-        }
+        self.words("times outside the years -9999 to 9999", &|group| {
+            let (pages, mut times) = (self.pages(group)?, Times::new(spelling, tick, group.num_rows() as usize));
+            let is_spelt = match self.descriptor.physical_type() {
+                Type::INT32 => self.each_row::<Int32Type>(pages, |ticks| {
+                    times.push(ticks.map_or(time::MISSING, |&ticks| ticks.into()))
+                }),
+                Type::INT64 => {
+                    self.each_row::<Int64Type>(pages, |ticks| times.push(ticks.copied().unwrap_or(time::MISSING)))
+                }
+                _ => self.each_row::<Int96Type>(pages, |time| match time.map(|time| time.data()) {
+                    Some(&[low, high, day]) => {
+                        times.push_parts(i64::from(day) - JULIAN_EPOCH, i64::from(high) << 32 | i64::from(low))
+                    }
+                    _ => times.push(time::MISSING),
+                }),
+            };
+            Ok(is_spelt?.then_some(times.texts.batch))
+        })
     }
 
     fn strings<P: DataType>(&self) -> Result<Decoded> {
         let is_uuid = self.descriptor.logical_type_ref() == Some(&LogicalType::Uuid);
-        self.words::<P>("bytes that are not text", |value| match is_uuid {
-            true => Some(uuid(value.as_bytes())),
-            false => str::from_utf8(value.as_bytes()).ok().map(String::from),
+        self.words("bytes that are not text", &|group| {
+            let used = group.column(self.index).page_encoding_stats_mask();
+            if P::get_physical_type() == Type::BYTE_ARRAY
+                && used.is_some_and(|used| CODED.iter().any(|&coded| used.is_only(coded)))
+            {
+                return self.coded_strings(self.pages(group)?);
+            }
+            let mut texts = Texts::with_capacity(group.num_rows() as usize);
+            let is_text = self.each_row::<P>(self.pages(group)?, |value| match value.map(AsBytes::as_bytes) {
+                Some(bytes) if is_uuid => texts.push(uuid(bytes).as_bytes()),
+                bytes => texts.push(bytes.unwrap_or_default()),
+            })?;
+            Ok(is_text.then_some(texts.batch))
         })
     }
 
-    /// If `spell` has no text for a value, the column is said to hold what is `foreign`.
-    fn words<P: DataType>(
+    /// Spells each entry of a dictionary once, where the crate would make a counted reference for each row.
+    fn coded_strings(&self, mut pages: Pages) -> Result<Option<TextBatch>> {
+        let mut entries = decoding(|| pages.take_dictionary())?;
+        let missing = entries.len();
+        entries.push(Bytes::new());
+        let (mut batch, mut positions) = (TextBatch::with_capacity(pages.rows), vec![None; entries.len()]);
+        let is_text = self.each_row::<Int32Type>(pages, |code| {
+            let code = code.map_or(missing, |&code| missing.min(code as usize));
+            match positions[code] {
+                Some(position) => batch.repeat(position),
+                None => positions[code] = batch.push_bytes(&entries[code]),
+            }
+            positions[code].is_some()
+        })?;
+        Ok(is_text.then_some(batch))
+    }
+
+    /// If `spell` has no text for a row group, the column is said to hold what is `foreign`.
+    fn words(
         &self,
         foreign: &'static str,
-        spell: impl Fn(&P::T) -> Option<String> + Sync,
+        spell: &(dyn Fn(&RowGroupMetaData) -> Result<Option<TextBatch>> + Sync),
     ) -> Result<Decoded> {
         memory::check(self.rows.saturating_mul(2 * size_of::<usize>()))?;
-        let read = |group: &RowGroupMetaData| {
-            let (mut spellings, mut codes) = (vec![String::new()], vec![0; group.num_rows() as usize]);
-            let (mut known, mut is_text) = (FxHashMap::<Box<[u8]>, usize>::default(), true);
-            self.fill::<P, usize>(group, &mut codes, Some(&0), |value| {
-                if known.len() < MOST_SHARED {
-                    if let Some(&code) = known.get(value.as_bytes()) {
-                        return code;
-                    }
-                    known.insert(value.as_bytes().into(), spellings.len());
-                }
-                let spelling = spell(value);
-                is_text &= spelling.is_some();
-                spellings.push(spelling.unwrap_or_default());
-                spellings.len() - 1
-            })?;
-            Ok(is_text.then_some(Words { spellings, codes }))
-        };
-        let groups: Option<Vec<Words>> = self.groups.par_iter().map(read).collect::<Result<_>>()?;
+        let groups: Option<Vec<TextBatch>> =
+            parallel::map(self.groups.iter().copied(), spell).into_iter().collect::<Result<_>>()?;
         Ok(groups.map_or(Decoded::Foreign(foreign), Decoded::Words))
     }
 }
 
-impl Words {
-    pub fn texts(groups: Vec<Words>) -> Result<Vec<Text>> {
-        let mut texts = Vec::with_capacity(groups.iter().map(|group| group.codes.len()).sum());
-        for Words { spellings, codes } in groups {
-            interrupt::check().and(memory::check(64 * spellings.len()))?;
-            let distinct: Vec<Text> = spellings.into_iter().map(Text::from).collect();
-            texts.extend(codes.into_iter().map(|code| distinct[code].clone()));
-        }
-        Ok(texts)
+/// Moves the first `count` slots to the rows that are `present`.
+fn spread<T: Copy>(slots: &mut [T], mut count: usize, present: &[bool], missing: T) {
+    for (row, &is_present) in present.iter().enumerate().rev() {
+        count = count.saturating_sub(is_present.into());
+        slots[row] = std::hint::select_unpredictable(is_present, slots[count.min(row)], missing);
     }
 }
 
@@ -259,11 +290,6 @@ impl Words {
 fn signed(bytes: &[u8]) -> Option<i128> {
     let (&first, rest) = bytes.split_first()?;
     rest.iter().try_fold(i128::from(first as i8), |value, &byte| value.checked_mul(256)?.checked_add(byte.into()))
-}
-
-fn since_1970(time: &Int96) -> i128 {
-    let [low, high, day] = [0, 1, 2].map(|word| i128::from(time.data()[word]));
-    (day - JULIAN_EPOCH) * i128::from(time::DAY) + (high << 32 | low)
 }
 
 fn uuid(bytes: &[u8]) -> String {

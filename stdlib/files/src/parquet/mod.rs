@@ -1,26 +1,35 @@
 //! Parquet files, as tables.
 
 mod column;
+mod file;
 mod pages;
 mod write;
 
-use bytes::Bytes;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
-use rayon::prelude::*;
-use sumac_array::{Error, Result, bail, error, interrupt, memory};
-use sumac_runtime::{Table, TextArray, Value};
+use std::io::{Read, Seek, SeekFrom};
 
-use self::column::{Column, Decoded, Words};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use serde_json::Value as Json;
+use sumac_array::{Error, Result, bail, error, interrupt, memory};
+use sumac_runtime::{Table, TextArray, TextBatch, Value};
+
+use self::column::{Column, Decoded};
+use self::file::File;
 pub(crate) use self::write::write;
-use crate::input::{Input, quote};
+use crate::input::{Input, io_error, quote};
+use crate::parallel;
 
 pub(crate) fn read(input: &mut Input) -> Result<Value> {
-    let file = Bytes::from_owner(input.contents()?);
-    match (file.starts_with(b"PAR"), file.last_chunk::<8>()) {
+    let (head, mut tail) = (input.head(3)?, Vec::new());
+    input
+        .seek(SeekFrom::Start(input.len().saturating_sub(8)))
+        .and_then(|_| input.read_to_end(&mut tail))
+        .map_err(io_error)?;
+    let file = File::new(input);
+    match (head == b"PAR", tail.last_chunk::<8>()) {
         // The description of a column takes far more memory than it takes in the footer.
         (true, Some(&[a, b, c, d, b'P', b'A', b'R', b'1'])) => {
-            memory::check(file.len().min(u32::from_le_bytes([a, b, c, d]) as usize).saturating_mul(64))?;
+            memory::check((file.len.min(u32::from_le_bytes([a, b, c, d]).into()) as usize).saturating_mul(64))?;
         }
         (true, Some([.., b'P', b'A', b'R', b'E'])) => bail!("it is encrypted"),
         (true, _) => bail!("the file is truncated: it lacks the footer that describes its columns"),
@@ -32,15 +41,22 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
     let Some(rows) = groups.iter().try_fold(0, add).filter(|&rows| i64::try_from(rows) == Ok(claimed)) else {
         bail!("the file is damaged: it claims {claimed} rows, which its row groups do not add up to");
     };
+    let groups: &[_] = &groups.iter().filter(|group| group.num_rows() > 0).collect::<Vec<_>>();
     let (schema, flag) = (metadata.file_metadata().schema_descr(), interrupt::current());
     let column = |index| Column { file: &file, groups, index, descriptor: schema.column(index), rows, flag: &flag };
     let columns: Vec<Column> = (0..schema.num_columns()).map(column).collect();
-    let decoded: Vec<_> = columns.par_iter().with_max_len(1).map(Column::decode).collect();
+    // Text takes longest, so it is begun first.
+    let mut order: Vec<&Column> = columns.iter().collect();
+    order.sort_by_key(|column| !column.is_text());
+    let mut decoded = parallel::map(order, |column| (column.index, column.decode()));
+    decoded.sort_by_key(|&(index, _)| index);
     let mut fields = Vec::new();
-    for (column, decoded) in columns.iter().zip(decoded) {
+    for (column, (_, decoded)) in columns.iter().zip(decoded) {
         // A struct's fields are columns, but a list's items are not.
-        let path = column.descriptor.path();
-        let name = if column.descriptor.max_rep_level() == 0 { path.string() } else { path.parts()[0].clone() };
+        let parts = column.descriptor.path().parts();
+        let is_inner = |part: &String| matches!(part.as_str(), "list" | "key_value" | "array" | "bag");
+        let items = parts.iter().skip(1).position(is_inner).filter(|_| column.descriptor.max_rep_level() > 0);
+        let name = parts[..items.map_or(parts.len(), |at| at + 1)].join(".");
         let inside = |error: Error| error.context(format_args!("in column {}", quote(&name)));
         match decoded.map_err(inside)? {
             Decoded::Numbers { array, is_rounded } => {
@@ -48,18 +64,32 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
                 input.warnings.extend(is_rounded.then(rounded));
                 fields.push((name, array.into()));
             }
-            Decoded::Words(groups) => fields.push((name, TextArray::vector(Words::texts(groups)?).into())),
+            Decoded::Words(groups) => fields.push((name, TextArray::vector(TextBatch::join(groups)).into())),
             Decoded::Foreign(what) => {
                 input.warnings.push(error!("column {} was left out: it holds {what}", quote(&name)))
             }
         }
     }
+    input.warnings.extend(counted_times(metadata.file_metadata()));
     let count = fields.len();
     let table = Table::new(fields.into_iter().collect())?;
     if table.names().len() < count {
         bail!("two of its columns have the same name");
     }
     Ok(table.into())
+}
+
+/// Parquet has no type for pandas' durations and periods, so only pandas' own notes tell them from integers.
+fn counted_times(metadata: &FileMetaData) -> Vec<Error> {
+    let notes = metadata.key_value_metadata().into_iter().flatten().find(|pair| pair.key == "pandas");
+    let notes: Json = notes.and_then(|pair| serde_json::from_str(pair.value.as_deref()?).ok()).unwrap_or_default();
+    let warning = |column: &Json| {
+        let (name, dtype) = (column["field_name"].as_str()?, column["numpy_type"].as_str()?);
+        let is_count = ["timedelta64[", "duration[", "period["].iter().any(|kind| dtype.starts_with(kind));
+        is_count
+            .then(|| error!("column {} is pandas' {}, and was read as counts of its unit", quote(name), quote(dtype)))
+    };
+    notes["columns"].as_array().into_iter().flatten().filter_map(warning).collect()
 }
 
 fn damaged(error: ParquetError) -> Error {

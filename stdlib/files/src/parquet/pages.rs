@@ -6,18 +6,22 @@ use std::io::{self, Read};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 
-use bytes::Bytes;
-use parquet::basic::{Compression, CompressionCodec};
+use bytes::{Buf, Bytes};
+use parquet::basic::{Compression, CompressionCodec, Encoding};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
+use structured_zstd::decoding::{self as zstd, FrameContentSize, FrameDecoder};
 use sumac_array::{bail, memory};
 
 use super::damaged;
+use super::file::File;
 
 /// Neither Snappy nor LZ4 packs tighter than this.
 const MAX_BLOCK_EXPANSION: usize = 256;
+
+pub(super) const CODED: [Encoding; 2] = [Encoding::RLE_DICTIONARY, Encoding::PLAIN_DICTIONARY];
 
 /// Runs the crate's decoders, several of which panic where a length inside a page points past its end.
 pub(super) fn decoding<T>(work: impl FnOnce() -> Result<T>) -> sumac_array::Result<T> {
@@ -38,19 +42,25 @@ pub(super) fn decoding<T>(work: impl FnOnce() -> Result<T>) -> sumac_array::Resu
 }
 
 pub(super) struct Pages {
-    stored: SerializedPageReader<Bytes>,
+    stored: SerializedPageReader<File>,
+    pub rows: usize,
     codec: CompressionCodec,
     /// The size of the whole chunk when unpacked, which fits in memory.
     limit: usize,
+    zstd: FrameDecoder,
+    /// The page that stands in for the dictionary, until it is read.
+    codes: Option<Page>,
+    is_coded: bool,
 }
 
 impl Pages {
-    pub fn new(file: &Bytes, chunk: &ColumnChunkMetaData, rows: usize) -> sumac_array::Result<Pages> {
+    pub fn new(file: &File, chunk: &ColumnChunkMetaData, rows: usize) -> sumac_array::Result<Pages> {
         let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
         let end = usize::try_from(start).ok().zip(usize::try_from(chunk.compressed_size()).ok());
-        let (true, Ok(limit)) =
-            (end.is_some_and(|(start, len)| start + len <= file.len()), usize::try_from(chunk.uncompressed_size()))
-        else {
+        let (true, Ok(limit)) = (
+            end.is_some_and(|(start, len)| (start + len) as u64 <= file.len),
+            usize::try_from(chunk.uncompressed_size()),
+        ) else {
             bail!("the file is truncated or damaged: the column's data lies outside it");
         };
         let codec = chunk.compression_codec();
@@ -60,13 +70,28 @@ impl Pages {
         memory::check(limit)?;
         let plain = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build().map_err(damaged)?;
         let stored = SerializedPageReader::new(Arc::new(file.clone()), &plain, rows, None).map_err(damaged)?;
-        Ok(Pages { stored, codec, limit })
+        Ok(Pages { stored, rows, codec, limit, zstd: FrameDecoder::new(), codes: None, is_coded: false })
+    }
+
+    /// Takes the entries of a dictionary of byte strings. The pages then decode as `i32` positions among those.
+    pub fn take_dictionary(&mut self) -> Result<Vec<Bytes>> {
+        let fault = || ParquetError::General("a column's dictionary is missing or cut short".to_owned());
+        let Some(Page::DictionaryPage { mut buf, num_values, .. }) = self.get_next_page()? else { return Err(fault()) };
+        let entry = |_| {
+            let len = buf.try_get_u32_le().ok().filter(|&len| len as usize <= buf.len());
+            len.map(|len| buf.split_to(len as usize)).ok_or_else(fault)
+        };
+        let entries = (0..num_values).map(entry).collect::<Result<_>>()?;
+        let buf = (0..num_values).flat_map(u32::to_le_bytes).collect();
+        self.codes = Some(Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false });
+        self.is_coded = true;
+        Ok(entries)
     }
 
     /// The first `kept` bytes of a page are not compressed.
-    fn unpack(&self, page: &mut Bytes, kept: usize) -> io::Result<()> {
+    fn unpack(&mut self, page: &mut Bytes, kept: usize) -> io::Result<()> {
         let too_large = || io::Error::other("a page is larger than its column claims to be");
-        let (levels, mut packed) = page.split_at_checked(kept).ok_or_else(too_large)?;
+        let (levels, packed) = page.split_at_checked(kept).ok_or_else(too_large)?;
         let mut bytes = levels.to_vec();
         let most = self.limit.min(packed.len().saturating_mul(MAX_BLOCK_EXPANSION));
         let mut drain = |stream: &mut dyn Read| {
@@ -78,20 +103,21 @@ impl Pages {
             CompressionCodec::GZIP => drain(&mut flate2::bufread::MultiGzDecoder::new(packed))?,
             CompressionCodec::BROTLI => drain(&mut brotli_decompressor::Decompressor::new(packed, 1 << 16))?,
             CompressionCodec::ZSTD => {
-                while !packed.is_empty() {
-                    drain(&mut ruzstd::decoding::StreamingDecoder::new(&mut packed).map_err(io::Error::other)?)?;
-                }
+                let room = match zstd::find_decompressed_size(packed) {
+                    Ok(FrameContentSize::Known(len)) if len > self.limit as u64 => return Err(too_large()),
+                    Ok(FrameContentSize::Known(len)) => len as usize,
+                    _ => self.limit,
+                };
+                bytes = filled(levels, room, &mut |room| self.zstd.decode_all(packed, room).map_err(io::Error::other))?;
             }
             CompressionCodec::SNAPPY => {
                 let len = Some(snap::raw::decompress_len(packed)?).filter(|&len| len <= most).ok_or_else(too_large)?;
-                bytes.resize(kept + len, 0);
-                snap::raw::Decoder::new().decompress(packed, &mut bytes[kept..])?;
+                bytes = filled(levels, len, &mut |room| Ok(snap::raw::Decoder::new().decompress(packed, room)?))?;
             }
             CompressionCodec::LZ4_RAW => {
-                // Fresh zeros cost nothing until they are written.
-                let mut room = vec![0; most];
-                let len = lz4_flex::block::decompress_into(packed, &mut room).map_err(io::Error::other)?;
-                bytes.extend_from_slice(&room[..len]);
+                let mut decode =
+                    |room: &mut [u8]| lz4_flex::block::decompress_into(packed, room).map_err(io::Error::other);
+                bytes = filled(levels, most, &mut decode)?;
             }
             _ => return Ok(()),
         }
@@ -100,9 +126,24 @@ impl Pages {
     }
 }
 
+/// `levels`, and then what `decode` writes in at most `room` bytes. Fresh zeros cost nothing until they are written.
+fn filled(levels: &[u8], room: usize, decode: &mut dyn FnMut(&mut [u8]) -> io::Result<usize>) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; levels.len() + room];
+    bytes[..levels.len()].copy_from_slice(levels);
+    let len = decode(&mut bytes[levels.len()..])?;
+    bytes.truncate(levels.len() + len);
+    Ok(bytes)
+}
+
 impl PageReader for Pages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
+        if self.codes.is_some() {
+            return Ok(self.codes.take());
+        }
         let Some(mut page) = self.stored.get_next_page()? else { return Ok(None) };
+        if self.is_coded && !CODED.contains(&page.encoding()) {
+            return Err(ParquetError::General("a page is not encoded as its column claims".to_owned()));
+        }
         let unpacked = match &mut page {
             Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. } => self.unpack(buf, 0),
             Page::DataPageV2 { buf, is_compressed: true, def_levels_byte_len, rep_levels_byte_len, .. } => {
