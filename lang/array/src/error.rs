@@ -83,6 +83,11 @@ impl Error {
         self.0.kind
     }
 
+    /// Whether the work itself has failed, rather than being stopped or asking to be run in another way.
+    pub fn is_failure(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Program | ErrorKind::Memory)
+    }
+
     pub fn message(&self) -> &str {
         &self.0.message
     }

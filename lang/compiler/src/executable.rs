@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use sumac_array::interrupt::{self, Flag};
-use sumac_array::{Array, DType, Result, Scalar, Strides, with_dtype};
+use sumac_array::{Array, DType, Result, Scalar, Strides, bail, with_dtype};
 use sumac_engine::SMALL;
 use sumac_graph::{Opaque, Program, Type};
 
@@ -77,8 +77,8 @@ impl Prepared {
         size
     }
 
-    /// Whether it works on arrays so large that the interpreter's cost is nothing, and the engine does better.
-    pub fn is_large(&self) -> bool {
+    /// Fails if it works on arrays so large that the interpreter's cost is nothing, and the engine does better.
+    pub fn require_small(&self) -> Result<()> {
         let mut is_large = false;
         self.unit.body.visit(&mut |statement| {
             let members = if statement.op == Op::Fused {
@@ -96,7 +96,10 @@ impl Prepared {
                 is_large |= self.unit.size(var).is_some_and(|size| size > MOST_ELEMENTS || size * cost > MOST_WORK);
             }
         });
-        is_large
+        if is_large {
+            bail!("its arrays are so large that whole operations are quicker");
+        }
+        Ok(())
     }
 
     pub fn compile(self) -> Result<Executable> {
@@ -112,16 +115,10 @@ impl Prepared {
     }
 }
 
-impl std::fmt::Display for Prepared {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.unit.fmt(f)
-    }
-}
-
 /// The part that threads can share.
 pub(crate) struct Compiled {
     code: Arc<Code>,
-    layout: Layout,
+    pub layout: Layout,
     is_dense: Vec<bool>,
 }
 
@@ -130,6 +127,13 @@ pub(crate) struct Compiled {
 pub(crate) struct Workspace {
     frame: Option<Array>,
     buffers: Vec<Option<Array>>,
+}
+
+impl Workspace {
+    /// A word of the frame, once [`Compiled::prepare`] has made that.
+    pub fn word(&self, position: usize) -> *mut usize {
+        self.frame.as_ref().expect("it was prepared").as_ptr().cast_mut().cast::<usize>().wrapping_add(position)
+    }
 }
 
 /// What a run needs besides its inputs.
@@ -178,7 +182,7 @@ fn is_of(datum: &Datum, ty: &Type) -> bool {
 
 impl Compiled {
     /// Everything that can fail: making the inputs fit, and giving each slot a buffer.
-    fn prepare(&self, workspace: &mut Workspace, inputs: &mut [Datum]) -> Result<()> {
+    pub fn prepare(&self, workspace: &mut Workspace, inputs: &mut [Datum]) -> Result<()> {
         let layout = &self.layout;
         assert!(inputs.len() == layout.inputs.len(), "compiled code was given the wrong number of inputs");
         for ((input, (ty, _)), &is_dense) in inputs.iter_mut().zip(&layout.inputs).zip(&self.is_dense) {
@@ -205,20 +209,16 @@ impl Compiled {
         Ok(())
     }
 
-    pub fn run(&self, workspace: &mut Workspace, inputs: &mut [Datum], context: Context) -> Result<Left> {
-        self.prepare(workspace, inputs)?;
-        let (layout, Workspace { frame: Some(frame), buffers }) = (&self.layout, workspace) else {
-            unreachable!("it was just made")
-        };
-        let word = |position: usize| frame.as_ptr().cast_mut().cast::<usize>().wrapping_add(position);
-        let flag = context.interrupt.atomic();
-        // SAFETY: the frame has all of the layout's words, and two for each input and slot.
-        let write = |position: usize, value: usize| unsafe { word(position).write(value) };
-        for (input, &(_, position)) in inputs.iter().zip(&layout.inputs) {
+    /// Describes the inputs and the constants in the frame. Both must have been through [`Compiled::prepare`].
+    pub fn write_inputs(&self, workspace: &Workspace, inputs: &[Datum]) {
+        assert!(workspace.frame.as_ref().is_some_and(|frame| frame.size() > self.layout.words));
+        // SAFETY: the frame has all of the layout's words, and two for each input.
+        let write = |position: usize, value: usize| unsafe { workspace.word(position).write(value) };
+        for (input, &(_, position)) in inputs.iter().zip(&self.layout.inputs) {
             match input {
                 // SAFETY: two words hold an element of any type.
                 Datum::Scalar(value) => with_dtype!(value.dtype(), T => unsafe {
-                    word(position).cast::<T>().write(<T as sumac_array::Element>::from_scalar(*value));
+                    workspace.word(position).cast::<T>().write(<T as sumac_array::Element>::from_scalar(*value));
                 }),
                 Datum::Array(array) => {
                     write(position, array.as_ptr().expose_provenance());
@@ -226,39 +226,71 @@ impl Compiled {
                 }
             }
         }
-        for (slot, buffer) in layout.slots.iter().zip(buffers.iter_mut()) {
-            if let Some((position, true)) = slot.input {
-                *buffer =
-                    Some(std::mem::replace(&mut inputs[position], Datum::Scalar(Scalar::Bool(false))).into_array());
-            }
+        self.layout.constants.iter().for_each(|(array, position)| write(*position, array.as_ptr().expose_provenance()));
+    }
+
+    /// Runs the code, and gives what it worked on and the exit that it took.
+    ///
+    /// # Safety
+    /// The workspace must have been prepared for this code and have its inputs written. Those that the code writes must
+    /// be the buffers of their slots, and `lent` must hold the other arrays.
+    #[inline]
+    pub unsafe fn enter<'a>(
+        &'a self,
+        workspace: &'a mut Workspace,
+        lent: &'a [Array],
+        context: Context<'a>,
+    ) -> (State<'a>, &'a (Option<usize>, Vec<Output>)) {
+        let (layout, base) = (&self.layout, workspace.word(0));
+        let Workspace { frame: Some(frame), buffers } = workspace else { unreachable!("it was prepared") };
+        // SAFETY: the frame has all of the layout's words, and two for each slot.
+        let write = |position: usize, value: usize| unsafe { base.add(position).write(value) };
+        for (slot, buffer) in layout.slots.iter().zip(&*buffers) {
             if let Some(buffer) = buffer {
                 write(slot.word, buffer.as_ptr().expose_provenance());
                 write(slot.word + 1, buffer.room());
+            }
+        }
+        // Records that are there already belong to earlier runs, so new ones go in a chunk after theirs.
+        let end = context.records.last().map_or(0, |chunk| chunk.as_ptr().expose_provenance() + chunk.room());
+        let (routines, constants, Context { calls, records, stack_floor, interrupt }) =
+            (&layout.routines[..], &layout.constants[..], context);
+        let mut state = State { routines, calls, frame, buffers, lent, constants, records, outgrown: None };
+        let flag = interrupt.atomic().as_ptr().expose_provenance();
+        let first = [(&raw mut state).expose_provenance(), flag, end, end, stack_floor, 0];
+        (word::STATE..word::COUNT).zip(first).for_each(|(position, value)| write(position, value));
+
+        // SAFETY: the code was made for this layout, whose words now describe arrays of the types that it expects. It
+        // checks every position, and writes only to buffers that nothing shares.
+        let exit = unsafe {
+            let entry: unsafe extern "C" fn(*mut usize) -> usize = std::mem::transmute(self.code.address());
+            entry(base)
+        };
+        (state, &layout.exits[exit])
+    }
+
+    pub fn run(&self, workspace: &mut Workspace, inputs: &mut [Datum], context: Context) -> Result<Left> {
+        self.prepare(workspace, inputs)?;
+        self.write_inputs(workspace, inputs);
+        let layout = &self.layout;
+        for (slot, buffer) in layout.slots.iter().zip(&mut workspace.buffers) {
+            if let Some((position, true)) = slot.input {
+                *buffer =
+                    Some(std::mem::replace(&mut inputs[position], Datum::Scalar(Scalar::Bool(false))).into_array());
             }
         }
         let lent: SmallVec<[Array; 8]> = inputs
             .iter()
             .filter_map(|input| if let Datum::Array(array) = input { Some(array.clone()) } else { None })
             .collect();
-        layout.constants.iter().for_each(|(array, position)| write(*position, array.as_ptr().expose_provenance()));
-        // Records that are there already belong to earlier runs, so new ones go in a chunk after theirs.
-        let end = context.records.last().map_or(0, |chunk| chunk.as_ptr().expose_provenance() + chunk.room());
-        let (routines, constants, Context { calls, records, stack_floor, .. }) =
-            (&layout.routines[..], &layout.constants[..], context);
-        let mut state = State { routines, calls, frame, buffers, lent: &lent, constants, records, outgrown: None };
-        let first = [(&raw mut state).expose_provenance(), flag.as_ptr().expose_provenance(), end, end, stack_floor, 0];
-        (word::STATE..word::COUNT).zip(first).for_each(|(position, value)| write(position, value));
-
-        // SAFETY: the code was made for this layout, whose words now describe arrays of the types that it expects. It
-        // checks every position, and writes only to buffers that nothing shares.
-        let (exit, passes) = unsafe {
-            let entry: unsafe extern "C" fn(*mut usize) -> usize = std::mem::transmute(self.code.address());
-            (&layout.exits[entry(word(0))], word(word::PASSES).read())
-        };
+        // SAFETY: all of that has just been done.
+        let (state, exit) = unsafe { self.enter(workspace, &lent, context) };
+        // SAFETY: every frame has this word.
+        let passes = unsafe { state.word(word::PASSES).read() };
         let mut escaped = SmallVec::<[usize; 8]>::new();
         // The run cannot be undone, so what it leaves must not be lost to a limit. Only tiny arrays are allocated.
         let values = exit.1.iter().map(|output| read(&state, output, &mut escaped)).collect::<Result<_>>();
-        for (position, (slot, buffer)) in layout.slots.iter().zip(buffers.iter_mut()).enumerate() {
+        for (position, (slot, buffer)) in layout.slots.iter().zip(state.buffers.iter_mut()).enumerate() {
             if slot.input.is_some() || escaped.contains(&position) {
                 *buffer = None;
             }

@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use sumac_array::{Array, Error, ErrorKind, Result, bail, error, interrupt};
+use sumac_array::{Array, Error, Result, error, interrupt};
 use sumac_graph::{Cotangent, Linearized, Opaque, Program, Pullback, Recorded, Recorder, Tensor, TensorFn, Type};
 
 use crate::Control;
@@ -87,13 +87,11 @@ pub fn run_once(inputs: &[Tensor], work: TensorFn) -> Result<Option<Vec<Tensor>>
     let outcome = recorder.enter(|| work(&parameters)).and_then(|outputs| {
         let (program, captured) = recorder.finish(&outputs)?;
         let whole = Whole::new(program, 0);
-        if whole.prepare()?.is_large() {
-            bail!("its arrays are so large that whole operations are quicker");
-        }
+        whole.prepare()?.require_small()?;
         whole.apply(&[inputs, &captured].concat())
     });
     match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::Program | ErrorKind::Memory) => {
+        Err(error) if error.is_failure() => {
             sumac_graph::discard_pending();
             sumac_graph::note_compiling(|| format!("no machine code for a module's loop: {}", error.message()));
             Ok(None)

@@ -81,6 +81,9 @@ pub trait Host: Environment {
         self.call_named(function, args, &[])
     }
 
+    /// One of about `calls` calls of this function, which may therefore be worth compiling early.
+    fn call_often(&mut self, function: &Value, args: Vec<Value>, calls: u64) -> Result<Value>;
+
     /// Calls the library's function of that name, even while a program shadows it.
     fn call_library(&mut self, name: &str, args: Vec<Value>) -> Result<Value> {
         let Some(function) = self.library().function(name).cloned() else {

@@ -64,6 +64,8 @@ pub struct Vm {
     /// About how many nanoseconds have gone into what compiling would spare.
     pub(crate) work: u64,
     pub(crate) sites: Sites,
+    /// The address of a function that the library is calling, and how many calls of it that expects to make.
+    pub(crate) foreseen: Option<(usize, u64)>,
     pub(crate) tracer: Option<Box<Tracer>>,
     pub(crate) warned: FxHashSet<(Site, String)>,
 }
@@ -95,6 +97,7 @@ impl Vm {
             progress: None,
             work: 0,
             sites: Sites::default(),
+            foreseen: None,
             tracer: None,
             warned: FxHashSet::default(),
         };

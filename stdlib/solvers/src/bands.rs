@@ -3,15 +3,17 @@
 //! The four are eliminated side by side with the same pivots, which lets the processor overlap them.
 
 use std::array::from_fn;
-use std::slice::from_raw_parts_mut;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use smallvec::SmallVec;
 use sumac_array::{Array, DType, Result, Shape};
-use sumac_graph::{Opaque, Pullback, Shortcut, Tensor, Type};
+use sumac_graph::{Opaque, Pullback, Tensor, Type};
 use sumac_runtime::{Args, Host, Value};
 
+use crate::vectors::Fields;
+
 /// The real parts of four numbers, and their imaginary parts.
-type Lanes = [[f64; 4]; 2];
+pub(crate) type Lanes = [[f64; 4]; 2];
 
 fn times([a, b]: Lanes, [c, d]: Lanes) -> Lanes {
     [from_fn(|k| a[k] * c[k] - b[k] * d[k]), from_fn(|k| a[k] * d[k] + b[k] * c[k])]
@@ -30,7 +32,7 @@ fn squares([a, b]: Lanes) -> [f64; 4] {
 /// Row `i` of the factors holds the columns from `i - below` on, and last the row that it was swapped with. The
 /// diagonal holds the inverse of each pivot.
 #[derive(Clone, Copy)]
-struct Band {
+pub(crate) struct Band {
     n: usize,
     below: usize,
     /// Swaps widen this by `below`.
@@ -38,8 +40,35 @@ struct Band {
 }
 
 impl Band {
-    fn read(args: &Args) -> Result<Band> {
-        Ok(Band { n: args.value("order").count()?, below: args.size("below")?, above: args.size("above")? })
+    /// From `{order, below, above}`.
+    pub fn read(band: &Value) -> Result<Band> {
+        let size = |name| band.field(name)?.to_size();
+        Ok(Band { n: band.field("order")?.count()?, below: size("below")?, above: size("above")? })
+    }
+
+    fn shape(self) -> Shape {
+        Shape::from_slice(&[self.n, self.width(), 2, 4])
+    }
+
+    /// `places` has the row and the column of each value.
+    pub fn factors(self, values: &[f64], places: &[i64], shifts: Lanes) -> Result<Array> {
+        let mut lu = Array::zeros(&self.shape(), DType::F64)?;
+        self.factorise(values, cast_slice(places), shifts, cast_slice_mut(lu.values_mut::<f64>()?));
+        Ok(lu)
+    }
+
+    /// Solves for any number of vectors, one after another and each in the unknowns' order, of so many `rows`.
+    pub fn solve_each(self, lu: &[f64], order: &[i64], rows: usize, is_adjoint: bool, sides: &mut [[f64; 8]]) {
+        let (lu, mut x) = (cast_slice(lu), SmallVec::<[Lanes; 8]>::new());
+        for own in cast_slice_mut::<_, Lanes>(sides).chunks_mut(self.n) {
+            x.clear();
+            x.extend(order.iter().map(|&unknown| own[unknown as usize]));
+            match rows {
+                7 => self.solve(lu, |entry| entry, is_adjoint, &mut x),
+                _ => self.solve(lu, |entry| [[entry[0][0]; 4], [0.0; 4]], is_adjoint, &mut x),
+            }
+            x.iter().zip(order).for_each(|(solved, &unknown)| own[unknown as usize] = *solved);
+        }
     }
 
     fn width(self) -> usize {
@@ -62,9 +91,7 @@ impl Band {
         k + 1..self.n.min(k + self.below + self.above + 1)
     }
 
-    /// `places` has the row and the column of each value.
     fn factorise(self, values: &[f64], places: &[[i64; 2]], shifts: Lanes, lu: &mut [Lanes]) {
-        lu.fill(Lanes::default());
         (0..self.n).for_each(|k| lu[self.at(k, k)] = shifts);
         for (&value, &[row, column]) in values.iter().zip(places) {
             lu[self.at(row as usize, column as usize)][0].iter_mut().for_each(|part| *part -= value);
@@ -113,23 +140,28 @@ impl Band {
     }
 }
 
-/// The `count` elements at an address that compiled code has given.
-///
-/// # Safety
-/// They must be there, and nothing may write them.
-unsafe fn elements<'a, T>(address: *mut u8, count: usize) -> &'a [T] {
-    // SAFETY: passed on from the caller.
-    unsafe { std::slice::from_raw_parts(address.cast(), count) }
+/// Where each of so many rows lies among the eight numbers of [`Lanes`]. Seven rows are the side for the first shift,
+/// which is real, and then the two parts of each other one. Up to four are sides for the first.
+pub(crate) fn lanes_of(rows: usize) -> &'static [usize] {
+    if rows == 7 { &[0, 1, 5, 2, 6, 3, 7] } else { &[0, 1, 2, 3][..rows] }
+}
+
+/// The rows of a matrix side by side.
+pub(crate) fn interleaved(rows: &Array) -> Result<Vec<[f64; 8]>> {
+    let (values, length) = (rows.values::<f64>()?, rows.shape()[1]);
+    let mut sides = vec![[0.0; 8]; length];
+    for (row, &lane) in values.chunks(length.max(1)).zip(lanes_of(rows.shape()[0])) {
+        sides.iter_mut().zip(row).for_each(|(side, &value)| side[lane] = value);
+    }
+    Ok(sides)
+}
+
+pub(crate) fn as_rows(sides: &[[f64; 8]], rows: usize) -> Result<Array> {
+    Array::from_fn(&[rows, sides.len()], |at| sides[at % sides.len()][lanes_of(rows)[at / sides.len()]])
 }
 
 /// Of (values, places, shifts): the factors.
 struct Factorise(Band);
-
-impl Factorise {
-    fn shape(&self) -> Shape {
-        Shape::from_slice(&[self.0.n, self.0.width(), 2, 4])
-    }
-}
 
 impl Opaque for Factorise {
     fn name(&self) -> &str {
@@ -137,59 +169,20 @@ impl Opaque for Factorise {
     }
 
     fn types(&self, _: &[Type]) -> Result<Vec<Type>> {
-        Ok(vec![Type::new(&self.shape(), DType::F64)])
+        Ok(vec![Type::new(&self.0.shape(), DType::F64)])
     }
 
     fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
-        let (mut lu, shifts) =
-            (Array::zeros(&self.shape(), DType::F64)?, cast_slice::<f64, Lanes>(&inputs[2].values::<f64>()?)[0]);
         let (values, places) = (inputs[0].values::<f64>()?, inputs[1].values::<i64>()?);
-        self.0.factorise(&values, cast_slice(&places), shifts, cast_slice_mut(lu.values_mut::<f64>()?));
-        Ok(vec![lu])
-    }
-
-    fn shortcut(&self, inputs: &[Type]) -> Option<Shortcut> {
-        let (band, count) = (self.0, inputs[0].shape[0]);
-        Some(Shortcut::new(move |at| {
-            // SAFETY: the addresses are those of the three inputs and of the result, which lies apart.
-            unsafe {
-                let lu = from_raw_parts_mut(at[3].cast(), band.n * band.width());
-                band.factorise(elements(at[0], count), elements(at[1], count), elements::<Lanes>(at[2], 1)[0], lu);
-            }
-            true
-        }))
+        Ok(vec![self.0.factors(&values, &places, cast_slice::<f64, Lanes>(&inputs[2].values::<f64>()?)[0])?])
     }
 }
 
-/// Of (factors, order, rows). Seven rows are the side for the first shift, which is real, and then the two parts of
-/// each other one. Up to four are sides for the first. A row holds any number of vectors, each in the unknowns' order.
+/// Of (factors, order, rows).
 #[derive(Clone, Copy)]
 struct Solve {
     band: Band,
     is_adjoint: bool,
-}
-
-impl Solve {
-    fn apply(self, lu: &[Lanes], order: &[i64], rows: &[f64], count: usize, solved: &mut [f64]) {
-        let (length, mut x) =
-            (rows.len() / count, smallvec::SmallVec::<[Lanes; 8]>::from_elem(Lanes::default(), order.len()));
-        let place = |row: usize| {
-            if count == 7 { (usize::from(row > 0 && row.is_multiple_of(2)), row.div_ceil(2)) } else { (0, row) }
-        };
-        for first in (0..length).step_by(order.len()) {
-            for (row, (part, lane)) in (0..count).map(|row| (&rows[row * length + first..], place(row))) {
-                x.iter_mut().zip(order).for_each(|(own, &unknown)| own[part][lane] = row[unknown as usize]);
-            }
-            match count {
-                7 => self.band.solve(lu, |entry| entry, self.is_adjoint, &mut x),
-                _ => self.band.solve(lu, |entry| [[entry[0][0]; 4], [0.0; 4]], self.is_adjoint, &mut x),
-            }
-            for row in 0..count {
-                let (row, (part, lane)) = (&mut solved[row * length + first..], place(row));
-                x.iter().zip(order).for_each(|(own, &unknown)| row[unknown as usize] = own[part][lane]);
-            }
-        }
-    }
 }
 
 impl Opaque for Solve {
@@ -202,22 +195,10 @@ impl Opaque for Solve {
     }
 
     fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
-        let (lu, order, rows) = (inputs[0].values::<f64>()?, inputs[1].values::<i64>()?, inputs[2].values::<f64>()?);
-        let mut solved = Array::zeros(inputs[2].shape(), DType::F64)?;
-        self.apply(cast_slice(&lu), &order, &rows, inputs[2].shape()[0], solved.values_mut()?);
-        Ok(vec![solved])
-    }
-
-    fn shortcut(&self, inputs: &[Type]) -> Option<Shortcut> {
-        let (solve, band, count, size) = (*self, self.band, inputs[2].shape[0], inputs[2].shape.iter().product());
-        Some(Shortcut::new(move |at| {
-            // SAFETY: the addresses are those of the three inputs and of the result, which lies apart.
-            unsafe {
-                let (lu, solved) = (elements(at[0], band.n * band.width()), from_raw_parts_mut(at[3].cast(), size));
-                solve.apply(lu, elements(at[1], band.n), elements(at[2], size), count, solved);
-            }
-            true
-        }))
+        let (lu, order, rows) = (inputs[0].values::<f64>()?, inputs[1].values::<i64>()?, inputs[2].shape()[0]);
+        let mut sides = interleaved(&inputs[2])?;
+        self.band.solve_each(&lu, &order, rows, self.is_adjoint, &mut sides);
+        Ok(vec![as_rows(&sides, rows)?])
     }
 
     fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
@@ -227,11 +208,13 @@ impl Opaque for Solve {
 }
 
 pub(super) fn factors(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
-    let inputs = [args.tensor("values")?, args.tensor("places")?, args.tensor("shifts")?];
-    Ok(Tensor::call_one(Factorise(Band::read(args)?), &inputs)?.into())
+    let band = args.value("band");
+    let inputs = [args.tensor("values")?, band.field("places")?.to_tensor()?, args.tensor("shifts")?];
+    Ok(Tensor::call_one(Factorise(Band::read(band)?), &inputs)?.into())
 }
 
 pub(super) fn solve(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
-    let inputs = [args.tensor("factors")?, args.tensor("order")?, args.tensor("rows")?];
-    Ok(Tensor::call_one(Solve { band: Band::read(args)?, is_adjoint: false }, &inputs)?.into())
+    let band = args.value("band");
+    let inputs = [args.tensor("factors")?, band.field("order")?.to_tensor()?, args.tensor("rows")?];
+    Ok(Tensor::call_one(Solve { band: Band::read(band)?, is_adjoint: false }, &inputs)?.into())
 }

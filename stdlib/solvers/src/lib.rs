@@ -1,12 +1,18 @@
 //! Minimisation, fitting, roots, linear and quadratic programs, integrals and differential equations.
 //!
-//! The solvers are the `.sm` files beside this one. The Rust gives them what the language cannot see.
+//! The solvers are the `.sm` files beside this one. The Rust gives them what the language cannot see, and the inner
+//! loops of small problems, which would be over before they could be compiled.
 
 mod bands;
+mod descent;
+mod evaluator;
 mod modules;
 mod packing;
 mod patterns;
+mod remembered;
+mod stepping;
 mod switches;
+mod vectors;
 
 use sumac_runtime::{Def, Family};
 

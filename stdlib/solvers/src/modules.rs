@@ -7,7 +7,7 @@ use sumac_graph::{Probe, Tensor};
 use sumac_runtime::{Args, Def, Function, Host, Module, ParamKind, Tree, Value, lending};
 
 use super::packing::{Packing, join};
-use super::{bands, patterns, switches};
+use super::{bands, descent, evaluator, patterns, stepping, switches};
 
 macro_rules! module {
     ($($file:literal),*) => {
@@ -197,6 +197,10 @@ const PRIVATE: &[Def] = &[
     }),
     Def::native("colours(rows, columns, height, width)", "Rows of one colour share no column.", patterns::colours),
     Def::native("narrow_order(rows, columns, n)", "An order that narrows the band.", patterns::narrow_order),
-    Def::native("band_factors(values, places, shifts, order, below, above)", "Of `shift - J`.", bands::factors),
-    Def::native("band_solve(factors, rows, order, below, above)", "Solves with those.", bands::solve),
+    Def::native("band_factors(band, values, shifts)", "Of `shift - J`.", bands::factors),
+    Def::native("band_solve(band, factors, rows)", "Solves with those.", bands::solve),
+    Def::native("for_steps(f, size, is_listed)", "`f(y, t)` as `advance` calls it.", evaluator::make),
+    Def::native("advance(method, system, run, origin, end, count, limits)", "Takes some steps.", stepping::advance),
+    Def::native("line_search(evaluate, at, way, box)", "A lower point along `way`.", descent::line_search),
+    Def::native("descend(evaluate, at, metric, scaled, box, budget)", "Iterates by L-BFGS.", descent::descend),
 ];

@@ -3,7 +3,6 @@
 //! Each switch has a level, which is constant between the points where it switches, and a gap, which passes through
 //! zero there. With the levels held, the function is smooth.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use sumac_array::{Array, DType, ErrorKind, Result, bail, site};
@@ -12,10 +11,10 @@ use sumac_runtime::{Args, Function, Host, Value};
 
 use super::modules::interpreted;
 use super::packing::join;
+use super::remembered::{Remembered, hoist};
 
-/// Up to this many constants become arguments, so that functions which differ only in those share their machine code.
+/// Up to this many constants become arguments, so that functions which differ only in those share what is made of them.
 const MOST_HOISTED: usize = 64;
-const MOST_REMEMBERED: usize = 8;
 
 /// What a value depends on: the state in any way, and the state and the time other than through a level.
 const STATE: u8 = 1;
@@ -150,47 +149,21 @@ struct Plan {
 
 struct Listed {
     /// It takes the state, the time, the traced values and the other constants.
-    program: Program,
+    program: Rc<Program>,
     traced: usize,
     /// Those of the time alone come first.
     switches: Vec<Switch>,
 }
 
 thread_local! {
-    /// The latest functions, each with the record that [`listing`] made of it.
-    static REMEMBERED: RefCell<Vec<(Rc<Listed>, Value)>> = const { RefCell::new(Vec::new()) };
-}
-
-fn same_prim(a: &Prim, b: &Prim) -> bool {
-    match (a, b) {
-        (Prim::Map(a), Prim::Map(b)) => a.is(b),
-        (Prim::Select, Prim::Select) | (Prim::Gather, Prim::Gather) | (Prim::Reshape(_), Prim::Reshape(_)) => true,
-        (Prim::Cast(_, a), Prim::Cast(_, b)) => a == b,
-        (Prim::Reduce(a, axes), Prim::Reduce(b, others)) => (a, axes) == (b, others),
-        (Prim::View(a), Prim::View(b)) => a == b,
-        (Prim::Contract(a), Prim::Contract(b)) => {
-            (&a.inputs, &a.output, a.wrapping) == (&b.inputs, &b.output, b.wrapping)
-        }
-        (Prim::Concat(a), Prim::Concat(b)) => a == b,
-        (Prim::Update(a, how), Prim::Update(b, other)) => (a, how) == (b, other),
-        (Prim::Scatter(a), Prim::Scatter(b)) => a == b,
-        _ => false,
-    }
-}
-
-fn same_program(a: &Program, b: &Program) -> bool {
-    let same_equation = |(a, b): (&Equation, &Equation)| {
-        (a.site, &a.inputs, &a.outputs) == (b.site, &b.inputs, &b.outputs) && same_prim(&a.prim, &b.prim)
-    };
-    (&a.types, &a.inputs, &a.outputs, a.equations.len()) == (&b.types, &b.inputs, &b.outputs, b.equations.len())
-        && a.equations.iter().zip(&b.equations).all(same_equation)
-        && a.constants.iter().zip(&b.constants).all(|(a, b)| a.0 == b.0 && a.1.same_bits(&b.1))
+    /// The record that [`listing`] made of each function, with its count of traced values.
+    static REMEMBERED: Remembered<(usize, Value)> = const { Remembered::new() };
 }
 
 impl Listed {
     /// With `gauged` switches, the plan that gauges them; without, the one that gives the function's result.
     fn plan(&self, gauged: Option<usize>) -> Plan {
-        let Program { equations, types, outputs, .. } = &self.program;
+        let Program { equations, types, outputs, .. } = &*self.program;
         let mut plan = Plan { steps: Vec::new(), uses: vec![0; types.len()], gauged: gauged.unwrap_or(0) };
         let mut switches = vec![None; equations.len()];
         self.switches.iter().enumerate().for_each(|(at, switch)| switches[switch.equation] = Some(at));
@@ -307,19 +280,6 @@ fn is_unknown(equation: &Equation) -> bool {
     matches!(&equation.prim, Prim::Call(op) if op.name() == Unknown.name())
 }
 
-/// Makes the program's float constants its last inputs, and gives them. An exponent stays, as a square is no power.
-fn hoist(program: &mut Program) -> Vec<Tensor> {
-    let mut is_movable: Vec<bool> = program.types.iter().map(|ty| ty.dtype.is_inexact()).collect();
-    let powers = program.equations.iter().filter(|equation| matches!(equation.prim, Prim::Map(op) if op.name == "^"));
-    powers.for_each(|power| is_movable[power.inputs[1]] = false);
-    if program.constants.len() > MOST_HOISTED {
-        return Vec::new();
-    }
-    let hoisted: Vec<(Var, Array)> = program.constants.extract_if(.., |constant| is_movable[constant.0]).collect();
-    program.inputs.extend(hoisted.iter().map(|constant| constant.0));
-    hoisted.into_iter().map(|constant| constant.1.into()).collect()
-}
-
 fn describe(listed: &Rc<Listed>, timed: usize, depends: u8) -> Value {
     let levels = |count: usize| Value::length(listed.switches[..count].iter().map(|switch| switch.size).sum());
     let is_known = !listed.program.equations.iter().any(is_unknown);
@@ -349,33 +309,19 @@ pub(super) fn listing(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
     let (traced, others): (Vec<_>, Vec<_>) =
         program.inputs.drain(2..).zip(captured).partition(|input| input.1.is_taped());
     program.inputs.extend(traced.iter().chain(&others).map(|input| input.0));
-    let constants: Vec<Tensor> = others.into_iter().map(|input| input.1).chain(hoist(&mut program)).collect();
+    let hoisted = if program.constants.len() <= MOST_HOISTED { hoist(&mut program) } else { Vec::new() };
+    let constants = others.into_iter().map(|input| input.1).chain(hoisted.into_iter().map(Tensor::from));
     let mut parts = Vec::new();
     for (_, value) in &traced {
         parts.push(value.real()?);
         parts.extend(value.dtype().is_complex().then(|| value.imag()).transpose()?);
     }
 
-    let is_same =
-        |known: &&(Rc<Listed>, Value)| known.0.traced == traced.len() && same_program(&known.0.program, &program);
-    let functions = REMEMBERED.with_borrow(|all| all.iter().find(is_same).map(|known| known.1.clone()));
-    let functions = functions.unwrap_or_else(|| {
-        let (switches, timed, depends) = find_switches(&program);
-        let listed = Rc::new(Listed { program, traced: traced.len(), switches });
-        let functions = describe(&listed, timed, depends);
-        if is_small(&listed.program) {
-            REMEMBERED.with_borrow_mut(|all| {
-                all.drain(..usize::from(all.len() == MOST_REMEMBERED));
-                all.push((listed, functions.clone()));
-            });
-        }
-        functions
-    });
+    let make = |program: &Rc<Program>| {
+        let (switches, timed, depends) = find_switches(program);
+        let listed = Rc::new(Listed { program: program.clone(), traced: traced.len(), switches });
+        Ok((traced.len(), describe(&listed, timed, depends)))
+    };
+    let functions = REMEMBERED.with(|all| all.made(program, |known| known.0 == traced.len(), make))?.1;
     Ok(Value::tuple([functions, join(&parts)?.into(), Value::tuple(constants)]))
-}
-
-/// Whether remembering it keeps nothing large alive.
-fn is_small(program: &Program) -> bool {
-    program.constants.iter().map(|constant| constant.1.buffer_bytes()).sum::<usize>() < 1 << 16
-        && program.equations.iter().all(|equation| same_prim(&equation.prim, &equation.prim))
 }

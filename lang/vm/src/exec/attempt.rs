@@ -23,7 +23,7 @@ impl Machine<'_> {
             }
         });
         let error = match outcome {
-            Err(error) if matches!(error.kind(), ErrorKind::Program | ErrorKind::Memory) => error,
+            Err(error) if error.is_failure() => error,
             other => return other,
         };
         discard_pending();

@@ -1,6 +1,7 @@
 //! The VM as library functions see it.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use sumac_array::{Error, Result};
 use sumac_graph::Tensor;
@@ -11,6 +12,15 @@ use super::Machine;
 impl Host for Machine<'_> {
     fn call_named(&mut self, function: &Value, mut args: Vec<Value>, names: &[Name]) -> Result<Value> {
         self.call_value(function, &mut args, names)
+    }
+
+    fn call_often(&mut self, function: &Value, args: Vec<Value>, calls: u64) -> Result<Value> {
+        let own =
+            if let Value::Function(function) = function { Some((Rc::as_ptr(function).addr(), calls)) } else { None };
+        let outer = std::mem::replace(&mut self.vm.foreseen, own);
+        let result = self.call(function, args);
+        self.vm.foreseen = outer;
+        result
     }
 
     fn library(&self) -> &Library {

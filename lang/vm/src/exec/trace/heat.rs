@@ -1,7 +1,7 @@
 //! When to compile: as soon as the time that the interpreter has spent, or is about to, would pay for it.
 //!
 //! Costs are counted from instructions, and start anew with each statement. So what gets compiled depends neither on
-//! the clock nor on what ran earlier.
+//! the clock nor on what ran earlier, but for loops of the library whose code is sure to give the interpreter's bits.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -17,7 +17,7 @@ use super::entry::Source;
 use super::form::Form;
 use super::step::QUICK;
 use super::version::{How, Region, Run, Version, is_transforming};
-use super::{Frame, Machine, is_failure, loops};
+use super::{Frame, Machine, loops};
 use crate::bytecode::{Instr, LoopExtent, Op, ProtoKind};
 use crate::exec::call::MAX_CALL_DEPTH;
 use crate::flow;
@@ -117,8 +117,10 @@ impl Machine<'_> {
         if !self.may_compile() || sumac_graph::is_batching() {
             return Ok(false);
         }
+        let is_foreseen = |(own, _): &(usize, u64)| *own == Rc::as_ptr(function).addr();
+        let expected = self.vm.foreseen.filter(is_foreseen).map_or(0, |(_, calls)| calls);
         self.at_site(frame, 0, |this, site| {
-            let run = this.visit(frame, Region::Call(function), site, 0)?;
+            let run = this.visit(frame, Region::Call(function), site, expected)?;
             Ok(run.map_or((false, 0), |run| (run.pc.is_none(), run.gain)))
         })
     }
@@ -233,7 +235,8 @@ impl Machine<'_> {
         site.missed = (site.missed.0 + visits, site.missed.1 + visits * each);
         let (code, instructions) = (&frame.proto.code, region.instructions(frame.proto));
         let may_break = |pc: usize| flow::successors(code, pc).iter().any(|&next| next >= instructions.end);
-        let ends_early = || (instructions.start..instructions.end - 1).any(may_break);
+        let ends_early =
+            || !matches!(region, Region::Call(_)) && (instructions.start..instructions.end - 1).any(may_break);
         let expected = if expected > 2 * site.missed.0 && ends_early() { 2 * site.missed.0 } else { expected };
         let runs = site.missed.0.max(expected);
         let at_stake = site.missed.1.max(each.saturating_mul(expected));
@@ -263,7 +266,7 @@ impl Machine<'_> {
                 site.versions.drain(..usize::from(site.versions.len() == MOST_VERSIONS));
                 site.versions.push(version);
             }
-            Err(error) if !is_failure(&error) && !matches!(error.kind(), sumac_array::ErrorKind::NeedsLoop(_)) => {
+            Err(error) if !error.is_failure() && !matches!(error.kind(), sumac_array::ErrorKind::NeedsLoop(_)) => {
                 return Err(error);
             }
             Err(error) => {

@@ -11,7 +11,7 @@ use sumac_syntax::ast::Reducer as Written;
 
 use super::form::{Either, array_type};
 use super::step::{find, is_special};
-use super::{Machine, SLOW, Tracer, is_failure, lengths};
+use super::{Machine, SLOW, Tracer, lengths};
 use crate::bytecode::Over;
 
 /// For fewer items, the loops inside the body are compiled if they deserve it.
@@ -151,7 +151,7 @@ impl Machine<'_> {
             _ => return Ok(None),
         };
         match outcome {
-            Err(error) if is_failure(&error) && !self.vm.tracer.as_ref().is_some_and(|tracer| tracer.is_unwinding) => {
+            Err(error) if error.is_failure() && !self.vm.tracer.as_ref().is_some_and(|tracer| tracer.is_unwinding) => {
                 Ok(None)
             }
             outcome => outcome.map(Some),

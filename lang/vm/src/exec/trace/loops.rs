@@ -85,7 +85,7 @@ impl Machine<'_> {
             Ok(ending)
         });
         match rolled {
-            Err(error) if may_unroll && super::is_failure(&error) && !self.tracer().is_unwinding => {
+            Err(error) if may_unroll && error.is_failure() && !self.tracer().is_unwinding => {
                 self.install(frame, &saved);
                 let wanted = values_wanted();
                 let unrolled = self.tentatively(|this| match this.unroll(frame, extent, MOST_UNROLLED)? {

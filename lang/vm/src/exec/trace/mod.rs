@@ -21,7 +21,7 @@ mod slices;
 mod step;
 mod version;
 
-use sumac_array::{Error, ErrorKind, Result, Site, bail, site};
+use sumac_array::{Error, Result, Site, bail, site};
 use sumac_compiler::Control;
 use sumac_graph::Tensor;
 use sumac_runtime::{Function, Value};
@@ -109,11 +109,6 @@ enum Lack {
     Written(Reg),
     /// A warning after this many.
     Warning(usize),
-}
-
-/// Whether an error says only that the interpreter has to take over.
-fn is_failure(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Program | ErrorKind::Memory)
 }
 
 impl Tracer {
@@ -210,7 +205,7 @@ impl Machine<'_> {
 
     /// Ends the path because of an error, unless that has to end more. `at` is an instruction that can be resumed.
     fn leave(&mut self, error: Error, at: Option<(Frame, usize)>) -> Result<()> {
-        if self.tracer().is_unwinding || !is_failure(&error) {
+        if self.tracer().is_unwinding || !error.is_failure() {
             return Err(error);
         }
         sumac_graph::discard_pending();

@@ -218,10 +218,8 @@ impl Machine<'_> {
             let prepared =
                 whole.as_ref().map_or_else(|| Prepared::new(&program, tracer.sources.inputs.clone()), Whole::prepare);
             match (prepared, tracer.root.take()) {
-                (Ok(prepared), _) if prepared.is_large() => {
-                    bail!("its arrays are so large that whole operations are quicker")
-                }
                 (Ok(prepared), _) => {
+                    prepared.require_small()?;
                     let cost = if let Region::Loop(_) = region { tracer.sources.pass_cost } else { tracer.cost };
                     return Ok(Draft { prepared, whole, tracer, changed, cost });
                 }
@@ -462,7 +460,7 @@ impl Machine<'_> {
                         self.set(frame, *reg, value);
                     }
                 }
-                if super::is_failure(&error) { Ok(None) } else { Err(error) }
+                if error.is_failure() { Ok(None) } else { Err(error) }
             }
         }
     }
@@ -482,7 +480,7 @@ fn run_whole(whole: &Whole, leaves: &[Value]) -> Result<Outcome> {
     });
     match outputs {
         Ok(outputs) => Ok(Some((0, outputs.into_iter().map(Value::from).collect(), 0))),
-        Err(error) if super::is_failure(&error) => Ok(None),
+        Err(error) if error.is_failure() => Ok(None),
         Err(error) => Err(error),
     }
 }
