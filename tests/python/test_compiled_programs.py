@@ -50,6 +50,7 @@ class Programs:
         if not self.is_smooth:
             forms += [f"sum({v}[:k % n])", "(u[k % n:] @ v[k % n:])", f"first_above({v}, {y})", f"argmax({u})"]
             forms += ["walk(u[:3], k % 4)", f"abs(exp(1j * {x}) + {y})", "sum(history)", f"max({v}[k % n:])"]
+            forms += [f"sum({v}[k % n::k % 3 + 1])", f"sum(cumsum({v}[k - 4:k % 2 - 1:-2]))", f"sum(cumsum(flip({v}[:k])))"]
             forms += [f"grad(settle)({x} * 1.0)", f"jvp(energy, ({v},), (u,))[1]"]
         return self.pick(forms)
 
@@ -81,6 +82,7 @@ class Programs:
         if not self.is_smooth:
             forms += [f"history = append(history, {x})", f"m[k % n, k % n:] {update} damp(v[k % n:])"]
             forms += [f"v[:k % n] {update} {x}", "if k % 4 == 3 { print(k, s) }", 'label = f"{k}: {t:.3f}"']
+            forms += [f"v[k % n::-1 - {self.pick('01')}] {update} {x}", "u[k % 3:k] = flip(u[k % 3:k])"]
             forms += [
                 "assert(s < 0.45 or k < 7)",
                 "notes = append(notes, k)",
@@ -95,6 +97,7 @@ class Programs:
                 f"for row in m {{ s = damp(s + row[0]); {inner[0]} }}",
                 f"for c in (1, 0.5) {{ t *= c; {inner[0]} }}",
             ]
+            forms += [f"for j, (c, row) in enumerate(zip(u[1:], m)) {{ s = damp(s + c * row[j]); {inner[0]} }}"]
             forms += [f"left = k % 4; while left > 0 {{ left -= 1; {inner[0]} }}"]
         return self.pick(forms)
 
@@ -126,7 +129,8 @@ def test_derivatives_through_random_loops_agree_with_the_interpreter():
         total = "s + t + sum(u * v) + sum(m) + r.gain + sum(r.state)"
         cells += [f"fn work(x) {{ {program.start()}; {program.loop()}; {total} }}"]
         cells += [
-            "print(...value_and_grad(work)(0.7), jvp(work, (0.6,), (1.0,))[1], ...vmap(work)([0.5, 0.8]), sep=',')"
+            "print(...value_and_grad(work)(0.7), jvp(work, (0.6,), (1.0,))[1], ...vmap(work)([0.5, 0.8]), "
+            "grad(grad(work))(0.7), sep=',')"
         ]
     interpreted, compiled = transcript(cells, "never"), transcript(cells, "always")
     for at in range(2, len(cells), 2):
@@ -158,7 +162,25 @@ PROGRAMS = {
         fn steps(n) { c = 0; while n > 1 { n = if n % 2 == 0 { n // 2 } else { 3 * n + 1 }; c += 1 }; c }
         t[i in 1..9, j in 0..5] := steps(i + j); (t, sum[i in 1..40](steps(i) * 0.5), vmap(steps)(1..20))""",
     "a failure in one item": "fn f(n) { while n < 40 { n *= 2 }; [1, 2][n // 70] }; t[i in 1..150] := f(i); t",
-    "a second derivative through a loop": "fn f(x) { for k in 0..9 { x = sin(x) * x + 1 }; x }; grad(grad(f))(0.3)",
+    "higher derivatives through a loop": """
+        fn f(x) { for k in 0..9 { x[k % 2] = if x[0] > 1 { sin(x[1]) * x[0] } else { x[0]^2 + 1 } }; x[0] * x[1] }
+        g(t) = f([t, 2 * t]); (round(hessian(f)([0.3, 0.4]), 9), round(grad(grad(grad(g)))(0.3), 8))""",
+    "a second derivative past an unused infinite slope": """
+        fn f(x) { y = x; for k in 0..9 { y = sqrt(y) + 0 * k }; y[1] }
+        round(hessian(f)([0.0, 2.0]), 12)""",
+    "comprehensions": """
+        kinds(t) = [f"{x.dtype} {(x * f32(1)).dtype} {(x * i32(1)).dtype}" for x in t]
+        print([k * k for k in 0..40 if k % 7 > 4], [[k, k / 2] for k in 0..9], [if k < 6 { k } else { k / 2 } for k in 0..9])
+        print(kinds((k for k in 0..6)), kinds((if k < 4 { 0.5 * k } else { f32(k) } for k in 0..6)), (k > 3 for k in 0..6))
+        print(concat([[k, 1] for k in 0..6]), grad(a => sum([if k > 3 { a * k } else { 1.0 * k } for k in 0..9]))(2.0))
+        try { [[k, 1][:2 - k // 7] for k in 0..9] } catch message { message }""",
+    "sequences side by side": """
+        t = []; x = 1.5 * (0..9)
+        for k, (a, b) in enumerate(zip(x, 0..7)) { if k == 2 { continue }; t = append(t, k * a + b); x[k + 1] = 0 }
+        for pair in zip(t, enumerate(flip(t))) { print(pair) }
+        for c, k in zip("sumac", (1, 2.5, 3, 4)) { print(c, k) }
+        for n in 0..9 { for a, b in zip(t[:n], x[n:]) { x[0] += a * b } }
+        (t, x)""",
     "a derivative through a history": """
         fn f(a) { h = [[a, 1]]; for k in 0..700 { if k % 3 > 0 { h = append(h, sin(h[-1]) + a / len(h)) } }; sum(h^2) }
         round(grad(f)(0.3), 6)""",
@@ -219,6 +241,9 @@ def test_chosen_programs_leave_what_the_interpreter_leaves():
             "x += 1; if k % 50000 == 0 { print(k) }",
             "machine code for the loop at line 2, but for line 2: `print` has an effect",
         ),
+        ("x[k % 3::2] = flip(x[k % 3::2])", "machine code for the loop at line 2\n"),
+        ("for j, y in enumerate(big[:200]) { x += j * y }", "machine code for the loop at line 2\n"),
+        ("y = [j / 2 for j in 0..100000]; break", "machine code for the loop at line 2\n"),
         ("big += 1", "no machine code for the loop at line 2: its arrays are so large"),
     ],
 )

@@ -133,5 +133,6 @@ def test_stiff_systems_of_each_pattern():
         f"odeint((u, t) => {ring} - u, 1 + 1e-6 * {start}, [0, 1])[1, 0]": exp(-1),
         f"odeint((u, t) => {ring} - u[0], 1 + 1e-9 * {start}, [0, 1])[1, 0]": exp(-1),
         "grad(grad(k => odeint((y, t) => [-1e9 * (y[0] - y[1]), -k * y[0]], [1, 1], [0, 1])[1, 0]))(1.0)": exp(-1),
+        f"sum(grad(v => odeint((u, t) => {ring} - u^2, v, [0, 1])[1, 0])(ones({n})))": 1 / 4,
     }
     check(cases, 1e-6)

@@ -26,11 +26,11 @@ pub fn is_placeholder(length: usize) -> bool {
     length.wrapping_sub(FIRST_PLACEHOLDER) < PLACEHOLDERS
 }
 
-pub(crate) fn varies(ty: &Type) -> bool {
-    ty.shape.iter().any(|&length| is_placeholder(length))
+pub fn varies(shape: &[usize]) -> bool {
+    shape.iter().any(|&length| is_placeholder(length))
 }
 
-pub(crate) fn integer() -> Type {
+pub fn integer() -> Type {
     Type::new(&[], DType::I64)
 }
 
@@ -61,9 +61,10 @@ pub enum Control {
 
     /// Says that this placeholder stands for its operand.
     Length(usize),
-    /// Takes an array and a start for each axis, and gives the part of this shape, which must lie inside.
+    /// Takes an array and a start for each axis, and gives the part of this shape, which must lie inside. A step for
+    /// each axis may follow the starts.
     Window(Shape),
-    /// Takes an array, a value and a start for each axis, and combines the value into the part that has its shape.
+    /// Takes an array, a value and the same, and combines the value into the part that has its shape.
     Place(Combine),
     /// The same array under this shape. It fails unless the lengths are equal, or the old one is [`ROOM`].
     Resize(Shape),
@@ -189,7 +190,7 @@ impl Opaque for Control {
     }
 
     fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
-        if at.inputs.iter().chain(at.outputs).any(|tensor| varies(&tensor.ty())) {
+        if at.inputs.iter().chain(at.outputs).any(|tensor| varies(tensor.shape())) {
             bail!("it takes a derivative through an array whose length varies");
         }
         let cotangent = at.cotangent(0)?;

@@ -13,8 +13,12 @@ fn integer(tensor: &Tensor) -> Result<i64> {
 }
 
 fn part(whole: &Tensor, starts: &[Tensor], shape: &[usize]) -> Result<View> {
-    let starts = starts.iter().map(|start| Ok(integer(start)? as usize)).collect::<Result<_>>()?;
-    Ok(View { starts, shape: shape.into(), ..View::identity(whole.shape()) })
+    let mut view = View { shape: shape.into(), ..View::identity(whole.shape()) };
+    for (axis, start) in starts[..shape.len()].iter().enumerate() {
+        view.starts[axis] = integer(start)? as usize;
+        view.steps[axis].by = starts.get(shape.len() + axis).map_or(Ok(1), integer)? as isize;
+    }
+    Ok(view)
 }
 
 pub(crate) fn evaluate(program: &Program, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {

@@ -52,7 +52,7 @@ pub enum Access {
     View(View),
     /// Takes a position for each of the first axes.
     Item,
-    /// Takes a start for each axis. The part has these of the axes, and one position of each other.
+    /// Takes a start for each axis, and perhaps then a step for each. The part has these of the axes, and one position of each other.
     Window(Shape),
 }
 
@@ -215,7 +215,7 @@ impl Unit {
 
     /// The number of elements, unless it varies.
     pub fn size(&self, var: Var) -> Option<usize> {
-        (!varies(&self.types[var])).then(|| self.types[var].shape.iter().product())
+        (!varies(&self.types[var].shape)).then(|| self.types[var].shape.iter().product())
     }
 
     pub fn is_tiny(&self, var: Var) -> bool {

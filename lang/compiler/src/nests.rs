@@ -21,7 +21,7 @@ pub fn record_nest(
     lengths: &[usize],
     body: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>,
 ) -> Result<Vec<Tensor>> {
-    let blank = |ty: &Type| match varies(ty) {
+    let blank = |ty: &Type| match varies(&ty.shape) {
         true => Control::Undefined(ty.clone()).apply_one(&[]),
         false => Tensor::zeros(&ty.shape, ty.dtype),
     };

@@ -14,11 +14,11 @@ use crate::control::{Control, integer, varies};
 /// An array of up to this many elements costs less to keep than to think about.
 const FEW: usize = 64;
 
-fn marked<T: Clone>(items: &[T], marks: &[bool]) -> Vec<T> {
+pub(crate) fn marked<T: Clone>(items: &[T], marks: &[bool]) -> Vec<T> {
     items.iter().zip(marks).filter(|(_, marked)| **marked).map(|(item, _)| item.clone()).collect()
 }
 
-fn input_types(program: &Program) -> Vec<Type> {
+pub(crate) fn input_types(program: &Program) -> Vec<Type> {
     program.inputs.iter().map(|&var| program.types[var].clone()).collect()
 }
 
@@ -46,7 +46,7 @@ fn activity(program: &Program, active: &[bool]) -> Vec<bool> {
     program.outputs.iter().map(|&var| is_active[var]).collect()
 }
 
-fn results_activity(control: &Control, active: &[bool]) -> Option<Vec<bool>> {
+pub(crate) fn results_activity(control: &Control, active: &[bool]) -> Option<Vec<bool>> {
     Some(match control {
         Control::Block(body) => activity(body, active),
         Control::Branch([yes, no]) => {
@@ -82,7 +82,7 @@ struct Split {
 impl Split {
     /// The way back may read the inputs that are `lasting`. Those that are `summed` come with a sum so far.
     fn new(body: &Program, active: &[bool], results: &[bool], lasting: &[bool], summed: &[bool]) -> Result<Split> {
-        if body.types.iter().any(varies) {
+        if body.types.iter().any(|ty| varies(&ty.shape)) {
             bail!("it takes a derivative through an array whose length varies");
         }
         let recorder = Recorder::default();
@@ -192,7 +192,7 @@ fn or_nothing(cotangent: Option<Tensor>, ty: Type) -> Result<Tensor> {
 }
 
 /// The places marked in `needed`, filled from `values`.
-fn spread(needed: &[bool], values: &[Tensor]) -> Vec<Option<Tensor>> {
+pub(crate) fn spread<T: Clone>(needed: &[bool], values: &[T]) -> Vec<Option<T>> {
     let mut values = values.iter().cloned();
     needed.iter().map(|&needed| if needed { values.next() } else { None }).collect()
 }

@@ -6,10 +6,11 @@ use std::rc::Rc;
 use sumac_array::{Array, Error, Result, error, interrupt};
 use sumac_graph::{Cotangent, Linearized, Opaque, Program, Pullback, Recorded, Recorder, Tensor, TensorFn, Type};
 
-use crate::Control;
 use crate::evaluate::evaluate;
 use crate::executable::{Datum, Executable, Input, Prepared};
-use crate::reverse::Reversed;
+use crate::reverse::{Reversed, input_types, marked, spread};
+use crate::tangent::with_tangents;
+use crate::{Control, higher};
 
 /// The program of a [`Whole`], with what has been made from it.
 struct Source {
@@ -23,6 +24,7 @@ struct Derivative {
     reversed: Reversed,
     forward: Rc<Source>,
     backward: Rc<Source>,
+    tangents: OnceCell<Rc<Source>>,
 }
 
 /// A program with no marks, which either gives its outputs or fails. It is compiled when it is first run.
@@ -45,15 +47,15 @@ impl Source {
         Prepared::new(&self.program, vec![Input { is_movable: true, strides: None }; self.program.inputs.len()])
     }
 
-    fn derivative(&self, inputs: &[Tensor], active: &[bool]) -> Result<Rc<Derivative>> {
+    fn derivative(&self, active: &[bool]) -> Result<Rc<Derivative>> {
         if let Some((_, known)) = self.derivatives.borrow().iter().find(|known| known.0 == active) {
             return Ok(known.clone());
         }
-        let types: Vec<Type> = inputs.iter().map(Tensor::ty).collect();
+        let types = input_types(&self.program);
         let mut reversed = Reversed::new(&Control::Block(self.program.clone()), &types, active)?;
         let [forward, backward] =
             [&mut reversed.forward, &mut reversed.backward].map(|own| Source::new(std::mem::take(own)));
-        let derivative = Rc::new(Derivative { reversed, forward, backward });
+        let derivative = Rc::new(Derivative { reversed, forward, backward, tangents: OnceCell::new() });
         self.derivatives.borrow_mut().push((active.to_vec(), derivative.clone()));
         Ok(derivative)
     }
@@ -71,6 +73,20 @@ impl Whole {
 
     pub fn apply(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         Tensor::call(Whole { records: Rc::default(), ..self.clone() }, inputs)
+    }
+
+    pub(crate) fn program(&self) -> &Program {
+        &self.source.program
+    }
+
+    /// The program that also takes tangents of the `active` inputs, and gives those of the `results`.
+    pub(crate) fn tangents(&self, active: &[bool], results: &[bool]) -> Result<Whole> {
+        let known = &self.source.derivative(active)?.tangents;
+        let source = match known.get() {
+            Some(source) => source,
+            None => with_tangents(self.program(), active, results).map(|new| known.get_or_init(|| Source::new(new)))?,
+        };
+        Ok(Whole { source: source.clone(), ..self.clone() })
     }
 
     /// If this is the error of a run that failed: how many passes of the outermost loop it had finished.
@@ -133,7 +149,10 @@ impl Opaque for Whole {
     }
 
     fn record(&self, inputs: &[Tensor], active: &[bool]) -> Option<Result<Recorded>> {
-        Some(self.source.derivative(inputs, active).and_then(|derivative| {
+        Some(self.source.derivative(active).and_then(|derivative| {
+            if inputs.iter().any(Tensor::is_taped) && self.earlier.is_empty() {
+                return higher::record(self, inputs, active, &derivative.reversed.active);
+            }
             let earlier = [&self.earlier[..], &self.records.borrow()].concat();
             let forward = Whole { source: derivative.forward.clone(), records: Rc::default(), earlier, ..self.clone() };
             let mut results = Tensor::call(forward.clone(), inputs)?;
@@ -182,21 +201,23 @@ impl Opaque for Rule {
             // A program that reads records has no other way to run.
             return at.by_problem(0, self.pullback(at)?);
         }
-        let chosen: Vec<usize> = (0..at.inputs.len()).filter(|&input| at.wanted[input]).collect();
-        let given: Vec<usize> = (0..at.outputs.len()).filter(|&output| at.cotangents[output].is_some()).collect();
-        let watched: Vec<Tensor> = chosen.iter().map(|&input| at.inputs[input].clone()).collect();
-        let mut run = |watched: &[Tensor]| {
-            let mut inputs = at.inputs.to_vec();
-            chosen.iter().zip(watched).for_each(|(&input, watched)| inputs[input] = watched.clone());
-            let outputs = evaluate(&self.source.program, inputs)?;
-            Ok(given.iter().map(|&output| outputs[output].clone()).collect())
-        };
-        let seeds: Vec<Cotangent> = given.iter().map(|&output| at.masked(output)).collect::<Result<_>>()?;
-        let mut pulled = vec![None; at.inputs.len()];
-        chosen
-            .iter()
-            .zip(Linearized::pull_through(&watched, &mut run, &seeds)?)
-            .for_each(|(&input, term)| pulled[input] = Some(term));
-        Ok(pulled)
+        pull_by_steps(at, |inputs| evaluate(&self.source.program, inputs))
     }
+}
+
+/// The inputs, with `others` in the marked places.
+pub(crate) fn with_replaced(inputs: &[Tensor], marks: &[bool], others: &[Tensor]) -> Vec<Tensor> {
+    inputs.iter().zip(spread(marks, others)).map(|(input, other)| other.unwrap_or_else(|| input.clone())).collect()
+}
+
+/// The cotangents of an operation, from a tape that sees every step of what `run` does in its place.
+pub(crate) fn pull_by_steps(
+    at: &Pullback,
+    run: impl Fn(Vec<Tensor>) -> Result<Vec<Tensor>>,
+) -> Result<Vec<Option<Cotangent>>> {
+    let given: Vec<bool> = at.cotangents.iter().map(Option::is_some).collect();
+    let mut work = |watched: &[Tensor]| Ok(marked(&run(with_replaced(at.inputs, at.wanted, watched))?, &given));
+    let seeds = (0..given.len()).filter(|&output| given[output]).map(|output| at.masked(output));
+    let seeds: Vec<Cotangent> = seeds.collect::<Result<_>>()?;
+    Ok(spread(at.wanted, &Linearized::pull_through(&marked(at.inputs, at.wanted), &mut work, &seeds)?))
 }

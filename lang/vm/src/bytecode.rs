@@ -97,7 +97,7 @@ pub enum Op {
     List,
     Record,
     Format,
-    /// Appends `b` to the tuple `a`.
+    /// Adds `b` to the items `a` of a comprehension.
     Push,
     /// Checks that `b` has `d` items.
     Unpack,
@@ -157,6 +157,10 @@ pub mod flag {
     pub const ROW: u16 = 1 << 13;
     /// The last gradient that its tape is asked for.
     pub const FINAL: u16 = 1 << 14;
+    /// On the `Tuple` or `List` that ends a comprehension, whose items are its one operand, and on the `Push` of a list.
+    pub const GATHERED: u16 = 1 << 15;
+    /// On a loop that walks each sequence of the tuple `c`, and whose item is the tuple of theirs.
+    pub const ZIPPED: u16 = GATHERED;
 }
 
 /// Bits of [`Instr::last`].

@@ -24,7 +24,11 @@ impl Emitter<'_, '_> {
             (self.shape(like), positions.iter().map(|&var| self.count(var)).collect());
         let strides = match access {
             Access::Item => whole.strides[starts.len()..].into(),
-            Access::Window(axes) => axes.iter().map(|&axis| whole.strides[axis]).collect(),
+            Access::Window(axes) => {
+                let steps: Counts = starts.drain(whole.shape.len()..).collect();
+                let step = |axis: usize| steps.get(axis).copied().unwrap_or(Count::Fixed(1));
+                axes.iter().map(|&axis| self.times(step(axis), whole.strides[axis])).collect()
+            }
             Access::View(view) => {
                 starts = view.starts.iter().map(|&start| Count::Fixed(start as i64)).collect();
                 let mut strides: Counts = shape.iter().map(|_| Count::Fixed(0)).collect();

@@ -26,7 +26,7 @@ pub enum Way {
 }
 
 pub fn way_of(func: &Func, from: DType, result: &Type) -> Way {
-    let is_long = !varies(result) && result.shape.iter().product::<usize>() >= LONG;
+    let is_long = !varies(&result.shape) && result.shape.iter().product::<usize>() >= LONG;
     match () {
         _ if from.is_float() && wide::takes(func) => Way::Wide(Some(from)),
         _ if from.is_bool() && [funcs::AND, funcs::OR, funcs::XOR, funcs::NOT].contains(func) => Way::Wide(None),

@@ -116,7 +116,7 @@ impl Scopes {
         let ty = Type::new(&self.common_shape(operands), func.output(dtype).unwrap_or(dtype));
         let mut operands = operands.to_vec();
         // The function's own loop takes whole arrays, and those that stay the same are made once.
-        if !varies(&ty) && ty.shape.iter().product::<usize>() > TINY && way_of(func, dtype, &ty) == Way::Own {
+        if !varies(&ty.shape) && ty.shape.iter().product::<usize>() > TINY && way_of(func, dtype, &ty) == Way::Own {
             for var in operands.iter_mut() {
                 if self.unit.types[*var].shape != ty.shape {
                     let spread = self.spread(*var, &ty.shape);

@@ -138,7 +138,7 @@ impl Scopes {
             Op::Reduce(..) | Op::Contract(..) | Op::Scan(..) => inputs.iter().any(|&var| !self.unit.is_tiny(var)),
             Op::Save => true,
             Op::Pack => stays,
-            _ => varies(&ty),
+            _ => varies(&ty.shape),
         };
         let var = self.declare_at(ty, depth);
         self.definitions.insert(var, (op.clone(), inputs.clone()));

@@ -220,7 +220,7 @@ impl Compiler<'_> {
         if !may_be_listed && let Some(array) = literal_array(expr) {
             return Ok(self.code.constant(array, wanted, span));
         }
-        let (operands, spread) = match &expr.kind {
+        let (operands, spread): (Vec<Reg>, _) = match &expr.kind {
             ExprKind::List(items) => {
                 let inner = passed.clone().map(|(callee, place)| (callee, ListArgument { nested: true, ..place }));
                 let regs = items.iter().map(|item| self.brackets(&item.value, inner.clone(), None));
@@ -229,11 +229,16 @@ impl Compiler<'_> {
             ExprKind::Matrix(rows) => (rows.iter().map(|row| self.matrix_row(row)).collect::<Result<_>>()?, Vec::new()),
             ExprKind::Comprehension(comprehension) => {
                 let items = self.code.collect(Op::Tuple, &[], Detail::None, None, span);
-                self.clauses(&comprehension.clauses, &comprehension.element, items)?;
-                if comprehension.tuple {
-                    return Ok(self.code.deliver(items, wanted, span));
-                }
-                (vec![items], vec![true])
+                let flags = if comprehension.tuple { 0 } else { flag::GATHERED };
+                let push = Instr::new(Op::Push, items, 0, 0, 0).flagged(flags);
+                self.clauses(&comprehension.clauses, &comprehension.element, push)?;
+                let result = match comprehension.tuple {
+                    true => self.code.collect(Op::Tuple, &[items], Detail::None, wanted, span),
+                    false => self.list(&[items], Vec::new(), passed, wanted, span),
+                };
+                let pc = self.code.here() - 1;
+                self.code.proto.code[pc].flags |= flag::GATHERED;
+                return Ok(result);
             }
             _ => unreachable!("only brackets come this far"),
         };
@@ -266,21 +271,21 @@ impl Compiler<'_> {
         Ok(result)
     }
 
-    fn clauses(&mut self, clauses: &[Clause], element: &Expr, items: Reg) -> Result<()> {
+    fn clauses(&mut self, clauses: &[Clause], element: &Expr, push: Instr) -> Result<()> {
         match clauses.split_first() {
             Some((Clause::For(target, over), rest)) => {
-                self.for_loop(target, over, &mut |this| this.clauses(rest, element, items))
+                self.for_loop(target, over, &mut |this| this.clauses(rest, element, push))
             }
             Some((Clause::If(condition), rest)) => {
                 let skips = self.jump_if(condition, false)?;
-                self.clauses(rest, element, items)?;
+                self.clauses(rest, element, push)?;
                 self.code.land(skips);
                 Ok(())
             }
             None => {
                 let item = self.expr(element)?;
                 self.code.release(item);
-                self.code.emit(Instr::new(Op::Push, items, item, 0, 0), element.span);
+                self.code.emit(Instr { b: item, ..push }, element.span);
                 Ok(())
             }
         }

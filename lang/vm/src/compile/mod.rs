@@ -16,6 +16,7 @@ mod scatter;
 mod stmt;
 mod tapes;
 mod walk;
+mod zipping;
 
 use std::rc::Rc;
 

@@ -7,7 +7,8 @@ use sumac_syntax::ast::*;
 use super::Compiler;
 use super::builder::{Exits, Role, Scoped};
 use super::walk::target_names;
-use crate::bytecode::{Instr, LoopExtent, Op, Reg, flag};
+use super::zipping::Walk;
+use crate::bytecode::{Detail, Instr, LoopExtent, Op, Reg, flag};
 
 /// What becomes of a value.
 #[derive(Clone, Copy, PartialEq)]
@@ -250,7 +251,9 @@ impl Compiler<'_> {
     ) -> Result<()> {
         let span = over.span;
         let (counter, limit, item) = (self.code.temporary(), self.code.temporary(), self.code.fresh());
-        let mut stepping = None;
+        let (mut stepping, mut sequences) = (None, Vec::new());
+        let walk = Some(self.walk_of(over, &mut sequences)).filter(|walk| matches!(walk, Walk::Tuple(_)));
+        let flags = if walk.is_some() { flag::ZIPPED } else { 0 };
         let counting = (Instr::new(Op::RangeStart, 0, counter, limit, 0), Op::RangeNext);
         let (start, next) = match self.range_bounds(over) {
             Some((first, end)) => {
@@ -266,8 +269,13 @@ impl Compiler<'_> {
                 counting
             }
             None => {
-                self.expr_to(over, Some(limit))?;
-                (Instr::new(Op::EachStart, counter, 0, limit, 0), Op::EachNext)
+                if walk.is_some() {
+                    let sequences = self.exprs(sequences)?;
+                    self.code.collect(Op::Tuple, &sequences, Detail::None, Some(limit), span);
+                } else {
+                    self.expr_to(over, Some(limit))?;
+                }
+                (Instr::new(Op::EachStart, counter, 0, limit, 0).flagged(flags), Op::EachNext)
             }
         };
         let entry = self.code.emit(start, span);
@@ -275,6 +283,9 @@ impl Compiler<'_> {
         if let Some([first, step]) = stepping {
             self.code.emit(Instr::new(Op::Mul, item, item, step, 0).flagged(BinaryOp::Mul as u16), span);
             self.code.emit(Instr::new(Op::Add, item, item, first, 0).flagged(BinaryOp::Add as u16), span);
+        }
+        if let Some(walk) = &walk {
+            self.walked(walk, [item, counter], Some(item), span)?;
         }
         let is_name = matches!(target, Target::Place(_));
         target_names(target, &mut |name| {
@@ -288,7 +299,7 @@ impl Compiler<'_> {
         body(self)?;
         let exits = self.code.exits.pop().unwrap_or_default();
         self.code.land(exits.continues.into_iter().chain([entry]));
-        self.code.emit(Instr::new(next, item, counter, limit, head as u32), span);
+        self.code.emit(Instr::new(next, item, counter, limit, head as u32).flagged(flags), span);
         let can_break = !exits.breaks.is_empty();
         self.code.land(exits.breaks);
         self.code.proto.loops.push(LoopExtent { head, body: head, exit: self.code.here() });

@@ -26,6 +26,23 @@ pub struct Progress {
     is_shown: bool,
 }
 
+/// The sequences that a `for` walks, given what it has in its register.
+pub(super) fn sequences<'v>(instr: &Instr, items: &'v Value) -> &'v [Value] {
+    if instr.has(flag::ZIPPED) && items.as_tuple().is_some() { items.children() } else { std::slice::from_ref(items) }
+}
+
+/// What `part` gives for its sequence, or the tuple of that for each of them.
+pub(super) fn each_walked(instr: &Instr, items: &Value, part: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
+    match instr.has(flag::ZIPPED) {
+        true => Ok(sequences(instr, items).iter().map(part).collect::<Result<Vec<_>>>()?.into()),
+        false => part(items),
+    }
+}
+
+fn shortest(instr: &Instr, items: &Value) -> Result<usize> {
+    sequences(instr, items).iter().try_fold(usize::MAX, |least, sequence| Ok(least.min(sequence.count()?)))
+}
+
 impl Machine<'_> {
     fn follow(&mut self, frame: Frame, counter: usize, first: i64, total: u64) {
         if self.vm.progress.is_none() && !self.is_tracing() {
@@ -113,14 +130,15 @@ impl Machine<'_> {
     }
 
     pub(super) fn start_each(&mut self, frame: Frame, instr: &Instr) -> Result<Flow> {
-        let items = match self.get(frame, instr.c).clone() {
+        let walkable = |sequence: &Value| match sequence {
             Value::Text(text) => {
                 sumac_array::memory::check(text.len() * 80)?;
-                Value::tuple(text.chars().map(String::from))
+                Ok(Value::tuple(text.chars().map(String::from)))
             }
-            other => finished(other)?,
+            other => other.walk_length().and_then(|_| finished(other.clone())),
         };
-        self.follow(frame, frame.at(instr.a), 0, items.walk_length()? as u64);
+        let items = each_walked(instr, self.get(frame, instr.c), walkable)?;
+        self.follow(frame, frame.at(instr.a), 0, shortest(instr, &items)? as u64);
         self.set(frame, instr.c, items);
         self.set(frame, instr.a, Value::weak_int(0));
         Ok(Flow::Jump(instr.d as usize))
@@ -128,10 +146,10 @@ impl Machine<'_> {
 
     pub(super) fn next_item(&mut self, frame: Frame, instr: &Instr) -> Result<Flow> {
         let (at, items) = (self.get(frame, instr.b).to_size()?, self.get(frame, instr.c));
-        if at >= items.count()? {
+        if at >= shortest(instr, items)? {
             return Ok(Flow::Next);
         }
-        let item = items.item_at(at)?;
+        let item = each_walked(instr, items, |sequence| sequence.item_at(at))?;
         self.set(frame, instr.a, item);
         self.set(frame, instr.b, Value::length(at + 1));
         Ok(Flow::Jump(instr.d as usize))

@@ -8,6 +8,7 @@
 mod attempt;
 mod branch;
 mod call;
+mod comprehension;
 mod dispatch;
 mod elements;
 mod host;

@@ -57,7 +57,7 @@ pub fn tuple(mut regs: Registers, instr: &Instr) -> Option<()> {
         (Op::Item, Value::Tuple(items)) => regs.finish(instr, items.get(instr.d as usize)?.clone()),
         (Op::Push, item) if !item.owns_memory() => {
             let (item, Value::Tuple(items)) = (item.clone(), regs.get_mut(instr.a)) else { return None };
-            Rc::get_mut(items).filter(|items| items.len() < items.capacity())?.push(item);
+            Rc::get_mut(items).filter(|items| (2..items.capacity()).contains(&items.len()))?.push(item);
         }
         _ => return None,
     }
@@ -69,7 +69,7 @@ pub fn tuple(mut regs: Registers, instr: &Instr) -> Option<()> {
 pub fn next_item(mut regs: Registers, instr: &Instr) -> Option<bool> {
     let &Value::Int(_, at) = regs.get(instr.b) else { return None };
     let item = match regs.get(instr.c) {
-        Value::Tuple(items) => items.get(at as usize).cloned(),
+        Value::Tuple(items) if !instr.has(flag::ZIPPED) => items.get(at as usize).cloned(),
         Value::Tensor(vector) if vector.rank() == 1 && !vector.is_weak() => {
             vector.ready()?.get(&[at as usize]).map(Value::from)
         }

@@ -7,7 +7,7 @@ use sumac_graph::Tensor;
 use sumac_runtime::{Body, Closure, Function, Listing, Record, Tuple, Value, stack};
 use sumac_syntax::ast::{BinaryOp, UnaryOp};
 
-use super::{Frame, Machine, Values, finished};
+use super::{Frame, Machine, Values, comprehension, finished};
 use crate::bytecode::{Detail, Instr, ListArgument, Op, ProtoKind, flag};
 use crate::globals::{Found, is_set};
 use crate::{hints, membership, operators, report};
@@ -163,12 +163,7 @@ impl Machine<'_> {
             }
             Op::Push => {
                 let item = finished(self.b(frame, instr))?;
-                if let Value::Tuple(items) = &mut self.vm.stack[frame.at(instr.a)] {
-                    if items.len() == items.capacity() {
-                        memory::check(items.len() * if item.owns_memory() { 512 } else { 4 * size_of::<Value>() })?;
-                    }
-                    Rc::make_mut(items).push(item);
-                }
+                comprehension::push(&mut self.vm.stack[frame.at(instr.a)], item, instr.has(flag::GATHERED))?;
             }
             Op::CheckBool => operators::check_condition(self.get(frame, instr.b), "a condition")?,
             Op::KeepShape => self.keep_shape(frame, instr)?,
@@ -280,8 +275,16 @@ impl Machine<'_> {
     fn build(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
         let group = frame.proto.group(instr);
         let callee = (instr.op == Op::List).then(|| self.b(frame, instr));
-        let values = self.operands(frame, group);
+        let mut values = self.operands(frame, group);
         Ok(match (&group.detail, callee) {
+            (Detail::Items { argument, .. }, Some(callee)) if instr.has(flag::GATHERED) => match values.remove(0) {
+                items if argument.as_ref().is_some_and(|own| takes_list(&callee, own)) => {
+                    comprehension::as_tuple(items)?
+                }
+                Value::Tensor(rows) => rows.typed().into(),
+                items => stack(items.children())?,
+            },
+            _ if instr.has(flag::GATHERED) => comprehension::as_tuple(values.remove(0))?,
             (Detail::Items { spread: marks, argument }, Some(callee)) => {
                 let items = spread(values, marks)?;
                 if let Some(item) = items.iter().find(|item| instr.has(flag::ROW) && item.shape() != Some(&[])) {

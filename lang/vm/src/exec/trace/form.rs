@@ -5,7 +5,7 @@
 use std::rc::Rc;
 
 use sumac_array::{DType, Result, Scalar, bail};
-use sumac_compiler::{Control, ROOM, is_placeholder};
+use sumac_compiler::{Control, ROOM, integer, is_placeholder};
 use sumac_graph::{Tensor, Type};
 use sumac_runtime::{Closure, Code, Function, Name, Object, Record, Tuple, Value};
 
@@ -123,10 +123,6 @@ pub fn is_small(value: &Value, budget: &mut usize) -> bool {
     let Some(left) = budget.checked_sub(value.children().len()) else { return false };
     *budget = left;
     value.children().iter().all(|child| is_small(child, budget))
-}
-
-fn integer() -> Type {
-    Type::new(&[], DType::I64)
 }
 
 pub fn has_room(ty: &Type) -> bool {

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 
 use sumac_array::{Result, Shape, bail};
-use sumac_compiler::{Control, is_placeholder, placeholder};
+pub use sumac_compiler::varies;
+use sumac_compiler::{Control, placeholder};
 use sumac_graph::Tensor;
 
 thread_local! {
@@ -17,10 +18,6 @@ pub fn forget() {
 
 pub fn any_vary() -> bool {
     LENGTHS.with_borrow(|lengths| !lengths.is_empty())
-}
-
-pub fn varies(shape: &[usize]) -> bool {
-    shape.iter().any(|&length| is_placeholder(length))
 }
 
 /// A new placeholder for this integer.

@@ -10,6 +10,7 @@ use super::flow::{DRAWS, Ending, GOES_ON, RESULT, RETURNED, Slots, Stretch};
 use super::form::{Either, Form, MOST_PARTS};
 use super::{Frame, Machine, lengths};
 use crate::bytecode::{Instr, LoopExtent, Op, Proto};
+use crate::exec::loops::{each_walked, sequences};
 use crate::{flow, operators};
 
 /// A loop of up to this many instructions in all is written out.
@@ -50,7 +51,11 @@ impl Machine<'_> {
         let bounds = match (turn.op, self.get(frame, turn.c)) {
             (Op::Loop, _) => [Value::weak_int(0), Value::weak_int(i64::MAX)],
             (Op::RangeNext, end) => [self.get(frame, turn.b).clone(), end.clone()],
-            (_, items) => [self.get(frame, turn.b).clone(), lengths::of(items.count()?).into()],
+            (_, items) => {
+                let [first, others @ ..] = sequences(&turn, items) else { unreachable!("a loop walks something") };
+                let shorter = |least: Tensor, other: &Value| least.minimum(lengths::of(other.count()?))?.computed();
+                [self.get(frame, turn.b).clone(), others.iter().try_fold(lengths::of(first.count()?), shorter)?.into()]
+            }
         };
         for bound in &bounds {
             if matches!(bound, Value::Tensor(bound) if bound.is_batched()) {
@@ -70,9 +75,8 @@ impl Machine<'_> {
         let is_plain = |instr: &Instr| !matches!(instr.op, Op::Loop | Op::RangeNext | Op::EachNext | Op::Call);
         let is_short =
             |count: usize| count <= 1 || (count.saturating_mul(body.len()) <= SHORT && body.iter().all(is_plain));
-        if count.is_some_and(is_short)
-            || (turn.op == Op::EachNext && !matches!(self.get(frame, turn.c), Value::Tensor(_)))
-        {
+        let are_arrays = || sequences(&turn, self.get(frame, turn.c)).iter().all(|own| matches!(own, Value::Tensor(_)));
+        if count.is_some_and(is_short) || (turn.op == Op::EachNext && !are_arrays()) {
             return self.unroll(frame, extent, MOST_PARTS);
         }
         let (saved, wanted) = (self.all_slots(frame), values_wanted());
@@ -166,13 +170,15 @@ impl Machine<'_> {
     fn pass(&mut self, frame: Frame, extent: LoopExtent, counter: &Value) -> Ending {
         let turn = turn(frame.proto, extent);
         if turn.op != Op::Loop {
-            let item = match (turn.op, counter, self.get(frame, turn.c)) {
-                (Op::RangeNext, ..) => counter.to_tensor()?.weak().into(),
-                (_, Value::Tensor(at), Value::Tensor(items)) => super::slices::item(items, at)?,
-                (_, _, Value::Tensor(items)) if lengths::varies(items.shape()) => {
-                    super::slices::item(items, &counter.to_tensor()?)?
+            let item_of = |sequence: &Value| match sequence {
+                Value::Tensor(items) if matches!(counter, Value::Tensor(_)) || lengths::varies(items.shape()) => {
+                    super::slices::item(items, &counter.to_tensor()?)
                 }
-                (_, _, items) => items.item_at(counter.to_size()?)?,
+                items => items.item_at(counter.to_size()?),
+            };
+            let item = match turn.op {
+                Op::RangeNext => counter.to_tensor()?.weak().into(),
+                _ => each_walked(&turn, self.get(frame, turn.c), item_of)?,
             };
             self.set(frame, turn.a, item);
             self.set(frame, turn.b, successor(&counter.to_tensor()?)?.computed()?.into());

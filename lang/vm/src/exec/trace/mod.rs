@@ -31,6 +31,7 @@ use self::entry::Sources;
 use self::form::{Either, Form, identical};
 pub use self::heat::Sites;
 pub use self::step::{SLOW, cost_of_elements};
+pub use self::version::is_transforming;
 use super::{Frame, Machine};
 use crate::Globals;
 use crate::bytecode::Reg;
@@ -107,6 +108,8 @@ struct Exit {
 enum Lack {
     Read(Globals, u32),
     Written(Reg),
+    /// The items of a comprehension, at this position on the stack, have yet to become an array.
+    Rows(usize),
     /// A warning after this many.
     Warning(usize),
 }

@@ -6,8 +6,9 @@ use sumac_graph::Tensor;
 use sumac_runtime::{Body, Def, Function, Value};
 use sumac_syntax::ast::BinaryOp;
 
+use super::super::comprehension::is_like;
 use super::super::step::Flow;
-use super::slices::integer;
+use super::slices::{count_steps, flipped, integer};
 use super::step::{find, is_ragged, is_staged, replaced};
 use super::{Frame, Machine, lengths};
 use crate::bytecode::{Detail, Instr, Op, Reg, flag};
@@ -65,6 +66,11 @@ impl Machine<'_> {
             Op::Get1 | Op::Get2 | Op::Get | Op::Set1 | Op::Set2 | Op::Set => {
                 return self.step_on_window(frame, instr, has_ragged);
             }
+            Op::Push => match self.get(frame, instr.a).clone() {
+                Value::Tensor(rows) => self.push_row(&rows, self.get(frame, instr.b).clone())?.into(),
+                _ if has_ragged => bail!("it gathers arrays whose lengths vary"),
+                _ => return Ok(None),
+            },
             _ if !has_ragged => return Ok(None),
             Op::Negate | Op::Unary | Op::EachStart | Op::Discard | Op::IsSet => return Ok(None),
             Op::Binary if instr.binary() == BinaryOp::MatMul => return self.agree_for_product(frame, instr.b, instr.c),
@@ -80,7 +86,7 @@ impl Machine<'_> {
         Ok(Some(Flow::Next))
     }
 
-    /// [`operators::steps`] for bounds that vary. A step that varies is taken to be positive.
+    /// [`operators::steps`] for bounds that vary.
     fn traced_steps(&mut self, frame: Frame, instr: &Instr) -> Result<Option<Value>> {
         let bounds = [instr.b, instr.c, instr.d].map(|reg| self.get(frame, reg));
         if !bounds.into_iter().any(is_staged) {
@@ -88,12 +94,7 @@ impl Machine<'_> {
         }
         let [start, end, step] = bounds.map(integer);
         let (start, end, step) = (start?, end?, step?);
-        let is_downward = step.known_scalar().is_some_and(|step| step.to_f64() < 0.0);
-        let (span, size) = if is_downward { (start.sub(&end)?, step.neg()?) } else { (end.sub(&start)?, step.clone()) };
-        if !size.gt(0)?.holds_everywhere()? {
-            bail!("a range's step cannot be zero");
-        }
-        let length = span.add(size.sub(1)?)?.floor_div(&size)?.maximum(0)?;
+        let length = count_steps(&start, &end, &step)?;
         Ok(Some(Value::tuple([start, step, length].map(|part| Value::from(part.weak())))))
     }
 
@@ -157,6 +158,9 @@ impl Machine<'_> {
                 self.vm.stack[frame.registers()].iter_mut().for_each(|value| *value = replaced(value, &list, &same));
                 longer.into()
             }
+            (Some(Def { name: "flip", .. }), [reg]) if is_vector(reg) => {
+                flipped(&self.get(frame, *reg).to_tensor()?)?.into()
+            }
             (Some(Def { name: "outer", .. }), [_, _]) if regs.iter().all(is_vector) => return Ok(None),
             (Some(Def { name: "mean", .. }), [reg]) if is_vector(reg) => {
                 let values = self.get(frame, *reg).to_tensor()?;
@@ -211,8 +215,20 @@ impl Machine<'_> {
         if dtype != Some(list.dtype()) {
             bail!("it changes the dtype of an array whose length varies");
         }
-        let (longer, item) = (lengths::declare(&super::loops::successor(&length)?)?, item.cast(list.dtype())?);
+        Ok(self.lengthened(list, item.cast(list.dtype())?)?.with_weak(is_weak))
+    }
+
+    fn lengthened(&mut self, list: &Tensor, item: Tensor) -> Result<Tensor> {
+        let longer = lengths::declare(&super::loops::successor(&lengths::of(list.shape()[0]))?)?;
         self.note_write();
-        Ok(Control::Append(longer).apply_one(&[list.clone(), item])?.with_weak(is_weak))
+        Control::Append(longer).apply_one(&[list.clone(), item])
+    }
+
+    /// Adds to the items of a comprehension.
+    fn push_row(&mut self, rows: &Tensor, item: Value) -> Result<Tensor> {
+        if !is_like(rows, &item) || !lengths::varies(rows.shape()) {
+            bail!("its items differ in kind");
+        }
+        Ok(self.lengthened(rows, item.into_tensor()?)?.with_weak(rows.is_weak()))
     }
 }

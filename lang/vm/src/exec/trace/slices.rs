@@ -17,12 +17,14 @@ use crate::{flow, operators};
 enum Subscript {
     At(Value),
     Slice(Option<Value>, Option<Value>),
+    Stepped(Option<Value>, Option<Value>, Value),
     /// The range of an index, which never wraps or clips.
     Range(Value, Value),
 }
 
 /// A window into an array, and the subscripts that drop its axes of one position.
 struct Part {
+    /// If any axis has a step, those follow.
     starts: Vec<Tensor>,
     shape: Shape,
     kept: Vec<Index>,
@@ -106,8 +108,48 @@ fn resolve(start: Option<&Value>, stop: Option<&Value>, length: usize) -> Result
             (start.as_ref().map_or(Ok(0.into()), clipped)?, stop.as_ref().map_or(Ok(whole.clone()), clipped)?)
         }
     };
-    let count = wrapping(&ops::WRAPPING_SUB, &stop, &start)?.maximum(0)?.computed()?;
-    Ok((start, if count.is_staged() { lengths::declare(&count)? } else { Value::from(count).to_size()? }))
+    let count = wrapping(&ops::WRAPPING_SUB, &stop, &start)?.maximum(0)?;
+    Ok((start, length_of(count)?))
+}
+
+/// The same for a slice with a step.
+fn resolve_stepped(bounds: [Option<&Value>; 2], step: &Tensor, length: usize) -> Result<(Tensor, usize)> {
+    let (whole, lowest) = (lengths::of(length), Tensor::from(-i64::from(is_downward(step))));
+    let highest = wrapping(&ops::WRAPPING_ADD, &whole, &lowest)?;
+    let clipped = |bound: Option<&Value>, otherwise: &Tensor| match bound.map(integer).transpose()? {
+        Some(own) => {
+            own.lt(0)?.select(wrapping(&ops::WRAPPING_ADD, &own, &whole)?.maximum(&lowest)?, own.minimum(&highest)?)
+        }
+        None => Ok(otherwise.clone()),
+    };
+    let (first, last) = if is_downward(step) { (&highest, &lowest) } else { (&lowest, &highest) };
+    let (start, stop) = (clipped(bounds[0], first)?, clipped(bounds[1], last)?);
+    Ok((start.maximum(0)?, length_of(count_steps(&start, &stop, step)?)?))
+}
+
+/// A step that varies is taken to be positive.
+fn is_downward(step: &Tensor) -> bool {
+    step.known_scalar().is_some_and(|step| step.to_f64() < 0.0)
+}
+
+/// The length of `range(start, end, step)`.
+pub fn count_steps(start: &Tensor, end: &Tensor, step: &Tensor) -> Result<Tensor> {
+    let (span, size) = if is_downward(step) { (start.sub(end)?, step.neg()?) } else { (end.sub(start)?, step.clone()) };
+    if !size.gt(0)?.holds_everywhere()? {
+        bail!("a step cannot be zero");
+    }
+    span.add(size.sub(1)?)?.floor_div(&size)?.maximum(0)
+}
+
+fn length_of(count: Tensor) -> Result<usize> {
+    let count = count.computed()?;
+    if count.is_staged() { lengths::declare(&count) } else { Value::from(count).to_size() }
+}
+
+/// A vector whose length varies, from its end.
+pub fn flipped(vector: &Tensor) -> Result<Tensor> {
+    let last = wrapping(&ops::WRAPPING_SUB, &lengths::of(vector.shape()[0]), &1.into())?.maximum(0)?;
+    Ok(window(vector, &[last, (-1).into()], vector.shape())?.made_of([vector]))
 }
 
 impl Part {
@@ -116,12 +158,18 @@ impl Part {
             bail!("it has too many subscripts");
         }
         let mut part = Part { starts: Vec::new(), shape: Shape::new(), kept: Vec::new() };
+        let mut steps: Vec<Tensor> = Vec::new();
         for (axis, &length) in shape.iter().enumerate() {
             let ((start, length), kept) = match subscripts.get(axis) {
                 Some(Subscript::At(at)) => {
                     ((wrapping(&ops::INDEX_WRAP, &integer(at)?, &lengths::of(length))?, 1), Index::At(0))
                 }
                 Some(Subscript::Slice(start, stop)) => (resolve(start.as_ref(), stop.as_ref(), length)?, Index::ALL),
+                Some(Subscript::Stepped(start, stop, step)) => {
+                    steps.resize(shape.len(), 1.into());
+                    steps[axis] = integer(step)?;
+                    (resolve_stepped([start.as_ref(), stop.as_ref()], &steps[axis], length)?, Index::ALL)
+                }
                 Some(Subscript::Range(start, stop)) => {
                     let (first, last) = (integer(start)?, integer(stop)?);
                     if !first.ge(0)?.and(last.le(lengths::of(length))?)?.holds_everywhere()? {
@@ -135,6 +183,7 @@ impl Part {
             part.shape.push(length);
             part.kept.push(kept);
         }
+        part.starts.extend(steps);
         Ok(part)
     }
 
@@ -152,7 +201,7 @@ pub fn item(items: &Tensor, at: &Tensor) -> Result<Value> {
 }
 
 impl Machine<'_> {
-    /// The fields that lead to the array, and its subscripts, if those are integers and slices without steps.
+    /// The fields that lead to the array, and its subscripts, if those are integers and slices.
     fn subscripts_of<'p>(&self, frame: Frame<'p>, instr: &Instr) -> Option<(Vec<Key<'p>>, Vec<Subscript>)> {
         let at = |reg: Reg| Subscript::At(self.get(frame, reg).clone());
         let (fields, subscripts) = match instr.op {
@@ -171,11 +220,14 @@ impl Machine<'_> {
                     Sub::Bound if subs.iter().all(|sub| matches!(sub, Sub::Value | Sub::Bound)) => {
                         Some(Subscript::Range(operands.next()?, operands.next()?))
                     }
-                    Sub::Slice { parts: [start, stop, false], strict: false } => {
+                    Sub::Slice { parts: [start, stop, step], strict: false } => {
                         let mut bound = |is_written: bool| {
                             is_written.then(|| operands.next()).flatten().filter(|bound| !bound.is_none())
                         };
-                        Some(Subscript::Slice(bound(*start), bound(*stop)))
+                        Some(match (bound(*start), bound(*stop), bound(*step)) {
+                            (start, stop, None) => Subscript::Slice(start, stop),
+                            (start, stop, Some(step)) => Subscript::Stepped(start, stop, step),
+                        })
                     }
                     _ => None,
                 };
@@ -188,7 +240,7 @@ impl Machine<'_> {
         let is_integer = |subscript: &Subscript| match subscript {
             Subscript::At(Value::Tensor(at)) if at.is_batched() => false,
             Subscript::At(at) => operators::check_bound(at).is_ok(),
-            Subscript::Slice(..) | Subscript::Range(..) => true,
+            Subscript::Slice(..) | Subscript::Stepped(..) | Subscript::Range(..) => true,
         };
         subscripts.iter().all(is_integer).then_some((fields, subscripts))
     }
@@ -232,6 +284,7 @@ impl Machine<'_> {
         };
         let varies = |subscript: &Subscript| match subscript {
             Subscript::Slice(start, stop) => start.iter().chain(stop).any(is_staged),
+            Subscript::Stepped(start, stop, step) => start.iter().chain(stop).chain([step]).any(is_staged),
             Subscript::Range(start, stop) => is_staged(start) || is_staged(stop),
             // To write a column, the graph would list the position of each element.
             Subscript::At(at) => {

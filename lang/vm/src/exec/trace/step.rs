@@ -72,6 +72,7 @@ impl Machine<'_> {
         // These only pass their operands on, or a part of one that they need not look into.
         let only_moves = match instr.op {
             Op::Move | Op::Store | Op::Return | Op::LoopEnd | Op::Closure | Op::Record => true,
+            Op::Tuple if instr.has(flag::GATHERED) => false,
             Op::Tuple => {
                 !matches!(&frame.proto.group(instr).detail, Detail::Items { spread, .. } if !spread.is_empty())
             }
@@ -96,6 +97,7 @@ impl Machine<'_> {
             return self.step_for_each_variant(frame, pc, &regs, &either);
         }
         if first(&|value| value.as_object::<Foreign>().is_some()).is_some() && instr.op != Op::Fetch {
+            self.tracer().lacks.extend((instr.op == Op::Push).then_some(Lack::Rows(frame.at(instr.a))));
             bail!("it uses text, or a tuple or record, that changes in size");
         }
         if first(&is_filling).is_some() && instr.op != Op::Fetch {

@@ -336,6 +336,7 @@ impl Machine<'_> {
         version.lacks.iter().any(|lack| match lack {
             Lack::Read(globals, slot) => self.look_up(globals, *slot).is_some_and(|value| is_set(&value)),
             Lack::Written(reg) => self.vm.written.get(*reg as usize) == Some(&true),
+            Lack::Rows(position) => matches!(self.vm.stack.get(*position), Some(Value::Tensor(_))),
             Lack::Warning(given) => self.vm.warned.len() > *given,
         })
     }
