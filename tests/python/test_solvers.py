@@ -102,6 +102,23 @@ def test_equations_stop_at_switches():
     check(cases, 1e-6)
 
 
+def test_jumps_move_in_functions_that_cannot_be_listed():
+    """The `while` hides the comparisons. A choice by `argmax` is a switch too."""
+    hidden = "{ k = 0; while k < 1 + t % 1 { k += 1 }; 0 * k }"
+    cases = {
+        f"grad(c => quad(t => {hidden} + if t < c {{ exp(t) }} else {{ 0 }}, 0.1, 0.9))(0.3)": exp(0.3),
+        f"grad(c => quad(t => {hidden} + (t > c) + (t > 0.5), -0.9, 0.9))(0.0)": -1,
+        f"grad(c => quad(t => {hidden} + abs(t - c), 0.1, 0.9))(0.3)": -0.4,
+        f"grad(c => odeint((y, t) => {hidden} + y * (t < c), 1, [0.1, 0.9])[1])(0.3)": exp(0.2),
+        f"grad(k => odeint((y, t) => {hidden} + if y < 2 {{ k * y }} else {{ y / 2 }}, 1, [0, 1])[1])(1.0)": (
+            sqrt(np.e / 2) * log(2)
+        ),
+        "grad(c => quad(t => [1, 5, 2][argmax([c, t, 0])], 0, 1))(0.3)": -4,
+        "grad(c => odeint((y, t) => [1, 5][argmin([y, c])], 0, [0, 1])[1])(0.3)": -4,
+    }
+    check(cases, 1e-6)
+
+
 def test_equations_see_smooth_pulses_and_control_their_derivatives():
     cases = {
         "odeint((y, t) => 1 + exp(-((t - 61.3) / 0.025)^2), 0, [0, 100])[1] - 100": 0.025 * sqrt(pi),

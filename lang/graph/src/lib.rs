@@ -31,6 +31,7 @@ pub use dispatch::level::{
     is_batching, is_compiling, is_differentiating, is_exporting, is_listing, is_staging, is_staging_control_flow,
     require_unbatched,
 };
+pub use dispatch::observer::{is_observed, observe};
 pub use dispatch::opaque::{Batching, Opaque, Operand, Pullback, Recorded, Shortcut};
 pub use dispatch::open_tapes::{derivative_order, without_derivatives};
 pub use dispatch::prim::{Contraction, Labels, Prim, Type};

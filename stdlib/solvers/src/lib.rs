@@ -6,6 +6,7 @@
 mod bands;
 mod descent;
 mod evaluator;
+mod kinds;
 mod modules;
 mod packing;
 mod patterns;

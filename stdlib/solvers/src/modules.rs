@@ -7,7 +7,7 @@ use sumac_graph::{Probe, Tensor};
 use sumac_runtime::{Args, Def, Function, Host, Module, ParamKind, Tree, Value, lending};
 
 use super::packing::{Packing, join};
-use super::{bands, descent, evaluator, patterns, stepping, switches};
+use super::{bands, descent, evaluator, kinds, patterns, stepping, switches};
 
 macro_rules! module {
     ($($file:literal),*) => {
@@ -33,7 +33,14 @@ static MODULES: [Def; 3] = [
         "search/root.sm",
         "search/simplex.sm"
     ),
-    module!("arguments.sm", "implicit.sm", "calculus/crossings.sm", "calculus/quad.sm", "calculus/quadrature.sm"),
+    module!(
+        "arguments.sm",
+        "implicit.sm",
+        "calculus/crossings.sm",
+        "calculus/jumps.sm",
+        "calculus/quad.sm",
+        "calculus/quadrature.sm"
+    ),
     module!(
         "arguments.sm",
         "implicit.sm",
@@ -43,6 +50,7 @@ static MODULES: [Def; 3] = [
         "calculus/explicit.sm",
         "calculus/initial.sm",
         "calculus/jacobians.sm",
+        "calculus/jumps.sm",
         "calculus/march.sm",
         "calculus/radau.sm",
         "calculus/systems.sm"
@@ -191,6 +199,7 @@ const PRIVATE: &[Def] = &[
         Ok((INTEGRALS.get() > 1).into())
     }),
     Def::native("listing(f, n)", "`f(y, t)` with its switches laid open, or `none`.", switches::listing),
+    Def::native("gaps_met(f)", "The gaps of the switches that `f()` comes to.", kinds::gaps_met),
     Def::native("is_listing()", "Whether a function is being listed.", |_, _| Ok(sumac_graph::is_listing().into())),
     Def::native("unknown(sample)", "Stands for an integral in a function that is being listed.", |_, args| {
         Ok(Tensor::call_one(switches::Unknown, &[args.tensor(0)?])?.into())

@@ -1,7 +1,4 @@
-//! The switches in a function of a state and a time: its comparisons, its steps such as `floor`, and its kinks.
-//!
-//! Each switch has a level, which is constant between the points where it switches, and a gap, which passes through
-//! zero there. With the levels held, the function is smooth.
+//! A function of a state and a time as a list of operations, whose switches can be gauged, or held so that it is smooth.
 
 use std::rc::Rc;
 
@@ -9,6 +6,7 @@ use sumac_array::{Array, DType, ErrorKind, Result, bail, site};
 use sumac_graph::{Batching, Equation, Opaque, Prim, Program, Tensor, Type, Var, bind_any};
 use sumac_runtime::{Args, Function, Host, Value};
 
+use super::kinds::Kind;
 use super::modules::interpreted;
 use super::packing::join;
 use super::remembered::{Remembered, hoist};
@@ -20,94 +18,6 @@ const MOST_HOISTED: usize = 64;
 const STATE: u8 = 1;
 const MOVES_WITH_STATE: u8 = 2;
 const MOVES_WITH_TIME: u8 = 4;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    /// The result is the level, and the gap is the first operand less any second.
-    Comparison,
-    /// The result is the level, which changes where the operand, or the quotient of two, is a whole number.
-    Step,
-    Rounding,
-    Remainder,
-    Search,
-    /// The result is left as it is. Of the state, these are too many and too mild to stop at.
-    Kink,
-}
-
-impl Kind {
-    fn of(equation: &Equation, types: &[Type]) -> Option<Kind> {
-        let dtype = types[*equation.inputs.first()?].dtype;
-        let name = match &equation.prim {
-            Prim::Map(op) if dtype.is_float() => op.name,
-            Prim::Cast(to, _) if dtype.is_float() && to.is_integer() => "trunc",
-            Prim::Call(op) if dtype.is_float() && op.name() == "searchsorted" => {
-                return matches!(types[equation.inputs[0]].shape[..], [length] if length > 0).then_some(Kind::Search);
-            }
-            _ => return None,
-        };
-        match name {
-            "<" | "<=" | "sign" => Some(Kind::Comparison),
-            "floor" | "ceil" | "trunc" | "//" => Some(Kind::Step),
-            "rint" => Some(Kind::Rounding),
-            "%" | "fmod" | "fract" => Some(Kind::Remainder),
-            "abs" | "relu" | "maximum" | "minimum" | "fmax" | "fmin" => Some(Kind::Kink),
-            _ => None,
-        }
-    }
-
-    fn level(self, operands: &[Tensor], result: &Tensor) -> Result<Tensor> {
-        match self {
-            Kind::Kink => difference(operands)?.lt(0)?,
-            Kind::Remainder => nearest(&operands[0].sub(result)?.div(divisor(operands))?)?,
-            _ => result.clone(),
-        }
-        .cast(DType::F64)
-    }
-
-    fn gap(self, operands: &[Tensor], result: &Tensor) -> Result<Tensor> {
-        match self {
-            Kind::Comparison | Kind::Kink => difference(operands)?,
-            Kind::Step | Kind::Rounding | Kind::Remainder => {
-                let quotient =
-                    operands[0].div(divisor(operands))?.add(if self == Kind::Rounding { 0.5 } else { 0.0 })?;
-                quotient.sub(nearest(&quotient)?)?
-            }
-            Kind::Search => {
-                let from = |knot: Tensor| operands[1].sub(operands[0].gather(&[knot])?);
-                let below = from(result.sub(1)?.maximum(0)?)?;
-                let above = from(result.minimum(operands[0].size() as i64 - 1)?)?;
-                below.abs()?.lt(above.abs()?)?.select(below, above)?
-            }
-        }
-        .cast(DType::F64)
-    }
-
-    /// The result at the level `held`, or at its own where that is NaN.
-    fn at_level(self, operands: &[Tensor], result: Tensor, held: &Tensor) -> Result<Tensor> {
-        if self == Kind::Kink {
-            return Ok(result);
-        }
-        let level = self.level(operands, &result)?;
-        let kept = held.ne(held)?.select(&level, held)?;
-        match self {
-            Kind::Remainder => result.add(level.sub(kept)?.mul(divisor(operands))?)?,
-            _ => kept,
-        }
-        .cast(result.dtype())
-    }
-}
-
-fn difference(operands: &[Tensor]) -> Result<Tensor> {
-    operands.get(1).map_or(Ok(operands[0].clone()), |other| operands[0].sub(other))
-}
-
-fn divisor(operands: &[Tensor]) -> Tensor {
-    operands.get(1).cloned().unwrap_or(1.into())
-}
-
-fn nearest(x: &Tensor) -> Result<Tensor> {
-    x.add(0.5)?.floor_div(1)
-}
 
 /// Stands for an integral while the function around it is listed. Its operand is a sample of the integrand.
 pub(super) struct Unknown;
@@ -261,7 +171,9 @@ fn find_switches(program: &Program) -> (Vec<Switch>, usize, u8) {
         own |= if is_unknown(equation) { STATE } else { 0 };
         let size = equation.outputs.first().map_or(0, |&var| program.types[var].shape.iter().product());
         let counts = |kind: &Kind| own & !STATE != 0 && size > 0 && (*kind != Kind::Kink || own & STATE == 0);
-        if let Some(kind) = Kind::of(equation, &program.types).filter(counts) {
+        if let Some(kind) =
+            equation.inputs.first().and_then(|&first| Kind::of(&equation.prim, &program.types[first])).filter(counts)
+        {
             if own & STATE == 0 { &mut timed } else { &mut others }.push(Switch { equation: at, kind, start: 0, size });
             own &= if matches!(kind, Kind::Remainder | Kind::Kink) { own } else { STATE };
         }

@@ -8,6 +8,7 @@ use sumac_engine::Lazy;
 
 use super::batch;
 use super::level;
+use super::observer::notice;
 use super::recording::Recording;
 use super::stage::Builder;
 use super::tensor::Repr;
@@ -47,7 +48,10 @@ pub(crate) fn bind(prim: &Prim, args: &[&Tensor]) -> Result<Tensor> {
 
 fn bind_traced(prim: &Prim, args: &[&Tensor]) -> Result<Tensor> {
     match handler(args.iter().copied()) {
-        Handler::Tape(tape) => tape.bind(prim, args),
+        Handler::Tape(tape) => {
+            notice(prim, args.iter().copied());
+            tape.bind(prim, args)
+        }
         Handler::Batch { level, length } => batch::bind(level, length, prim, args),
         Handler::Stage(builder) => builder.bind(prim, args),
         Handler::Engine => Err(error!("internal error: a tracer has no transform")),
@@ -108,7 +112,10 @@ impl Tensor {
                 Some(builder) => builder.call(op, inputs),
                 None => run(&**op, inputs),
             },
-            Handler::Tape(tape) => tape.call(op, inputs),
+            Handler::Tape(tape) => {
+                notice(&Prim::Call(op.clone()), inputs.iter());
+                tape.call(op, inputs)
+            }
             Handler::Batch { level, length } => super::guard::unguarded(|| batch::call(level, length, op, inputs)),
             Handler::Stage(builder) => builder.call(op, inputs),
         }

@@ -9,6 +9,7 @@ pub mod cotangent;
 pub mod failures;
 pub mod guard;
 pub mod level;
+pub mod observer;
 pub mod opaque;
 pub mod open_tapes;
 pub mod prim;

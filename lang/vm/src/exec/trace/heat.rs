@@ -125,11 +125,13 @@ impl Machine<'_> {
         })
     }
 
+    /// Whether something has to see each step that the interpreter takes.
+    pub(super) fn is_observed(&self) -> bool {
+        sumac_graph::is_observed() || !self.vm.watches.is_empty()
+    }
+
     fn may_compile(&self) -> bool {
-        !sumac_graph::is_staging()
-            && !sumac_graph::is_listing()
-            && self.vm.watches.is_empty()
-            && self.vm.depth + MOST_NESTED + MOST_RECURSIVE < MAX_CALL_DEPTH
+        !self.is_observed() && self.vm.depth + MOST_NESTED + MOST_RECURSIVE < MAX_CALL_DEPTH
     }
 
     /// `work` gives its result, and what compiled code has gained.

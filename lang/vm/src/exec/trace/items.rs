@@ -135,9 +135,7 @@ impl Machine<'_> {
             false
                 if is_worthwhile
                     && TRIES.contains(&done)
-                    && !sumac_graph::is_staging()
-                    && !sumac_graph::is_listing()
-                    && self.vm.watches.is_empty()
+                    && !self.is_observed()
                     && !sumac_graph::is_guarded() =>
             {
                 sumac_graph::flush()?;
