@@ -65,7 +65,8 @@ class Programs:
         forms += [f"vmap(damp)({u})", f"(if {self.truth()} {{ {u} }} else {{ {v} }})", f"{u}[order]"]
         if not self.is_smooth:
             forms += [f"grad(energy)({u})", f"grad(w => sum(tanh(m @ w)^2))({u})", f"({u} + rand(n))", f"sort({u})"]
-            forms += [f"vmap(settle)({v})"]
+            forms += [f"vmap(settle)({v})", f"vmap(c => c * randn() + randint(3))({u})"]
+            forms += [f"vmap(c => {self.pick(['if c > s { rand() } else { c }', 'settle(c + rand())'])})({v})"]
         return self.pick(forms)
 
     def truth(self):
@@ -135,8 +136,8 @@ def test_derivatives_through_random_loops_agree_with_the_interpreter():
     interpreted, compiled = transcript(cells, "never"), transcript(cells, "always")
     for at in range(2, len(cells), 2):
         assert compiled[at][1] == interpreted[at][1] is None, cells[at - 1]
-        expected, got = ([float(part) for part in way[at][0].split(",")] for way in (interpreted, compiled))
-        assert got == pytest.approx(expected, rel=1e-11, abs=1e-13), cells[at - 1]
+        expected, got = ([float(part) for part in way[at][0].splitlines()[0].split(",")] for way in (interpreted, compiled))
+        assert got == pytest.approx(expected, rel=1e-11, abs=1e-13, nan_ok=True), cells[at - 1]
 
 
 PROGRAMS = {
@@ -174,6 +175,11 @@ PROGRAMS = {
         print(kinds((k for k in 0..6)), kinds((if k < 4 { 0.5 * k } else { f32(k) } for k in 0..6)), (k > 3 for k in 0..6))
         print(concat([[k, 1] for k in 0..6]), grad(a => sum([if k > 3 { a * k } else { 1.0 * k } for k in 0..9]))(2.0))
         try { [[k, 1][:2 - k // 7] for k in 0..9] } catch message { message }""",
+    "draws for a batch": """
+        seed(1); x = zeros(4); m = zeros(2, 4)
+        for k in 0..9 { x = vmap(a => if rand() < 0.5 { a } else { a + 1 })(x); m[i, j] := m[i, j] + x[j] * randn() + rand(2)[i] }
+        for k in 0..9 { x += vmap(a => { for j in 0..k { a += rand() }; a + choice(3) + randint(k + 1) })(x) / 9 }
+        (x, m, rand())""",
     "sequences side by side": """
         t = []; x = 1.5 * (0..9)
         for k, (a, b) in enumerate(zip(x, 0..7)) { if k == 2 { continue }; t = append(t, k * a + b); x[k + 1] = 0 }
@@ -242,7 +248,8 @@ def test_chosen_programs_leave_what_the_interpreter_leaves():
             "machine code for the loop at line 2, but for line 2: `print` has an effect",
         ),
         ("x[k % 3::2] = flip(x[k % 3::2])", "machine code for the loop at line 2\n"),
-        ("for j, y in enumerate(big[:200]) { x += j * y }", "machine code for the loop at line 2\n"),
+        ("for j, y in enumerate(x) { x[j] = y / 2 }", "machine code for the loop at line 2\n"),
+        ("x = vmap(a => a / 2 + randn())(x)", "machine code for the loop at line 2\n"),
         ("y = [j / 2 for j in 0..100000]; break", "machine code for the loop at line 2\n"),
         ("big += 1", "no machine code for the loop at line 2: its arrays are so large"),
     ],

@@ -169,8 +169,13 @@ fn draw_traced<T: Element>(
     parameter: Tensor,
     sample: impl Sampler<T>,
 ) -> Result<Tensor> {
-    let [seed, stream] = host.next_traced_stream()?;
-    Tensor::call_one(Draw { shape: shape.into(), sample, element: PhantomData }, &[seed, stream, parameter])
+    if parameter.is_batched() {
+        bail!("it draws from ranges that differ under an index or `vmap`");
+    }
+    per_element(shape, |whole| {
+        let [seed, stream] = host.next_traced_stream(&whole[..whole.len() - shape.len()])?;
+        Tensor::call_one(Draw { shape: whole.into(), sample, element: PhantomData }, &[seed, stream, parameter])
+    })
 }
 
 fn standard_uniform(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType) -> Result<Tensor> {
@@ -350,8 +355,11 @@ fn positions(
             other => pick(known.as_ref(), RandomStream { seed: 0, stream: 0 }).and_then(|_| exported(&other.key())),
         };
     }
+    if is_batching() {
+        bail!("it chooses at random under an index or `vmap`");
+    }
     let inputs: Vec<Tensor> =
-        host.next_traced_stream()?.into_iter().chain(weights.map(|own| own.stop_gradient())).collect();
+        host.next_traced_stream(&[])?.into_iter().chain(weights.map(|own| own.stop_gradient())).collect();
     Tensor::from_plain(&inputs, Type::new(shape, DType::I64), move |inputs| {
         pick(inputs.get(2), stream_of(inputs))?.array()
     })
