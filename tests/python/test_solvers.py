@@ -3,7 +3,7 @@
 import sys
 
 import numpy as np
-from harness import ROOT, evaluate
+from harness import ROOT, evaluate, run
 from numpy import arccos, cos, exp, log, pi, sin, sqrt
 from scipy import optimize
 
@@ -104,7 +104,7 @@ def test_equations_stop_at_switches():
 
 def test_jumps_move_in_functions_that_cannot_be_listed():
     """The `while` hides the comparisons. A choice by `argmax` is a switch too."""
-    hidden = "{ k = 0; while k < 1 + t % 1 { k += 1 }; 0 * k }"
+    hidden = "{ k = 0; while k < 1.5 + t / 9 { k += 1 }; 0 * k }"
     cases = {
         f"grad(c => quad(t => {hidden} + if t < c {{ exp(t) }} else {{ 0 }}, 0.1, 0.9))(0.3)": exp(0.3),
         f"grad(c => quad(t => {hidden} + (t > c) + (t > 0.5), -0.9, 0.9))(0.0)": -1,
@@ -117,6 +117,8 @@ def test_jumps_move_in_functions_that_cannot_be_listed():
         "grad(c => odeint((y, t) => [1, 5][argmin([y, c])], 0, [0, 1])[1])(0.3)": -4,
     }
     check(cases, 1e-6)
+    tie = run(f"grad(c => quad(t => {hidden} + (t > c) + (t > 0.5), 0, 1))(0.5)", may_fail=True)
+    assert "several comparisons switch" in tie.stderr
 
 
 def test_equations_see_smooth_pulses_and_control_their_derivatives():
