@@ -17,7 +17,7 @@ pub use control::listing::list;
 pub use control::loops::{For, While, for_loop, try_stage_for, while_loop};
 pub use control::product_sum::{mean_of_products, sum_of_products};
 pub use control::recorder::{Recorder, record_unless_failed};
-pub use control::vmap::{every_item, per_element, stacked_kind, tabulate, vmap};
+pub use control::vmap::{every_item, is_compiling_singly, per_element, stacked_kind, tabulate, vmap};
 pub use derivative::linearized::{Linearized, jvp};
 pub use derivative::probe::Probe;
 pub use derivative::tape::{Tape, check_objective};

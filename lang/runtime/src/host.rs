@@ -95,8 +95,8 @@ pub trait Host: Environment {
     fn library(&self) -> &Library;
 
     /// While code is being compiled, this takes the place of [`Environment::next_stream`]: it gives the seed and the
-    /// stream's number, as `i64` scalars. The draw is for a batch of `items` with these lengths.
-    fn next_traced_stream(&mut self, items: &[usize]) -> Result<[Tensor; 2]>;
+    /// stream's number, as `i64` scalars.
+    fn next_traced_stream(&mut self) -> Result<[Tensor; 2]>;
 
     /// For a `body` that has had to run on single items, `done` times so far: its results for all of `count` positions,
     /// stacked, if that can and should be done by compiled code.

@@ -173,7 +173,7 @@ fn draw_traced<T: Element>(
         bail!("it draws from ranges that differ under an index or `vmap`");
     }
     per_element(shape, |whole| {
-        let [seed, stream] = host.next_traced_stream(&whole[..whole.len() - shape.len()])?;
+        let [seed, stream] = host.next_traced_stream()?;
         Tensor::call_one(Draw { shape: whole.into(), sample, element: PhantomData }, &[seed, stream, parameter])
     })
 }
@@ -359,7 +359,7 @@ fn positions(
         bail!("it chooses at random under an index or `vmap`");
     }
     let inputs: Vec<Tensor> =
-        host.next_traced_stream(&[])?.into_iter().chain(weights.map(|own| own.stop_gradient())).collect();
+        host.next_traced_stream()?.into_iter().chain(weights.map(|own| own.stop_gradient())).collect();
     Tensor::from_plain(&inputs, Type::new(shape, DType::I64), move |inputs| {
         pick(inputs.get(2), stream_of(inputs))?.array()
     })

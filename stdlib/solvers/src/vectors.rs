@@ -1,16 +1,18 @@
 //! Plain vectors for the solvers' inner loops, and reading them from the records that the Sumac code passes.
 
+use std::rc::Rc;
+
 use sumac_array::{Array, DType, Result, error};
 use sumac_runtime::Value;
 
-/// A contiguous array of `f64`.
+/// The elements of an array, as `f64`.
 #[derive(Clone)]
-pub(crate) struct Floats(Array);
+pub(crate) struct Floats(Rc<[f64]>);
 
 impl Floats {
     /// Any derivative is left behind.
     pub fn of(value: &Value) -> Result<Floats> {
-        value.to_tensor()?.stop_gradient().cast(DType::F64)?.array()?.contiguous().map(Floats)
+        Ok(Floats(value.to_tensor()?.stop_gradient().cast(DType::F64)?.array()?.values::<f64>()?.into()))
     }
 }
 
@@ -18,7 +20,7 @@ impl std::ops::Deref for Floats {
     type Target = [f64];
 
     fn deref(&self) -> &[f64] {
-        self.0.as_slice().unwrap_or_default()
+        &self.0
     }
 }
 

@@ -1,5 +1,6 @@
 //! Running a body for every value of some batch axes: `vmap` and index notation are one mechanism.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use sumac_array::{Array, DType, ErrorKind, Result, Shape, bail, interrupt, memory, shape};
@@ -10,6 +11,24 @@ use crate::{Axis, Kind, Tensor, TensorFn, Typing};
 
 /// Runs one body for given axes, and returns its results for one item.
 pub(crate) type Body<'a> = &'a mut dyn FnMut(&[Axis]) -> Result<Vec<Tensor>>;
+
+thread_local! {
+    static SINGLY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether code that is being compiled has had to take the items of an index or `vmap` one at a time.
+pub fn is_compiling_singly() -> bool {
+    SINGLY.get()
+}
+
+/// Gives [`SINGLY`] its earlier value back.
+struct Singly(bool);
+
+impl Drop for Singly {
+    fn drop(&mut self) {
+        SINGLY.set(self.0);
+    }
+}
 
 pub(crate) fn lengths(ranges: &[Range<i64>]) -> Result<Shape> {
     check_depth()?;
@@ -54,6 +73,7 @@ pub(crate) fn tabulate_from(ranges: &[Range<i64>], mut looping: Vec<bool>, body:
         }
         // Each pass of the loops leaves a tensor, of about this many bytes at least.
         memory::check(counts.iter().product::<usize>().saturating_mul(256))?;
+        let _singly = (!looped.is_empty() && is_compiling()).then(|| Singly(SINGLY.replace(true)));
         let mut at: Shape = looped.iter().map(|_| 0).collect();
         let mut columns: Vec<Vec<(Tensor, Kind)>> = Vec::new();
         loop {

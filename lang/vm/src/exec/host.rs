@@ -27,8 +27,8 @@ impl Host for Machine<'_> {
         &self.vm.library
     }
 
-    fn next_traced_stream(&mut self, items: &[usize]) -> Result<[Tensor; 2]> {
-        self.traced_stream(items)
+    fn next_traced_stream(&mut self) -> Result<[Tensor; 2]> {
+        self.traced_stream()
     }
 
     fn compile_items(&mut self, count: usize, done: usize, body: ItemBody) -> Result<Option<Vec<Tensor>>> {

@@ -132,12 +132,7 @@ impl Machine<'_> {
         };
         let outcome = match self.is_tracing() {
             true if done == 0 => self.tentatively(run),
-            false
-                if is_worthwhile
-                    && TRIES.contains(&done)
-                    && !self.is_observed()
-                    && !sumac_graph::is_guarded() =>
-            {
+            false if is_worthwhile && TRIES.contains(&done) && !self.is_observed() && !sumac_graph::is_guarded() => {
                 sumac_graph::flush()?;
                 let outcome = self.tracing(Tracer::default(), &mut run).0;
                 sumac_graph::note_compiling(|| match &outcome {

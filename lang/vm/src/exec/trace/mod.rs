@@ -21,7 +21,7 @@ mod slices;
 mod step;
 mod version;
 
-use sumac_array::{Error, Result, Shape, Site, bail, site};
+use sumac_array::{Error, Result, Site, bail, site};
 use sumac_compiler::Control;
 use sumac_graph::Tensor;
 use sumac_runtime::{Function, Value};
@@ -61,8 +61,6 @@ pub struct Tracer {
     /// The seed, and how many streams have been taken. A trace without a seed cannot draw.
     seed: Option<[Tensor; 2]>,
     draws: Value,
-    /// The places that have drawn for a batch, with its lengths.
-    batched_draws: Vec<(Site, Shape)>,
     calls: Vec<Activation>,
     /// Whether the next frame is called by an instruction, which can take a result of any kind.
     is_direct: bool,
@@ -257,15 +255,14 @@ impl Machine<'_> {
     }
 
     /// The seed and the number of the next stream, as values of the trace.
-    pub(super) fn traced_stream(&mut self, items: &[usize]) -> Result<[Tensor; 2]> {
-        let (tracer, site) = (self.tracer(), site::current());
-        // The interpreter skips a side that no item takes. And where a batch has had to run again as a loop, it may
-        // have come further in its first attempt. Either would change the count of draws.
-        let is_again = tracer.batched_draws.iter().any(|earlier| earlier.0 == site && earlier.1[..] != *items);
-        let Some([seed, first]) = tracer.seed.clone().filter(|_| !is_again && !sumac_graph::is_guarded()) else {
+    pub(super) fn traced_stream(&mut self) -> Result<[Tensor; 2]> {
+        let tracer = self.tracer();
+        // The interpreter may skip a side that no item takes, or do at once what a trace has to do item by item.
+        // Either would change the count of draws.
+        let is_for_all = !sumac_graph::is_guarded() && !sumac_graph::is_compiling_singly();
+        let Some([seed, first]) = tracer.seed.clone().filter(|_| is_for_all) else {
             bail!("it draws random numbers under an index or `vmap`, and not for all items at once");
         };
-        tracer.batched_draws.extend((!items.is_empty()).then(|| (site, items.into())));
         let taken = tracer.draws.to_tensor()?;
         tracer.draws = loops::successor(&taken)?.into();
         tracer.sources.has_drawn = true;
