@@ -50,7 +50,11 @@ class Programs:
         if not self.is_smooth:
             forms += [f"sum({v}[:k % n])", "(u[k % n:] @ v[k % n:])", f"first_above({v}, {y})", f"argmax({u})"]
             forms += ["walk(u[:3], k % 4)", f"abs(exp(1j * {x}) + {y})", "sum(history)", f"max({v}[k % n:])"]
-            forms += [f"sum({v}[k % n::k % 3 + 1])", f"sum(cumsum({v}[k - 4:k % 2 - 1:-2]))", f"sum(cumsum(flip({v}[:k])))"]
+            forms += [
+                f"sum({v}[k % n::k % 3 + 1])",
+                f"sum(cumsum({v}[k - 4:k % 2 - 1:-2]))",
+                f"sum(cumsum(flip({v}[:k])))",
+            ]
             forms += [f"grad(settle)({x} * 1.0)", f"jvp(energy, ({v},), (u,))[1]"]
         return self.pick(forms)
 
@@ -129,14 +133,14 @@ def test_derivatives_through_random_loops_agree_with_the_interpreter():
         program = Programs(seed, is_smooth=True)
         total = "s + t + sum(u * v) + sum(m) + r.gain + sum(r.state)"
         cells += [f"fn work(x) {{ {program.start()}; {program.loop()}; {total} }}"]
-        cells += [
-            "print(...value_and_grad(work)(0.7), jvp(work, (0.6,), (1.0,))[1], ...vmap(work)([0.5, 0.8]), "
-            "grad(grad(work))(0.7), sep=',')"
-        ]
+        first = "...value_and_grad(work)(0.7), jvp(work, (0.6,), (1.0,))[1]"
+        cells += [f"print({first}, ...vmap(work)([0.5, 0.8]), grad(grad(work))(0.7), sep=',')"]
     interpreted, compiled = transcript(cells, "never"), transcript(cells, "always")
     for at in range(2, len(cells), 2):
         assert compiled[at][1] == interpreted[at][1] is None, cells[at - 1]
-        expected, got = ([float(part) for part in way[at][0].splitlines()[0].split(",")] for way in (interpreted, compiled))
+        expected, got = (
+            [float(part) for part in way[at][0].splitlines()[0].split(",")] for way in (interpreted, compiled)
+        )
         assert got == pytest.approx(expected, rel=1e-11, abs=1e-13, nan_ok=True), cells[at - 1]
 
 
