@@ -253,7 +253,6 @@ def test_chosen_programs_leave_what_the_interpreter_leaves():
         ),
         ("x[k % 3::2] = flip(x[k % 3::2])", "machine code for the loop at line 2\n"),
         ("for j, y in enumerate(x) { x[j] = y / 2 }", "machine code for the loop at line 2\n"),
-        ("x = vmap(a => a / 2 + randn())(x)", "machine code for the loop at line 2\n"),
         ("y = [j / 2 for j in 0..100000]; break", "machine code for the loop at line 2\n"),
         ("big += 1", "no machine code for the loop at line 2: its arrays are so large"),
     ],

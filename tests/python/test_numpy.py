@@ -445,7 +445,8 @@ def test_answers_match_numpy(family, tmp_path):
 
 
 def test_every_function_that_numpy_has_is_compared():
-    sources = [path.read_text(encoding="utf-8") for path in (ROOT / "stdlib/math/src").rglob("*.rs")]
+    paths = [path for family in ("basics", "math") for path in (ROOT / "stdlib" / family / "src").rglob("*.rs")]
+    sources = [path.read_text(encoding="utf-8") for path in paths]
     defined = {name for text in sources for name in re.findall(r'Def::(?:native|scalar)\(\s*"(\w+)\(', text)}
     called = {
         name for cases in CASES.values() for case in cases for name in re.findall(r"(\w+)\(", case.split(" ==> ")[0])

@@ -104,7 +104,7 @@ def test_equations_stop_at_switches():
 
 def test_jumps_move_in_functions_that_cannot_be_listed():
     """The `while` hides the comparisons. A choice by `argmax` is a switch too."""
-    hidden = "{ k = 0; while k < 1.5 + t / 9 { k += 1 }; 0 * k }"
+    hidden = "{ n = 0; while n < 1.5 + t / 9 { n += 1 }; 0 * n }"
     cases = {
         f"grad(c => quad(t => {hidden} + if t < c {{ exp(t) }} else {{ 0 }}, 0.1, 0.9))(0.3)": exp(0.3),
         f"grad(c => quad(t => {hidden} + (t > c) + (t > 0.5), -0.9, 0.9))(0.0)": -1,

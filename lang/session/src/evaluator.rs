@@ -48,7 +48,9 @@ pub fn on_big_stack<R: Send>(work: impl FnOnce() -> R + Send) -> Result<R, Diagn
     let mut work = Some(work);
     let mut refusal = String::new();
     // A stack counts in full against a cap on address space, and the system may refuse the largest anyway.
-    let affordable = memory::address_cap().map_or(usize::MAX, |cap| (cap / 16).max(ORDINARY_STACK));
+    // Unoptimised code has far larger frames.
+    let share = if cfg!(debug_assertions) { 8 } else { 16 };
+    let affordable = memory::address_cap().map_or(usize::MAX, |cap| (cap / share).max(ORDINARY_STACK));
     for size in STACK_SIZES.map(|size| size.min(affordable)) {
         let body = || {
             STACK_SIZE.set(size);

@@ -169,13 +169,8 @@ fn draw_traced<T: Element>(
     parameter: Tensor,
     sample: impl Sampler<T>,
 ) -> Result<Tensor> {
-    if parameter.is_batched() {
-        bail!("it draws from ranges that differ under an index or `vmap`");
-    }
-    per_element(shape, |whole| {
-        let [seed, stream] = host.next_traced_stream()?;
-        Tensor::call_one(Draw { shape: whole.into(), sample, element: PhantomData }, &[seed, stream, parameter])
-    })
+    let [seed, stream] = host.next_traced_stream()?;
+    Tensor::call_one(Draw { shape: shape.into(), sample, element: PhantomData }, &[seed, stream, parameter])
 }
 
 fn standard_uniform(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType) -> Result<Tensor> {
@@ -354,9 +349,6 @@ fn positions(
             // A trial draw refuses what is known to be wrong.
             other => pick(known.as_ref(), RandomStream { seed: 0, stream: 0 }).and_then(|_| exported(&other.key())),
         };
-    }
-    if is_batching() {
-        bail!("it chooses at random under an index or `vmap`");
     }
     let inputs: Vec<Tensor> =
         host.next_traced_stream()?.into_iter().chain(weights.map(|own| own.stop_gradient())).collect();

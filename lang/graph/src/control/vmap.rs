@@ -6,7 +6,7 @@ use std::ops::Range;
 use sumac_array::{Array, DType, ErrorKind, Result, Shape, bail, interrupt, memory, shape};
 
 use crate::dispatch::batch;
-use crate::dispatch::level::{Level, Transform, batch_levels, check_depth, innermost_builder, is_compiling};
+use crate::dispatch::level::{Level, Transform, batch_levels, check_depth, is_compiling};
 use crate::{Axis, Kind, Tensor, TensorFn, Typing};
 
 /// Runs one body for given axes, and returns its results for one item.
@@ -161,11 +161,8 @@ pub fn stacked_kind(stack: Tensor, inputs: &[Tensor]) -> Tensor {
 
 /// A tensor of `shape` that differs for every item of the running batch levels, as a random draw must.
 /// `make` gets the shape with one more leading axis per level.
-pub fn per_element<T: Into<Tensor>>(shape: &[usize], make: impl FnOnce(&[usize]) -> Result<T>) -> Result<Tensor> {
+pub fn per_element(shape: &[usize], make: impl FnOnce(&[usize]) -> Result<Array>) -> Result<Tensor> {
     let levels = batch_levels();
-    if is_compiling() && innermost_builder().is_some_and(|inner| levels.iter().any(|level| level.0 < inner.level)) {
-        bail!("it draws random numbers in a loop or branch under an index or `vmap`");
-    }
     let whole: Shape = levels.iter().map(|level| level.1).chain(shape.iter().copied()).collect();
     shape::checked_size(&whole)?;
     Ok(levels.iter().fold(make(&whole)?.into(), |stack, level| batch::wrap(level.0, stack)))

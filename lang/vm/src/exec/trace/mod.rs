@@ -21,7 +21,7 @@ mod slices;
 mod step;
 mod version;
 
-use sumac_array::{Error, Result, Site, bail, site};
+use sumac_array::{Error, Result, Site, bail, error, site};
 use sumac_compiler::Control;
 use sumac_graph::Tensor;
 use sumac_runtime::{Function, Value};
@@ -61,6 +61,8 @@ pub struct Tracer {
     /// The seed, and how many streams have been taken. A trace without a seed cannot draw.
     seed: Option<[Tensor; 2]>,
     draws: Value,
+    /// Whether the running step has come to a draw under an index or `vmap`, on any path.
+    has_refused_draw: bool,
     calls: Vec<Activation>,
     /// Whether the next frame is called by an instruction, which can take a result of any kind.
     is_direct: bool,
@@ -112,6 +114,11 @@ enum Lack {
     Rows(usize),
     /// A warning after this many.
     Warning(usize),
+}
+
+/// The count of such draws depends on whether the items run at once or in turn, and a trace may choose otherwise.
+fn refused_draw() -> Error {
+    error!("it draws random numbers under an index or `vmap`")
 }
 
 impl Tracer {
@@ -256,12 +263,11 @@ impl Machine<'_> {
 
     /// The seed and the number of the next stream, as values of the trace.
     pub(super) fn traced_stream(&mut self) -> Result<[Tensor; 2]> {
+        let is_plain = self.may_draw() && !sumac_graph::is_compiling_singly();
         let tracer = self.tracer();
-        // The interpreter may skip a side that no item takes, or do at once what a trace has to do item by item.
-        // Either would change the count of draws.
-        let is_for_all = !sumac_graph::is_guarded() && !sumac_graph::is_compiling_singly();
-        let Some([seed, first]) = tracer.seed.clone().filter(|_| is_for_all) else {
-            bail!("it draws random numbers under an index or `vmap`, and not for all items at once");
+        let Some([seed, first]) = tracer.seed.clone().filter(|_| is_plain) else {
+            tracer.has_refused_draw = true;
+            return Err(refused_draw());
         };
         let taken = tracer.draws.to_tensor()?;
         tracer.draws = loops::successor(&taken)?.into();

@@ -236,13 +236,13 @@ impl Machine<'_> {
         let counts_up =
             matches!(region, Region::Loop(extent) if matches!(self.bounds(frame, extent)?[0], Value::Int(_, 0..)));
         let passes = if let Region::Loop(extent) = region { self.remaining(frame, extent) as usize } else { 0 };
-        let (recorder, may_draw) = (Recorder::default(), self.may_draw());
+        let recorder = Recorder::default();
         let tracer = self.tracer();
         tracer.sources.room = is_transforming().then_some(passes.clamp(LEAST_ROOM, MOST_ROOM));
         tracer.sources.recorder = Some(recorder.clone());
         let [seed, stream, most] =
             [(); FIRST_LEAF].map(|()| tracer.sources.parameter(Type::new(&[], DType::I64), Input::default()));
-        (tracer.seed, tracer.draws) = (may_draw.then_some([seed, stream]), Value::weak_int(0));
+        (tracer.seed, tracer.draws) = (Some([seed, stream]), Value::weak_int(0));
         let outputs = self.within(&recorder, |this| {
             this.take_registers(frame, region, changed)?;
             this.mark(frame, region.start())?;
@@ -342,7 +342,7 @@ impl Machine<'_> {
     }
 
     /// Whether code that is entered now can take its own streams.
-    fn may_draw(&self) -> bool {
+    pub(super) fn may_draw(&self) -> bool {
         self.vm.hoisting.is_none() && !sumac_graph::is_batching()
     }
 
