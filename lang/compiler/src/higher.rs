@@ -9,7 +9,7 @@ use sumac_array::{Array, Result, error};
 use sumac_graph::{Cotangent, Linearized, Opaque, Pullback, Recorded, Tensor, Type};
 
 use crate::evaluate::evaluate;
-use crate::reverse::{marked, spread};
+use crate::reverse::{marked, spread, with_sums};
 use crate::run::{Whole, pull_by_steps, with_replaced};
 
 /// From the program's inputs and the cotangents of its `results`, to those of its `active` inputs.
@@ -63,13 +63,16 @@ impl Opaque for Pulled {
         self.by(&operands, |inputs| self.whole.apply(&inputs))?.iter().map(Tensor::array).collect()
     }
 
+    fn accumulates(&self) -> bool {
+        true
+    }
+
     fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
-        match self.through_tangents(at) {
-            Err(error) if error.is_failure() => {
-                Ok(self.pull(at)?.into_iter().map(|own| own.map(|own| own.value)).collect())
-            }
-            pulled => pulled,
-        }
+        let terms = match self.through_tangents(at) {
+            Err(error) if error.is_failure() => self.pull(at)?.into_iter().map(|own| Some(own?.value)).collect(),
+            terms => terms?,
+        };
+        with_sums(at, terms)
     }
 
     fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
@@ -93,10 +96,14 @@ impl Opaque for Rule {
         Err(error!("internal error: a derivative rule was applied"))
     }
 
+    fn accumulates(&self) -> bool {
+        true
+    }
+
     fn pullback(&self, at: &Pullback) -> Result<Vec<Option<Tensor>>> {
         let given = (0..at.outputs.len()).filter(|&result| self.0.results[result]).map(|result| at.cotangent(result));
         let operands: Vec<Tensor> = at.inputs.iter().cloned().map(Ok).chain(given).collect::<Result<_>>()?;
-        Ok(spread(&self.0.active, &Tensor::call(self.0.clone(), &operands)?))
+        with_sums(at, spread(&self.0.active, &Tensor::call(self.0.clone(), &operands)?))
     }
 
     fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {

@@ -308,12 +308,17 @@ impl Reversed {
 
     /// The inputs' cotangents, from what the backward program gave and the sums that it did not take.
     pub fn cotangents(&self, at: &Pullback, pulled: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
-        let add = |(term, sum): (Option<Tensor>, &std::cell::Cell<Option<Tensor>>)| match (sum.take(), term) {
-            (Some(sum), Some(term)) => sum.add(term).map(Some),
-            (sum, term) => Ok(sum.or(term)),
-        };
-        spread(&self.pulled, pulled).into_iter().zip(at.sums).map(add).collect()
+        with_sums(at, spread(&self.pulled, pulled))
     }
+}
+
+/// A term for each input, added to whatever sum that has so far.
+pub(crate) fn with_sums(at: &Pullback, terms: Vec<Option<Tensor>>) -> Result<Vec<Option<Tensor>>> {
+    let add = |(term, sum): (Option<Tensor>, &std::cell::Cell<Option<Tensor>>)| match (sum.take(), term) {
+        (Some(sum), Some(term)) => sum.add(term).map(Some),
+        (sum, term) => Ok(sum.or(term)),
+    };
+    terms.into_iter().zip(at.sums).map(add).collect()
 }
 
 /// The derivative rule of a branch or loop inside a program that is being recorded.
