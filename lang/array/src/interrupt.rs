@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Scoped};
 
 /// One session's flag.
 #[derive(Clone, Debug, Default)]
@@ -59,12 +59,6 @@ pub fn check() -> Result<()> {
 
 /// Runs `work` to its end even if the flag is raised, as a write in place must.
 pub fn shielded<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            SHIELDED.set(self.0);
-        }
-    }
-    let _restore = Restore(SHIELDED.replace(true));
+    let _shielded = Scoped::set(&SHIELDED, true);
     work()
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-use sumac_array::{Result, bail};
+use sumac_array::{Result, Scoped, bail};
 
 use crate::Host;
 
@@ -12,25 +12,16 @@ thread_local! {
     static LENT: Cell<Option<NonNull<()>>> = const { Cell::new(None) };
 }
 
-/// Puts back what was lent before, also after a panic.
-struct Restore(Option<NonNull<()>>);
-
-impl Drop for Restore {
-    fn drop(&mut self) {
-        LENT.set(self.0);
-    }
-}
-
 /// Runs `work`, in which [`with_lent_host`] gives this host. Wrap each walk back over a tape in it.
 pub fn lending<T>(mut host: &mut dyn Host, work: impl FnOnce() -> T) -> T {
-    let _restore = Restore(LENT.replace(Some(NonNull::from(&mut host).cast())));
+    let _lent = Scoped::set(&LENT, Some(NonNull::from(&mut host).cast()));
     work()
 }
 
 /// `function` names what needs the host, for the error if none is lent.
 pub fn with_lent_host<T>(function: &str, work: impl FnOnce(&mut dyn Host) -> Result<T>) -> Result<T> {
-    let restore = Restore(LENT.take());
-    let Some(lent) = restore.0 else { bail!("`{function}` has no derivative here") };
+    let taken = Scoped::set(&LENT, None);
+    let Some(lent) = taken.earlier else { bail!("`{function}` has no derivative here") };
     // SAFETY: the call of `lending` that stored the pointer is still running, and has the only other access to the
     // host, which it does not use. The pointer is taken out meanwhile, so no second reference is made from it.
     work(unsafe { &mut **lent.cast::<&mut dyn Host>().as_ptr() })

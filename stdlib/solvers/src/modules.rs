@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 
-use sumac_array::{Array, Error, Result, bail, error, memory};
+use sumac_array::{Array, Error, Result, Scoped, bail, error, memory};
 use sumac_graph::{Probe, Tensor};
 use sumac_runtime::{Args, Def, Function, Host, Module, ParamKind, Tree, Value, lending};
 
@@ -77,17 +77,11 @@ pub(super) fn equation(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
 
 /// Calls the module's function of the solver's name, with all of the arguments.
 fn enter(host: &mut dyn Host, args: &Args, module: usize, integrals: usize) -> Result<Value> {
-    struct Restore(usize);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            INTEGRALS.set(self.0);
-        }
-    }
     interpreted()?;
     if integrals == 0 || (integrals == 1 && !sumac_graph::is_listing()) {
         args.values().iter().try_for_each(singly)?;
     }
-    let _restore = Restore(INTEGRALS.replace(integrals));
+    let _nesting = Scoped::set(&INTEGRALS, integrals);
     let entries = ENTRIES.with(|all| all[module].get_or_init(|| (&MODULES[module]).into()).clone());
     let solvers = host.call(&entries, Vec::new())?;
     let Some(solver) = solvers.as_record().and_then(|solvers| solvers.get(args.name())) else {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use sumac_array::{Array, DType, ErrorKind, Result, Shape, bail, interrupt, memory, shape};
+use sumac_array::{Array, DType, ErrorKind, Result, Scoped, Shape, bail, interrupt, memory, shape};
 
 use crate::dispatch::batch;
 use crate::dispatch::level::{Level, Transform, batch_levels, check_depth, is_compiling};
@@ -19,15 +19,6 @@ thread_local! {
 /// Whether code that is being compiled has had to take the items of an index or `vmap` one at a time.
 pub fn is_compiling_singly() -> bool {
     SINGLY.get()
-}
-
-/// Gives [`SINGLY`] its earlier value back.
-struct Singly(bool);
-
-impl Drop for Singly {
-    fn drop(&mut self) {
-        SINGLY.set(self.0);
-    }
 }
 
 pub(crate) fn lengths(ranges: &[Range<i64>]) -> Result<Shape> {
@@ -73,7 +64,7 @@ pub(crate) fn tabulate_from(ranges: &[Range<i64>], mut looping: Vec<bool>, body:
         }
         // Each pass of the loops leaves a tensor, of about this many bytes at least.
         memory::check(counts.iter().product::<usize>().saturating_mul(256))?;
-        let _singly = (!looped.is_empty() && is_compiling()).then(|| Singly(SINGLY.replace(true)));
+        let _singly = (!looped.is_empty() && is_compiling()).then(|| Scoped::set(&SINGLY, true));
         let mut at: Shape = looped.iter().map(|_| 0).collect();
         let mut columns: Vec<Vec<(Tensor, Kind)>> = Vec::new();
         loop {

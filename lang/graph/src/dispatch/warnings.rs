@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use sumac_array::{Error, site};
+use sumac_array::{Error, Scoped, site};
 
 /// One operation of a program gives few, and a caller that never collects them must not fill the memory.
 const MOST_WAITING: usize = 8;
@@ -34,12 +34,6 @@ pub fn take_warnings() -> Vec<Error> {
 
 /// Runs `work` with none of these warnings, as suits a solver that probes points and judges the results itself.
 pub fn without_warnings<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            MUTED.set(self.0);
-        }
-    }
-    let _restore = Restore(MUTED.replace(true));
+    let _muted = Scoped::set(&MUTED, true);
     work()
 }
