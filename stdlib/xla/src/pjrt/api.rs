@@ -104,6 +104,9 @@ functions! {
     }
     58 DestroyBuffer { buffer: Handle }
     70 Download { buffer: Handle, layout: Handle, into: Span<u8>, done: Handle }
+    74 Hold { buffer: Handle }
+    75 Release { buffer: Handle }
+    76 Locate { buffer: Handle, address: Handle }
 }
 
 #[repr(C)]
@@ -142,7 +145,7 @@ struct Table {
     size: usize,
     headers: [usize; 3],
     version: [i32; 2],
-    entries: [Option<Entry>; Download::PLACE + 1],
+    entries: [Option<Entry>; Locate::PLACE + 1],
 }
 
 /// A plugin that has been loaded. None is ever unloaded, since each starts threads.

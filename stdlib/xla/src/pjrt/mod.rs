@@ -80,8 +80,8 @@ impl Client {
 
     /// A copy of `array` on a device.
     pub fn upload(&'static self, array: &Array, device: usize) -> Result<Buffer> {
-        /// The data stays as it is until the event is ready.
-        const UNTIL_DONE: i32 = 1;
+        /// The plugin copies the data during the call, and so needs no other thread.
+        const DURING_CALL: i32 = 0;
         let array = array.contiguous()?;
         let shape: Vec<i64> = array.shape().iter().map(|&length| length as i64).collect();
         let arguments = api::Upload {
@@ -89,7 +89,7 @@ impl Client {
             data: array.as_ptr(),
             element: element_code(array.dtype()),
             shape: Span::of(&shape),
-            loan: UNTIL_DONE,
+            loan: DURING_CALL,
             device: self.devices[device].0,
             ..Default::default()
         };
@@ -159,15 +159,24 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// It must be the result of a run that has ended.
     pub fn download(&self) -> Result<Array> {
-        // SAFETY: the plugin writes every element, in row-major order, which is the layout of a module's results. It
-        // has finished when the event is ready, and after a failure the array is dropped.
+        let (Client { api, platform, .. }, buffer) = (self.client, self.handle.0);
+        // SAFETY: every element is copied, in row-major order, which is the layout of a module's results. A buffer stays
+        // in its place while it is held. The plugin has finished when the event is ready, and after a failure the array
+        // is dropped.
         unsafe {
             let mut array = Array::uninit(&self.ty.shape, self.ty.dtype)?;
-            if array.size() > 0 {
-                let into = Span(array.make_mut()?.cast_const(), array.size() * array.dtype().size());
-                let arguments = api::Download { buffer: self.handle.0, into, ..Default::default() };
-                self.client.wait(self.client.api.call(arguments)?.done)?;
+            let (target, bytes) = (array.make_mut()?, array.size() * array.dtype().size());
+            if bytes > 0 && platform == "cpu" {
+                // The plugin would hand the copy to another thread, which takes longer than a small run.
+                api.call(api::Hold { buffer })?;
+                let found = api.call(api::Locate { buffer, ..Default::default() });
+                found.iter().for_each(|found| target.copy_from_nonoverlapping(found.address.cast(), bytes));
+                api.call(api::Release { buffer }).and(found)?;
+            } else if bytes > 0 {
+                let arguments = api::Download { buffer, into: Span(target.cast_const(), bytes), ..Default::default() };
+                self.client.wait(api.call(arguments)?.done)?;
             }
             Ok(array)
         }
