@@ -74,6 +74,17 @@ fn habit(name: &str) -> Option<String> {
         "savefig" => "save(\"figure.pdf\", p)",
         "loglog" | "semilogx" | "semilogy" => "plot(x, y, yscale=\"log\")`, and likewise `xscale=",
         "pcolormesh" | "pcolor" | "imagesc" | "matshow" => "heatmap",
+        "read_csv" | "read_excel" | "read_parquet" | "readtable" | "readmatrix" | "loadtxt" | "genfromtxt"
+        | "loadmat" | "imread" => "load(path)",
+        "to_csv" | "writetable" | "writematrix" | "savetxt" | "savemat" | "savez" | "imwrite" => "save(path, value)",
+        "DataFrame" => "table({name: column})",
+        "corr" => "corrcoef",
+        "fminsearch" | "fminunc" | "fmincon" | "minimize_scalar" => "minimize",
+        "lsqcurvefit" => "curve_fit",
+        "fzero" | "fsolve" | "brentq" | "root_scalar" => "root",
+        "ode45" | "ode15s" => "solve_ivp",
+        "integral" => "quad",
+        "linregress" | "fitlm" => "regress",
         "plot_surface" | "surf" => "surface",
         "xlabel" | "ylabel" | "xlim" | "ylim" | "xticks" | "yticks" | "legend" => {
             return Some(format!(
