@@ -34,7 +34,9 @@ fn has_nan(tensor: &Tensor) -> Result<bool> {
     // The engine reads a large array on all cores.
     let small = values.ready().filter(|array| array.size() < 1 << 16);
     let scanned = small.and_then(|array| array.as_slice::<f64>().map(scan).or(array.as_slice::<f32>().map(scan)));
-    scanned.map_or_else(|| Ok(values.ne(values)?.reduce_all(Reducer::Any)?.item()?.is_true()), Ok)
+    // A sum is the quickest way to read it, but infinities of both signs make a NaN too.
+    let may_have = || Ok::<_, Error>(values.reduce_all(Reducer::WrappingSum)?.item()?.to_c128().is_nan());
+    scanned.map_or_else(|| Ok(may_have()? && values.ne(values)?.reduce_all(Reducer::Any)?.item()?.is_true()), Ok)
 }
 
 /// Compiled code takes it that there is none, and checks.

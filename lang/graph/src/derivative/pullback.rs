@@ -156,19 +156,29 @@ fn contract(contraction: &Contraction, operands: &[Tensor], wrt: usize, cotangen
     // For an operand with these labels, which of its elements go into a result that is used.
     let mask = cotangent.aligned_mask()?;
     let used_of = |labels: &Labels| mask.as_ref().map(|mask| project(mask, &contraction.output, labels)).transpose();
-    // An element that goes into no such result may be NaN, and would spoil the sums that it enters with weight zero.
-    let mut is_guarded = false;
-    for (other, labels) in tensors.iter_mut().zip(&inputs).skip(1) {
-        if mask.is_some() && !is_known_finite(other)? {
-            (*other, is_guarded) = (Cotangent::masked(other.clone(), used_of(labels)?)?.value, true);
-        }
-    }
     // A label that only this operand has was summed, so the cotangent is constant along it.
     let shared: Shape =
         (0..own.len()).filter(|&axis| inputs.iter().any(|labels| labels.contains(&own[axis]))).collect();
-    let output: Labels = shared.iter().map(|&axis| own[axis]).collect();
-    let result =
-        Contraction { inputs, output, wrapping: contraction.wrapping }.bind(&tensors.iter().collect::<Vec<_>>())?;
+    let product = |tensors: &[Tensor]| {
+        let (inputs, output) = (inputs.clone(), shared.iter().map(|&axis| own[axis]).collect());
+        Contraction { inputs, output, wrapping: contraction.wrapping }.bind(&tensors.iter().collect::<Vec<_>>())
+    };
+    // An element that goes into no such result may be NaN, and would spoil the sums that it enters with weight zero.
+    // If those are far fewer than the elements, it is quicker to see whether any is spoilt.
+    let is_quicker = |other: &Tensor| other.size() / 4 > operands[wrt].size() && !tensors.iter().any(Tensor::is_traced);
+    let unguarded = (mask.is_some() && tensors[1..].iter().any(is_quicker)).then(|| product(&tensors)?.computed());
+    let mut is_guarded = false;
+    let result = match unguarded.transpose()? {
+        Some(result) if is_known_finite(&result)? => result,
+        _ => {
+            for (other, labels) in tensors.iter_mut().zip(&inputs).skip(1) {
+                if mask.is_some() && !is_known_finite(other)? {
+                    (*other, is_guarded) = (Cotangent::masked(other.clone(), used_of(labels)?)?.value, true);
+                }
+            }
+            product(&tensors)?
+        }
+    };
     let value = result.view_unchecked(View::spread(result.shape(), operands[wrt].shape(), shared))?;
     if is_guarded { Cotangent::masked(value, used_of(&own)?) } else { Ok(Cotangent { value, used: used_of(&own)? }) }
 }
