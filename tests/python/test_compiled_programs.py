@@ -2,6 +2,7 @@
 
 import os
 import random
+from pathlib import Path
 
 import pytest
 from both_ways import assert_alike, transcript
@@ -9,6 +10,8 @@ from harness import run
 
 SEEDS = int(os.environ.get("SUMAC_SEEDS", "40"))
 FIRST = int(os.environ.get("SUMAC_FIRST_SEED", "0"))
+# Without them, loops over large arrays are not compiled.
+HAS_VECTORS = "avx2" in Path("/proc/cpuinfo").read_text() and "QEMU_CPU" not in os.environ
 SETUP = """
 fn bits(v) { tree_map(x => print(f"{x!r}", x.dtype, (x * f32(1)).dtype, sum(x * 1.0) * 1e15), v) }
 fn damp(v, by=0.5) { v * by / (1 + abs(v)) }
@@ -69,6 +72,8 @@ class Programs:
         forms += [f"vmap(damp)({u})", f"(if {self.truth()} {{ {u} }} else {{ {v} }})", f"{u}[order]"]
         if not self.is_smooth:
             forms += [f"grad(energy)({u})", f"grad(w => sum(tanh(m @ w)^2))({u})", f"({u} + rand(n))", f"sort({u})"]
+            forms += [f"{v}[argsort({u}, descending=true)]", f"({u} / (1 + searchsorted(sort({v}), {u})))"]
+            forms += [f"{v}[choice(n, n, p=softmax({u}))]", f"({u} + choice({v}))"]
             forms += [f"vmap(settle)({v})", f"vmap(c => c * randn() + randint(3))({u})"]
             forms += [f"vmap(c => {self.pick(['if c > s { rand() } else { c }', 'settle(c + rand())'])})({v})"]
         return self.pick(forms)
@@ -223,6 +228,21 @@ PROGRAMS = {
         a = sin(outer(1..4, 1..251)); b = f32(a)
         for k in 0..40 { a[1, k:-1 - k // 3] += a[2, k + 1:250 - k // 3] / 3; b[0, k:] *= b[2, k:] + 1 }
         (sum(a * a), sum(b * b), a[1, ::7])""",
+    "short sorts and searches at zeros, ties and NaN": """
+        x = [0.0, -0.0, nan, 1.0, -inf, 1.0, -0.0, inf]; seen = []
+        for k in 0..9 {
+            x = roll(x, 3); y = sort(x); places = [argsort(x), argsort(x, descending=true), argsort(i64(x > 0))]
+            found = [searchsorted(y, x), searchsorted(y[:-1], nan_to_num(x), side="right"), searchsorted(y[:-1], y[-2] * x)]
+            seen = append(seen, concat([1 / y, 1 / sort(x, descending=true), ravel(places), ravel(found)]))
+        }
+        print(f"{seen!r}", sum(nan_to_num(seen, posinf=9, neginf=-7) * (1..seen.shape[1] + 1)))
+        try { for k in 0..9 { searchsorted([1.0, 6 - k], 2.0) + choice(2, p=[k / 9, 0.5]) } } catch message { message }""",
+    "running sums that overflow": """
+        m = [1, 2; 3, 4]; try { for k in 0..999 { m = cumsum(m, axis=1) + m.T } } catch message { print(message) }
+        m""",
+    "a row times a transposed matrix": """
+        w = sin(outer(1..21, 2..22)).T; h = ones(1, 20); for k in 0..9 { h = tanh(h @ w) }
+        sum(h) * 1e15""",
     "an overflow on one side of a branch": """
         n = 1; try { for k in 0..99 { n = if n < 2^61 or k > 90 { 3 * n + 1 } else { n - n // 2^60 } } } catch message { print(message) }
         n""",
@@ -236,6 +256,38 @@ PROGRAMS = {
         print(minimize(p => (1 - p[0])^2 + 100 * (p[1] - p[0]^2)^2, [-1.0, 1.0]).x)
         odeint((y, t) => [y[1], -sin(y[0])], [1.0, 0.0], linspace(0, 9, 4))""",
 }
+
+
+LARGE = [
+    "u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])",
+    "u = tanh(u + sin(v) * exp(-u * u)) / (1 + abs(v)^1.7); v = where(u > v, log1p(abs(u)), v[::-1, ::-1])",
+    "u[:, ::2] = cos(u[:, ::2] + v[0, ::2]); v[1:] = sigmoid(v[:-1] * u[1:, :1]); u = roll(u, 3, axis=1)",
+    "w = sin(u.T) + v.T; u = (w * w).T; t += max(abs(u - v)) + min(u)",
+    "mask = u > 0.3; u = where(mask, exp(-u), v); v = where(mask, u, -v); t += sum(mask)",
+    "c = reshape(u, 2, len(u) // 2, -1); c[:, 1:, 1:] = erf(c[::-1, :-1, :-1]); u = reshape(c, u.shape)",
+    "u = atan2(u, v) + f64(exp(f32(v))); assert(k < 7); v = u / 2",
+]
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((70, 61), "f64"), ((4, 1100), "f32"), ((2000, 3), "f64"), ((40, 3400), "f64")]
+)
+def test_loops_over_large_arrays_leave_what_the_interpreter_leaves(shape, dtype):
+    start = f"seed(2); u = rand({shape}, dtype={dtype}); v = u * u - 0.5; t = 0"
+    # A running sum has one order, however the elements lie.
+    shown = "print(t, ...(cumsum(ravel(f64(x) * rand(x.shape)))[-1] * 1e15 for x in (u, v)))"
+    assert_alike([cell for body in LARGE for cell in (start, f"for k in 0..9 {{ {body} }}", shown)])
+
+
+def test_a_large_sum_in_a_compiled_loop_is_accurate_and_ignores_the_threads():
+    source = """
+        seed(3); x = rand(300001); y = f32(x); sums = []
+        for k in 1..41 { sums = append(sums, [x @ x * k, sum(exp(x / k)), sum(y * k)]) }
+        print(max(abs(sums[-1] / [sum(x * x) * 40, sum(exp(x / 40)), sum(x) * 40] - 1) / [1e-15, 1e-15, 3e-7]) < 1)
+        print(sum(sums * 1e15, axis=0)[0], f"{sums[-1, 1]:.17e} {sums[-1, 2]:.17e}")"""
+    outputs = {run(source, None, "--threads", str(threads)).stdout for threads in (1, 2, 3)}
+    assert len(outputs) == 1
+    assert outputs.pop().startswith("true")
 
 
 def test_chosen_programs_leave_what_the_interpreter_leaves():
@@ -254,7 +306,14 @@ def test_chosen_programs_leave_what_the_interpreter_leaves():
         ("x[k % 3::2] = flip(x[k % 3::2])", "machine code for the loop at line 2\n"),
         ("for j, y in enumerate(x) { x[j] = y / 2 }", "machine code for the loop at line 2\n"),
         ("y = [j / 2 for j in 0..100000]; break", "machine code for the loop at line 2\n"),
-        ("big += 1", "no machine code for the loop at line 2: its arrays are so large"),
+        (
+            "big = sin(big + 1) / max(abs(big - 2))",
+            "machine code for the loop at line 2\n" if HAS_VECTORS else "so large",
+        ),
+        (
+            "x += sum(reshape(big * k, -1, 3), axis=0); big += 1",
+            "no machine code for the loop at line 2: its arrays are so large",
+        ),
     ],
 )
 def test_explain_says_what_was_compiled_and_why_not(body, expected):

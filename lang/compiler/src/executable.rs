@@ -1,4 +1,4 @@
-//! A compiled program: making it, giving it its inputs, and reading what it leaves.
+//! A compiled program: giving it its inputs, and reading what it leaves.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -6,23 +6,15 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use sumac_array::interrupt::{self, Flag};
-use sumac_array::{Array, DType, Result, Scalar, Strides, bail, with_dtype};
-use sumac_engine::SMALL;
-use sumac_graph::{Opaque, Program, Type};
+use sumac_array::{Array, DType, Result, Scalar, Strides, with_dtype};
+use sumac_graph::{Opaque, Type};
 
 use crate::code::Code;
-use crate::emit::{Layout, Output, emit, word};
-use crate::ir::{Op, Statement, Unit};
-use crate::passes::{Storage, lower};
+use crate::emit::{Layout, Output, word};
 use crate::routines::{Owner, State, bytes};
 
-/// An elementwise operation that takes more additions than this is better left to the engine and its threads.
-const MOST_WORK: usize = 1 << 20;
-/// So is one with more elements, which the engine keeps in cache by blocks.
-const MOST_ELEMENTS: usize = 1 << 17;
-
 /// What the code may assume of an array that it is given.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Input {
     /// Whether the caller gives it up, so that it may be written in place.
     pub is_movable: bool,
@@ -53,73 +45,12 @@ pub struct Left {
     pub passes: usize,
 }
 
-/// A program that has been through the passes, so that it can be judged before the cost of compiling it.
-pub struct Prepared {
-    unit: Unit,
-    storage: Storage,
-    inputs: Vec<Input>,
-}
-
-impl Prepared {
-    pub fn new(program: &Program, inputs: Vec<Input>) -> Result<Prepared> {
-        let (unit, storage) = lower(program, &inputs.iter().map(|input| input.is_movable).collect::<Vec<_>>())?;
-        Ok(Prepared { unit, storage, inputs })
-    }
-
-    /// About how many instructions it will take.
-    pub fn size(&self) -> usize {
-        let mut size = 0;
-        self.unit.body.visit(&mut |statement| {
-            let elements = |&var: &usize| self.unit.size(var).filter(|_| self.unit.is_tiny(var)).unwrap_or(20);
-            let each = if matches!(statement.op, Op::Contract(..)) { 4 } else { 1 };
-            size += 2 + each * statement.outputs.iter().map(elements).sum::<usize>();
-        });
-        size
-    }
-
-    /// Fails if it works on arrays so large that the interpreter's cost is nothing, and the engine does better.
-    pub fn require_small(&self) -> Result<()> {
-        let mut is_large = false;
-        self.unit.body.visit(&mut |statement| {
-            let members = if statement.op == Op::Fused {
-                &statement.blocks[0].statements[..]
-            } else {
-                std::slice::from_ref(statement)
-            };
-            for member in members {
-                let (var, cost) = match &member.op {
-                    Op::Map(func) => (member.outputs[0], func.cost() as usize),
-                    Op::Select | Op::Cast(_) | Op::Gather => (member.outputs[0], 1),
-                    Op::Write(..) => (member.inputs[1], 1),
-                    _ => continue,
-                };
-                is_large |= self.unit.size(var).is_some_and(|size| size > MOST_ELEMENTS || size * cost > MOST_WORK);
-            }
-        });
-        if is_large {
-            bail!("its arrays are so large that whole operations are quicker");
-        }
-        Ok(())
-    }
-
-    pub fn compile(self) -> Result<Executable> {
-        let (code, layout, calls) = emit(&self.unit, &self.storage, &self.inputs)?;
-        let is_dense = self.inputs.iter().map(|input| input.strides.is_none()).collect();
-        // The engine may order the terms of a larger sum by how it fuses them.
-        let (unit, mut is_exact) = (&self.unit, !layout.reorders);
-        unit.body.visit(&mut |Statement { op, inputs, outputs, .. }| {
-            let adds = matches!(op, Op::Reduce(..) | Op::Contract(..)) && unit.types[inputs[0]].dtype.is_inexact();
-            is_exact &= inputs.iter().chain(outputs).all(|&var| unit.size(var).map_or(!adds, |size| size <= SMALL));
-        });
-        Ok(Executable { is_exact, compiled: Compiled { code, layout, is_dense }, calls, workspace: RefCell::default() })
-    }
-}
-
 /// The part that threads can share.
 pub(crate) struct Compiled {
-    code: Arc<Code>,
+    pub code: Arc<Code>,
     pub layout: Layout,
-    is_dense: Vec<bool>,
+    pub is_dense: Vec<bool>,
+    pub is_exact: bool,
 }
 
 /// The memory that one thread keeps from run to run.
@@ -146,16 +77,19 @@ pub(crate) struct Context<'a> {
 }
 
 pub struct Executable {
-    pub(crate) compiled: Compiled,
+    pub(crate) compiled: Arc<Compiled>,
     pub(crate) calls: Vec<Rc<dyn Opaque>>,
     workspace: RefCell<Workspace>,
-    is_exact: bool,
 }
 
 impl Executable {
+    pub(crate) fn new(compiled: Arc<Compiled>, calls: Vec<Rc<dyn Opaque>>) -> Executable {
+        Executable { compiled, calls, workspace: RefCell::default() }
+    }
+
     /// Whether its arrays are small, and it is sure to give the interpreter's bits for inputs that it need not copy.
     pub fn is_exact(&self) -> bool {
-        self.is_exact
+        self.compiled.is_exact
     }
 
     /// The inputs must have the types and strides that it was made for. On an error it has not begun, and they are

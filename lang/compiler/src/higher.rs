@@ -9,8 +9,8 @@ use sumac_array::{Array, Result, error};
 use sumac_graph::{Cotangent, Linearized, Opaque, Pullback, Recorded, Tensor, Type};
 
 use crate::evaluate::evaluate;
-use crate::reverse::{marked, spread, with_sums};
-use crate::run::{Whole, pull_by_steps, with_replaced};
+use crate::reverse::{marked, spread, with_replaced, with_sums};
+use crate::run::{Whole, pull_by_steps};
 
 /// From the program's inputs and the cotangents of its `results`, to those of its `active` inputs.
 #[derive(Clone)]

@@ -62,7 +62,7 @@ pub enum Op {
     Map(Func),
     Select,
     Cast(CastMode),
-    /// Elementwise statements, and perhaps a write at their end, that run as one loop.
+    /// Elementwise statements, and perhaps a write or a reduction at their end, that run as one loop.
     Fused,
     Reduce(Reducer, Shape),
     Contract(Vec<Labels>, Labels, bool),

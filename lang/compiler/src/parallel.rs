@@ -7,8 +7,9 @@ use sumac_array::{Array, Result, Scalar, error, interrupt, threads};
 use sumac_graph::{Opaque, Recorder, Tensor};
 
 use crate::control::integer;
-use crate::executable::{Context, Datum, Input, Prepared, Workspace};
+use crate::executable::{Context, Datum, Input, Workspace};
 use crate::nests::{Body, record_loop};
+use crate::prepared::Prepared;
 use crate::run::Whole;
 
 /// The most items in one thread's turn.

@@ -1,30 +1,25 @@
 //! A program that Rust code calls many times, with its inputs set up once, so that a call takes nanoseconds.
 
-use std::rc::Rc;
-
 use sumac_array::interrupt::{self, Flag};
 use sumac_array::{Array, DType, Result, bail};
 use sumac_graph::Program;
 
-use crate::executable::{Context, Datum, Executable, Input, Prepared, Workspace};
+use crate::executable::{Context, Datum, Executable, Input, Workspace};
+use crate::prepared::Prepared;
 use crate::{POLICY, Policy};
 
-/// The code of a program that has no loops and gives one array of `f64`.
-#[derive(Clone)]
-pub struct Formula(Rc<Executable>);
-
-/// A [`Formula`] whose last inputs have been given for good.
+/// The code of a program that has no loops and gives one array of `f64`, whose last inputs have been given for good.
 pub struct Repeated {
-    executable: Rc<Executable>,
+    executable: Executable,
     workspace: Workspace,
     /// One for each input.
     inputs: Vec<Array>,
     interrupt: Flag,
 }
 
-impl Formula {
-    /// Fails if the interpreter is to run it instead.
-    pub fn compile(program: &Program) -> Result<Formula> {
+impl Repeated {
+    /// The inputs before `fixed` must be of `f64`. Fails if the interpreter is to run it instead.
+    pub fn compile(program: &Program, fixed: Vec<Array>) -> Result<Repeated> {
         if *POLICY == Policy::Never || !matches!(&program.output_types()[..], [only] if only.dtype == DType::F64) {
             bail!("it is not for the compiler");
         }
@@ -34,12 +29,7 @@ impl Formula {
         if executable.compiled.layout.slots.iter().any(|slot| slot.input.is_some() || slot.bytes.is_none()) {
             bail!("its buffers do not last from call to call");
         }
-        Ok(Formula(Rc::new(executable)))
-    }
-
-    /// The inputs before `fixed` must be of `f64`.
-    pub fn given(&self, fixed: Vec<Array>) -> Result<Repeated> {
-        let (compiled, mut workspace) = (&self.0.compiled, Workspace::default());
+        let (compiled, mut workspace) = (&executable.compiled, Workspace::default());
         let varying = &compiled.layout.inputs[..compiled.layout.inputs.len() - fixed.len()];
         let blanks = varying.iter().map(|(ty, _)| Array::zeros(&ty.shape, DType::F64));
         let mut inputs: Vec<Datum> =
@@ -47,14 +37,12 @@ impl Formula {
         compiled.prepare(&mut workspace, &mut inputs)?;
         compiled.write_inputs(&workspace, &inputs);
         let inputs = inputs.into_iter().map(Datum::into_array).collect();
-        Ok(Repeated { executable: self.0.clone(), workspace, inputs, interrupt: interrupt::current() })
+        Ok(Repeated { executable, workspace, inputs, interrupt: interrupt::current() })
     }
-}
 
-impl Repeated {
     /// Takes the elements of each input that varies. Gives false if the code has failed: the interpreter knows why.
     pub fn call(&mut self, varying: &[&[f64]], result: &mut [f64]) -> Result<bool> {
-        let Executable { compiled, calls, .. } = &*self.executable;
+        let Executable { compiled, calls, .. } = &self.executable;
         for ((values, input), (ty, position)) in varying.iter().zip(&mut self.inputs).zip(&compiled.layout.inputs) {
             let word = if ty.shape.is_empty() {
                 values[0].to_bits() as usize
@@ -66,7 +54,7 @@ impl Repeated {
             unsafe { self.workspace.word(*position).write(word) };
         }
         let context = Context { calls, records: &mut Vec::new(), interrupt: &self.interrupt, stack_floor: 0 };
-        // SAFETY: `given` prepared the workspace and wrote the inputs, which `self.inputs` keeps alive. No slot takes
+        // SAFETY: `compile` prepared the workspace and wrote the inputs, which `self.inputs` keeps alive. No slot takes
         // an input, so each has its buffer.
         let (state, exit) = unsafe { compiled.enter(&mut self.workspace, &self.inputs, context) };
         let (Some(_), [output]) = (exit.0, &exit.1[..]) else { return Ok(false) };

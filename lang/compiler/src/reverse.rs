@@ -7,7 +7,9 @@
 use std::rc::Rc;
 
 use sumac_array::{Array, Result, bail};
-use sumac_graph::{Opaque, Prim, Program, Pullback, Recorded, Recorder, Tape, Tensor, Type, Var};
+use sumac_graph::{
+    Equation, Opaque, Prim, Program, Pullback, Recorded, Recorder, ScalarOp, Tape, Tensor, Type, Var, ops,
+};
 
 use crate::control::{Control, integer, varies};
 
@@ -62,6 +64,14 @@ pub(crate) fn results_activity(control: &Control, active: &[bool]) -> Option<Vec
             inputs[..count].to_vec()
         }
         _ => return None,
+    })
+}
+
+/// Whether one of the program's loops starts from this value.
+fn is_state(program: &Program, var: Var) -> bool {
+    program.equations.iter().any(|equation| match Control::of(&equation.prim) {
+        Some(Control::Loop { body, .. }) => equation.inputs[2..=body.outputs.len()].contains(&var),
+        _ => false,
     })
 }
 
@@ -172,7 +182,14 @@ fn recall(forward: &Program, wanted: Vec<Var>, lasting: &[bool]) -> (Program, Ve
     for (equation, _) in forward.equations.iter().zip(is_redone).rev().filter(|(_, is_redone)| *is_redone) {
         if std::mem::take(&mut used[equation.outputs[0]]) {
             equation.inputs.iter().for_each(|&var| used[var] = true);
-            equations.push(equation.clone());
+            // It did not overflow the first time, and without the check it can move out of loops.
+            let unchecked = [(&ops::ADD, &ops::WRAPPING_ADD), (&ops::SUB, &ops::WRAPPING_SUB)];
+            let is_it = |pair: &(&ScalarOp, _)| matches!(equation.prim, Prim::Map(op) if op.is(pair.0));
+            let prim = unchecked.into_iter().find(is_it).filter(|_| forward.types[equation.outputs[0]] == integer());
+            equations.push(Equation {
+                prim: prim.map_or(equation.prim.clone(), |pair| Prim::Map(pair.1)),
+                ..equation.clone()
+            });
         }
     }
     equations.reverse();
@@ -195,6 +212,11 @@ fn or_nothing(cotangent: Option<Tensor>, ty: Type) -> Result<Tensor> {
 pub(crate) fn spread<T: Clone>(needed: &[bool], values: &[T]) -> Vec<Option<T>> {
     let mut values = values.iter().cloned();
     needed.iter().map(|&needed| if needed { values.next() } else { None }).collect()
+}
+
+/// The inputs, with `others` in the marked places.
+pub(crate) fn with_replaced(inputs: &[Tensor], marks: &[bool], others: &[Tensor]) -> Vec<Tensor> {
+    inputs.iter().zip(spread(marks, others)).map(|(input, other)| other.unwrap_or_else(|| input.clone())).collect()
 }
 
 fn load(types: Vec<Type>, address: &Tensor) -> Result<Vec<Tensor>> {
@@ -229,7 +251,10 @@ impl Reversed {
     fn of_choice(sides: &[Program], types: &[Type], active: &[bool], results: Vec<bool>) -> Result<Reversed> {
         let first = sides.len() - 1;
         let (own, lasting) = (&active[first..], vec![true; types.len() - first]);
-        let splits = sides.iter().map(|side| Split::new(side, own, &results, &lasting, own));
+        // What a block's loop overwrites has a cotangent of its own anyway, and a sum of zeros would be a second.
+        let is_summed = |at: usize| active[at] && (first > 0 || !is_state(&sides[0], sides[0].inputs[at]));
+        let summed: Vec<bool> = (0..types.len()).map(is_summed).collect();
+        let splits = sides.iter().map(|side| Split::new(side, own, &results, &lasting, &summed[first..]));
         let splits: Vec<Split> = splits.collect::<Result<_>>()?;
         let is_needed = |at: usize| at < first || splits.iter().any(|split| split.needed[at - first]);
         let needed: Vec<bool> = (0..types.len()).map(is_needed).collect();
@@ -241,14 +266,14 @@ impl Reversed {
             Control::Branch([yes?, no?]).apply(inputs)
         };
         let forward = program(types, |inputs| choose(inputs, &|split, inputs| split.run_forward(inputs, None)))?;
-        let given = [marked(&sides[0].output_types(), &results), marked(types, active)].concat();
+        let given = [marked(&sides[0].output_types(), &results), marked(types, &summed)].concat();
         let backward = program(&[marked(types, &needed), vec![integer()], given.clone()].concat(), |inputs| {
             choose(inputs, &|split, inputs| {
                 let (known, rest) = inputs.split_at(inputs.len() - given.len() - 1);
                 split.run_backward(&spread(&needed[first..], known), &load(split.saved.clone(), &rest[0])?, &rest[1..])
             })
         })?;
-        let (summed, pulled) = (active.to_vec(), active.to_vec());
+        let pulled = active.to_vec();
         Ok(Reversed { forward, backward, active: results, needed, needs_count: false, summed, pulled })
     }
 
@@ -277,13 +302,13 @@ impl Reversed {
             let (given, rest) = inputs[2..].split_at(carried.len());
             let record = load([&[integer()], &split.saved[..]].concat(), &inputs[1])?;
             let mut places = spread(&needed[captures + 1..], rest);
-            let counter = Tensor::map(&sumac_graph::ops::WRAPPING_SUB, &[&rest[rest.len() - 1], &inputs[0]])?;
+            let counter = Tensor::map(&ops::WRAPPING_SUB, &[&rest[rest.len() - 1], &inputs[0]])?;
             places.splice(0..0, (0..captures).map(|at| (at == 0).then(|| counter.clone())));
             Ok([vec![true.into(), record[0].clone()], split.run_backward(&places, &record[1..], given)?].concat())
         })?;
         let backward = program(&[&known[..], &[integer(), integer()], &carried[..]].concat(), |inputs| {
             let (known, rest) = inputs.split_at(known.len());
-            let less = |a: &Tensor, b: &Tensor| Tensor::map(&sumac_graph::ops::WRAPPING_SUB, &[a, b]);
+            let less = |a: &Tensor, b: &Tensor| Tensor::map(&ops::WRAPPING_SUB, &[a, b]);
             let (count, last) = (less(&rest[0], &known[0])?, less(&rest[0], &1.into())?);
             let inputs = [&[0.into(), count], &rest[1..], &known[1..], &[last]].concat();
             Ok(Control::Loop { body: pass, keeps_records: true }.apply(&inputs)?.split_off(2))

@@ -9,10 +9,11 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 use sumac_array::{Array, DType, Result, Shape, error};
 use sumac_engine::simd::{Loop, Operands};
-use sumac_engine::{Reducer, SmallProduct, SmallReduction};
+use sumac_engine::{Reducer, SmallProduct, SmallReduction, SmallScan};
 use sumac_graph::{Labels, Opaque, Shortcut, Type};
 
 use crate::emit::word;
+use crate::tiled::Tiled;
 
 /// Gives false on failure. It trusts its words, so only the code that it was made for may call it.
 pub type Routine = Box<dyn Fn(&mut State, &[usize]) -> bool + Send + Sync>;
@@ -118,6 +119,19 @@ pub fn product(plan: SmallProduct) -> Routine {
 pub fn reduction(plan: SmallReduction) -> Routine {
     // SAFETY: the plan was made for this operand.
     Box::new(move |_, words| unsafe { plan.run(pointer(words[0]), pointer(words[1])) })
+}
+
+pub fn scan(plan: SmallScan) -> Routine {
+    // SAFETY: the plan was made for this operand, and the result has its own room.
+    Box::new(move |_, words| unsafe { plan.run(pointer(words[0]), pointer(words[1])) })
+}
+
+pub fn tiled(plan: Tiled) -> Routine {
+    Box::new(move |_, words| {
+        // SAFETY: the plan was made for these arrays.
+        unsafe { plan.run(words) };
+        true
+    })
 }
 
 pub fn shortcut(shortcut: Shortcut) -> Routine {

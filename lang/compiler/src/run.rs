@@ -7,8 +7,9 @@ use sumac_array::{Array, Error, Result, error, interrupt};
 use sumac_graph::{Cotangent, Linearized, Opaque, Program, Pullback, Recorded, Recorder, Tensor, TensorFn, Type};
 
 use crate::evaluate::evaluate;
-use crate::executable::{Datum, Executable, Input, Prepared};
-use crate::reverse::{Reversed, input_types, marked, spread};
+use crate::executable::{Datum, Executable, Input};
+use crate::prepared::Prepared;
+use crate::reverse::{Reversed, input_types, marked, spread, with_replaced};
 use crate::tangent::with_tangents;
 use crate::{Control, higher};
 
@@ -43,7 +44,7 @@ impl Source {
         Rc::new(Source { program, executable: OnceCell::new(), derivatives: RefCell::default() })
     }
 
-    fn prepare(&self) -> Result<Prepared> {
+    fn prepare(&self) -> Result<Rc<Prepared>> {
         Prepared::new(&self.program, vec![Input { is_movable: true, strides: None }; self.program.inputs.len()])
     }
 
@@ -67,7 +68,7 @@ impl Whole {
     }
 
     /// For judging whether it is worth compiling.
-    pub fn prepare(&self) -> Result<Prepared> {
+    pub fn prepare(&self) -> Result<Rc<Prepared>> {
         self.source.prepare()
     }
 
@@ -203,11 +204,6 @@ impl Opaque for Rule {
         }
         pull_by_steps(at, |inputs| evaluate(&self.source.program, inputs))
     }
-}
-
-/// The inputs, with `others` in the marked places.
-pub(crate) fn with_replaced(inputs: &[Tensor], marks: &[bool], others: &[Tensor]) -> Vec<Tensor> {
-    inputs.iter().zip(spread(marks, others)).map(|(input, other)| other.unwrap_or_else(|| input.clone())).collect()
 }
 
 /// The cotangents of an operation, from a tape that sees every step of what `run` does in its place.

@@ -4,7 +4,7 @@ use sumac_array::{Result, site};
 use sumac_graph::{Combine, Prim, Program, Tensor, Type, bind_any};
 
 use crate::Control;
-use crate::reverse::{input_types, marked, program, results_activity, spread};
+use crate::reverse::{input_types, marked, program, results_activity, spread, with_replaced};
 
 /// A value, and its tangent unless that is zero.
 type Dual = (Tensor, Option<Tensor>);
@@ -80,8 +80,7 @@ fn apply(prim: &Prim, operands: Vec<Dual>) -> Result<Vec<Dual>> {
             let mut results = Vec::new();
             let (watched, tangents) = (marked(&values, &active), flat(&operands, &active)?.split_off(values.len()));
             let (_, tangents) = sumac_graph::jvp(&watched, &tangents, &mut |watched| {
-                let inputs = values.iter().zip(spread(&active, watched));
-                results = bind_any(prim, inputs.map(|(value, own)| own.unwrap_or_else(|| value.clone())).collect())?;
+                results = bind_any(prim, with_replaced(&values, &active, watched))?;
                 Ok(results.iter().filter(|result| result.dtype().is_inexact()).cloned().collect())
             })?;
             let has_tangent: Vec<bool> = results.iter().map(|result| result.dtype().is_inexact()).collect();

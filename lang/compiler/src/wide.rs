@@ -35,6 +35,18 @@ pub fn is_available() -> bool {
     cfg!(target_arch = "x86_64") && Level::current() > Level::Baseline
 }
 
+/// # Safety
+/// The address must be that of a loop, and the words must describe arrays that it was made for.
+pub unsafe fn call(address: usize, words: &mut [usize]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: passed on from the caller.
+    unsafe {
+        std::mem::transmute::<usize, unsafe extern "sysv64" fn(*mut usize)>(address)(words.as_mut_ptr());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    unreachable!("no loop was made at {address} for {words:?}");
+}
+
 /// The opcodes of the instructions on two registers. A bool is a lane of ones or of zeros.
 pub mod opcode {
     pub const SQRT: u8 = 0x51;

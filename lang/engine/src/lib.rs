@@ -32,7 +32,7 @@ pub use func::Func;
 pub use lazy::{CastMode, Lazy};
 pub use reduction::SmallReduction;
 pub use remote::Remote;
-pub use scan::scan;
+pub use scan::{SmallScan, scan};
 pub use simd::combine::Combine;
 pub use simd::fold::Reducer;
 pub use sort::{argsort, sort};

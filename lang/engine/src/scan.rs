@@ -1,22 +1,62 @@
 //! Running reductions.
 
-use sumac_array::{Array, Result, bail, interrupt, shape, threads};
+use sumac_array::{Array, DType, Result, bail, interrupt, shape, threads};
 use sumac_simd::fold::{Folds, Scan};
 
 use crate::eager::overflow;
 use crate::func::kind;
 use crate::strided::Shared;
-use crate::tuning::JOB;
+use crate::tuning::{JOB, SMALL};
 use crate::{Reducer, note};
 
 /// The most neighbouring lanes that are scanned side by side.
 const WIDTH: usize = JOB.isqrt() * 4;
 
+fn folds_for(reducer: Reducer, dtype: DType) -> Option<&'static Folds> {
+    let keeps_dtype = !matches!(reducer, Reducer::ArgMax | Reducer::ArgMin | Reducer::Deviations);
+    Folds::find(reducer, kind(dtype)).filter(|_| keeps_dtype)
+}
+
+/// A [`scan`] along the rows of a small, row-major array, which needs no memory but its result.
+pub struct SmallScan {
+    folds: &'static Folds,
+    count: usize,
+    length: usize,
+    size: usize,
+    reverse: bool,
+}
+
+impl SmallScan {
+    pub fn plan(reducer: Reducer, dtype: DType, shape: &[usize], axis: usize, reverse: bool) -> Option<SmallScan> {
+        let (folds, count) = (folds_for(reducer, dtype)?, shape.iter().product());
+        let plan = SmallScan { folds, count, length: *shape.last()?, size: dtype.size(), reverse };
+        (axis + 1 == shape.len() && (1..=SMALL).contains(&count)).then_some(plan)
+    }
+
+    /// Gives false if a result does not fit its type.
+    ///
+    /// # Safety
+    /// `elements` must be as they were described, and `result` must have room for as many.
+    #[inline]
+    pub unsafe fn run(&self, elements: *const u8, result: *mut u8) -> bool {
+        let (first, pitch) = if self.reverse { (self.length - 1, -1) } else { (0, 1) };
+        (first..self.count).step_by(self.length).all(|at| {
+            let (mut room, at) = (0u128, at * self.size);
+            let accumulators = (&raw mut room).cast();
+            // SAFETY: the row is inside both arrays, and has an accumulator.
+            unsafe {
+                (self.folds.start)(accumulators, 1);
+                let (output, elements) = (result.add(at), elements.add(at));
+                (self.folds.scan)(&Scan { output, elements, accumulators, rows: self.length, columns: 1, pitch })
+            }
+        })
+    }
+}
+
 /// The reduction of each prefix along `axis`, or of each suffix if `reverse`.
 pub fn scan(array: &Array, reducer: Reducer, axis: usize, reverse: bool) -> Result<Array> {
     let (dtype, name) = (array.dtype(), reducer.name());
-    let keeps_dtype = !matches!(reducer, Reducer::ArgMax | Reducer::ArgMin | Reducer::Deviations);
-    let Some(folds) = Folds::find(reducer, kind(dtype)).filter(|_| keeps_dtype) else {
+    let Some(folds) = folds_for(reducer, dtype) else {
         bail!("a running `{name}` is not defined for {dtype}");
     };
     let Some(&length) = array.shape().get(axis) else {

@@ -60,6 +60,10 @@ fn in_lanes<T: Copy, const LANES: usize>(row: &[T], merge: impl Fn(T, T) -> T + 
             lanes[k] = merge(lanes[k], chunk[k]);
         }
     }
+    if LANES > 4 && !chunks.is_empty() {
+        // The compiler would otherwise vectorise the loop above only as widely as the last halving.
+        lanes = std::hint::black_box(lanes);
+    }
     let mut width = LANES;
     while width > 1 {
         width /= 2;

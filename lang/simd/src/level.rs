@@ -101,9 +101,9 @@ impl<Args> Versions<Args> {
         Versions([B::run; 3])
     }
 
-    pub(crate) const fn with_baseline(mut self, baseline: unsafe fn(&Args) -> bool) -> Self {
-        self.0[0] = baseline;
-        self
+    /// From a loop for each level, lowest first.
+    pub(crate) const fn new(loops: [unsafe fn(&Args) -> bool; 3]) -> Self {
+        Versions(loops)
     }
 
     /// Runs the version for the current level.

@@ -1,4 +1,4 @@
-//! Sumac's inner loops: each is plain Rust, compiled once per instruction set and chosen at run time.
+//! Sumac's inner loops: each is compiled once per instruction set and chosen at run time.
 //!
 //! Apart from matrix products, every loop fixes its own order of operations and its own rounding, so on one machine
 //! results have the same bits at every [`Level`] and one element at a time.
@@ -18,13 +18,14 @@ pub mod products;
 #[cfg(target_arch = "x86_64")]
 pub mod quicksort;
 mod real;
+mod register;
 mod table;
 pub mod tables;
 pub mod transcendental;
 mod vector;
 
 pub use level::{Body, Level, Versions};
-pub use math::{cos, cos_near, erf, exp, expm1, is_far, log, log1p, sigmoid, sin, sin_near, tanh};
+pub use math::{cos, cos_near, erf, exp, expm1, is_far, log, log1p, power_of_two, sigmoid, sin, sin_near, split, tanh};
 pub use num_complex::Complex64 as C128;
 pub use power::Power;
 pub use real::Real;

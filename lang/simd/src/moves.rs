@@ -80,6 +80,22 @@ unsafe fn copy_row<T: Copy, const PIECE: usize, const REPEAT: bool>(target: *mut
     }
 }
 
+#[inline(always)]
+fn turned<T: Copy>(square: [[T; 4]; 4]) -> [[T; 4]; 4] {
+    // The compiler does not find these shuffles.
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<T>() == 4 {
+        // SAFETY: every x86-64 processor has the instructions, which only move the elements.
+        unsafe {
+            let [mut a, mut b, mut c, mut d] = std::mem::transmute_copy(&square);
+            std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d);
+            return std::mem::transmute_copy(&[a, b, c, d]);
+        }
+    }
+    let [a, b, c, d] = square;
+    [[a[0], b[0], c[0], d[0]], [a[1], b[1], c[1], d[1]], [a[2], b[2], c[2], d[2]], [a[3], b[3], c[3], d[3]]]
+}
+
 impl<T: Copy> Copying<T> {
     /// # Safety
     /// As [`Block`] documents. The target's column stride must be 1, and the source's too, or 0 if `REPEAT`.
@@ -144,9 +160,9 @@ impl<T: Copy> Copying<T> {
                 unsafe {
                     let read = |k: isize| source.offset((column + k) * step + row).cast::<[T; 4]>().read();
                     let (a, b, c, d) = (read(0), read(1), read(2), read(3));
-                    for k in 0..4 {
-                        let to = target.offset((row + k as isize) * pitch + column);
-                        to.cast::<[T; 4]>().write([a[k], b[k], c[k], d[k]]);
+                    let turned = turned([a, b, c, d]);
+                    for (k, own) in (0..).zip(turned) {
+                        target.offset((row + k) * pitch + column).cast::<[T; 4]>().write(own);
                     }
                 }
             }

@@ -2,9 +2,8 @@
 
 use std::f64::consts::LOG2_E;
 
-use crate::math::clamp;
-use crate::pack::Pack;
-use crate::{Real, exp, log};
+use crate::pack::Plain;
+use crate::{Real, exp, log, split};
 
 /// `x^y` in two parts: a form that vectorises, and the cases that it leaves out.
 pub trait Power: Real {
@@ -75,14 +74,14 @@ const ATANH_TAIL: [f64; 7] = [
 #[inline(always)]
 fn precise_log(x: f64) -> (f64, f64) {
     // ln m = 2 atanh((m - 1) / (m + 1)) = 2 atanh(s) + 2 atanh(d), where s is so short that its cube is exact.
-    let (mantissa, k) = x.split();
+    let (mantissa, k) = split(x);
     let f = mantissa - 1.0;
     let s = leading(f / (2.0 + f), 17);
     let f_high = leading(f, 26);
     let d = (f - 2.0 * s - s * f_high - s * (f - f_high)) / (2.0 + f - f * s);
     let (z, cube) = (s * s, s * s * s);
     let term = leading(cube * (2.0 / 3.0), 26);
-    let tail = Pack::<f64, false>::all(z).polynomial(&ATANH_TAIL).0[0];
+    let tail = Plain::single(z).polynomial(&ATANH_TAIL).value();
     let (series, first_error) = exact_sum(2.0 * s, term);
     let (high, second_error) = exact_sum(k * f64::LN_2[0], series);
     let small = (2.0 * cube - 3.0 * term + 2.0 * d * d * d) * (1.0 / 3.0) + k * f64::LN_2[1];
@@ -122,7 +121,7 @@ impl Power for f64 {
         let (log_high, log_low) = precise_log(self.abs());
         let y_high = leading(y, 26);
         let (high, low) = (y_high * log_high, (y - y_high) * log_high + y * log_low);
-        let limited = clamp(high, -750.0, 712.0);
+        let limited = Plain::single(high).clamp(-750.0, 712.0).value();
         let low = if limited == high { low } else { 0.0 };
         let rounded = limited * LOG2_E + f64::ROUNDER;
         let k = rounded - f64::ROUNDER;
@@ -131,9 +130,8 @@ impl Power for f64 {
         // Only the last addition rounds by much, so a result that a float can hold comes out exact.
         let (sum, error) = exact_sum(1.0, r);
         let lost = error + ((r_high - r) + r_low) * sum;
-        let (first, second) = f64::powers_of_two(rounded);
-        let tail = Pack::<f64, false>::all(r).polynomial(f64::EXP_TAIL).0[0];
-        signed((sum + (r * r * tail + lost)) * first * second, self, y)
+        let tail = Plain::single(r).polynomial(f64::EXP_TAIL).value();
+        signed(Plain::single(sum + (r * r * tail + lost)).scaled(Plain::single(rounded)).value(), self, y)
     }
 }
 

@@ -11,6 +11,8 @@ use crate::{C128, Kind, Level};
 
 /// The most rows in one [`Strip`].
 pub const ROWS: usize = 6;
+/// With a summed axis of at most this length, each result of a [`Blend`] is one chain, as that of a [`Strip`] is.
+pub const CHAINED: usize = 8;
 
 /// `length` positions of the summed axis, which start `offset` elements into each row of `A`.
 #[derive(Clone, Copy)]
@@ -51,11 +53,24 @@ pub struct Dots {
     pub y_step: isize,
 }
 
+/// `y = x B` or `y += x B`, where the `columns` elements of `y`, and of each row of `B`, are neighbours.
+pub struct Blend {
+    pub rows: usize,
+    pub columns: usize,
+    pub x: *const u8,
+    pub x_step: isize,
+    pub b: *const u8,
+    pub b_pitch: isize,
+    pub y: *mut u8,
+    pub accumulate: bool,
+}
+
 /// The loops for one element type at one level.
 pub struct Products {
     pub panel_width: usize,
     pub strip: unsafe fn(&Strip),
     pub dots: unsafe fn(&Dots),
+    pub blend: unsafe fn(&Blend),
 }
 
 /// `M` rows by `N` vectors of the result, of which the last has `last` columns if `PARTIAL`. A `STEP` other than 0
@@ -186,12 +201,14 @@ unsafe fn rows<V: Vector, const M: usize>(strip: &Strip) {
 }
 
 /// # Safety
-/// All that `dots` describes must be valid, with `M` rows from `first`, and the processor must have `V`'s instructions.
+/// All that `dots` describes must be valid, with `M` rows from `first` that are `gap` apart, and the processor must have
+/// `V`'s instructions.
 #[inline(always)]
-unsafe fn dot_rows<V: Vector, const M: usize, const N: usize>(dots: &Dots, first: usize) {
+unsafe fn dot_rows<V: Vector, const M: usize>(dots: &Dots, first: usize, gap: usize) {
+    const N: usize = 2;
     // SAFETY: the rows are among those of `dots`, and no load passes `length`.
     unsafe {
-        let a = |row: usize| dots.a.cast::<V::Element>().offset((first + row) as isize * dots.a_pitch);
+        let a = |row: usize| dots.a.cast::<V::Element>().offset((first + row * gap) as isize * dots.a_pitch);
         let (x, mut at) = (dots.x.cast::<V::Element>(), 0);
         let mut sums = [[V::splat(V::Element::default()); N]; M];
         while at + N * V::LANES <= dots.length {
@@ -212,11 +229,66 @@ unsafe fn dot_rows<V: Vector, const M: usize, const N: usize>(dots: &Dots, first
             at += count;
         }
         for row in 0..M {
-            let mut total = sums[row][0];
-            for n in 1..N {
-                total = total.add(sums[row][n]);
+            let y = dots.y.cast::<V::Element>().offset((first + row * gap) as isize * dots.y_step);
+            y.write(sums[row][0].add(sums[row][1]).sum());
+        }
+    }
+}
+
+/// `N` vectors of the result from `column` on, each summed in `CHAINS` chains. If `N` is 1, it has `last` columns.
+///
+/// # Safety
+/// All that `blend` describes must be valid, with those columns, and the processor must have `V`'s instructions.
+#[inline(always)]
+unsafe fn blend_columns<V: Vector, const N: usize, const CHAINS: usize>(blend: &Blend, column: usize, last: usize) {
+    let (mut x, mut b) = (blend.x.cast::<V::Element>(), blend.b.cast::<V::Element>().wrapping_add(column));
+    // SAFETY: each step takes one of the rows, and a partial vector touches only its own columns.
+    unsafe {
+        let mut sums = [[V::splat(V::Element::default()); N]; CHAINS];
+        macro_rules! step {
+            ($chain:expr) => {
+                for n in 0..N {
+                    let right = if N == 1 { V::load_first(b, last) } else { V::load(b.add(n * V::LANES)) };
+                    sums[$chain][n] = sums[$chain][n].add_product(V::splat(*x), right);
+                }
+                (x, b) = (x.wrapping_offset(blend.x_step), b.wrapping_offset(blend.b_pitch));
+            };
+        }
+        for _ in 0..blend.rows / CHAINS {
+            for chain in 0..CHAINS {
+                step!(chain);
             }
-            dots.y.cast::<V::Element>().offset((first + row) as isize * dots.y_step).write(total.sum());
+        }
+        for _ in 0..blend.rows % CHAINS {
+            step!(0);
+        }
+        for n in 0..N {
+            let (mut total, to) = (sums[0][n], blend.y.cast::<V::Element>().add(column + n * V::LANES));
+            for chain in 1..CHAINS {
+                total = total.add(sums[chain][n]);
+            }
+            if blend.accumulate {
+                total = total.add(V::load_first(to, last));
+            }
+            if last == V::LANES { total.store(to) } else { total.store_first(to, last) }
+        }
+    }
+}
+
+/// # Safety
+/// All that `blend` describes must be valid, and the processor must have `V`'s instructions.
+#[inline(always)]
+unsafe fn blend_rows<V: Vector, const N: usize, const CHAINS: usize>(blend: &Blend) {
+    let mut column = 0;
+    // SAFETY: each call covers columns of the result.
+    unsafe {
+        while column + N * V::LANES <= blend.columns {
+            blend_columns::<V, N, CHAINS>(blend, column, V::LANES);
+            column += N * V::LANES;
+        }
+        while column < blend.columns {
+            blend_columns::<V, 1, CHAINS>(blend, column, V::LANES.min(blend.columns - column));
+            column += V::LANES;
         }
     }
 }
@@ -252,16 +324,31 @@ macro_rules! products {
         unsafe fn dots(dots: &Dots) {
             // SAFETY: passed on from the caller.
             unsafe {
-                for group in 0..dots.rows / 4 {
-                    dot_rows::<$vector, 4, 2>(dots, 4 * group);
+                // Rows that lie far apart make four long streams, which memory serves best.
+                let quarter = dots.rows / 4;
+                for first in 0..quarter {
+                    dot_rows::<$vector, 4>(dots, first, quarter);
                 }
-                for row in dots.rows / 4 * 4..dots.rows {
-                    dot_rows::<$vector, 1, 2>(dots, row);
+                for row in 4 * quarter..dots.rows {
+                    dot_rows::<$vector, 1>(dots, row, 0);
                 }
             }
         }
 
-        &Products { panel_width: const { panel_vectors::<$vector>() * <$vector>::LANES }, strip, dots }
+        /// # Safety
+        /// As for [`blend_rows`].
+        $(#[target_feature(enable = $features)])?
+        unsafe fn blend(blend: &Blend) {
+            // SAFETY: passed on from the caller.
+            unsafe {
+                match blend.rows {
+                    ..=CHAINED => blend_rows::<$vector, 4, 1>(blend),
+                    _ => blend_rows::<$vector, 2, 4>(blend),
+                }
+            }
+        }
+
+        &Products { panel_width: const { panel_vectors::<$vector>() * <$vector>::LANES }, strip, dots, blend }
     }};
 }
 

@@ -18,6 +18,10 @@ pub trait Real:
     /// Adding this rounds a small number to an integer, and leaves that integer in the lowest bits.
     const ROUNDER: Self;
     const MIN_POSITIVE: Self;
+    const MAX: Self;
+    const FRACTION_BITS: u32;
+    /// What is added to the exponent when it is stored.
+    const BIAS: u64;
     /// ln 2 in two parts; the first times any exponent is exact.
     const LN_2: [Self; 2];
     /// Outside these bounds the exponential is zero or infinite.
@@ -27,17 +31,10 @@ pub trait Real:
     fn to_f64(self) -> f64;
     fn abs(self) -> Self;
     fn mul_add(self, factor: Self, addend: Self) -> Self;
-    fn copysign(self, sign: Self) -> Self;
-    /// `2^k`, from `k + ROUNDER`. It must be a normal number.
-    fn power_of_two(rounded: Self) -> Self;
-    /// Two normal numbers whose product is `2^k`, from `k + ROUNDER`.
-    fn powers_of_two(rounded: Self) -> (Self, Self);
-    /// `(m, k)` such that a positive, finite `self` is `m * 2^k`, with `m` in `[√½, √2)`.
-    fn split(self) -> (Self, Self);
-    /// The same, unless `self` is subnormal.
-    fn split_normal(self) -> (Self, Self);
-    /// `sine`, `cosine`, `-sine` or `-cosine`, as `k mod 4` is 0, 1, 2 or 3.
-    fn by_quadrant(rounded: Self, sine: Self, cosine: Self) -> Self;
+    /// The bits.
+    fn word(self) -> u64;
+    /// From as many of the low bits as it has.
+    fn from_word(word: u64) -> Self;
     /// `(e^r - 1 - r) / r²`, for `|r| <= ln 2 / 2`.
     const EXP_TAIL: &'static [Self];
     /// `(2 atanh(s) / s - 2) / z` with `z = s²`, for `|s| <= 3 - √8`.
@@ -60,6 +57,9 @@ macro_rules! layout {
     ($float:ident, $bits:ty) => {
         const ROUNDER: $float = (3u64 << ($float::MANTISSA_DIGITS - 2)) as $float;
         const MIN_POSITIVE: $float = $float::MIN_POSITIVE;
+        const MAX: $float = $float::MAX;
+        const FRACTION_BITS: u32 = $float::MANTISSA_DIGITS - 1;
+        const BIAS: u64 = $float::MAX_EXP as u64 - 1;
 
         #[inline(always)]
         fn of(value: f64) -> $float {
@@ -82,46 +82,13 @@ macro_rules! layout {
         }
 
         #[inline(always)]
-        fn copysign(self, sign: $float) -> $float {
-            $float::copysign(self, sign)
+        fn word(self) -> u64 {
+            self.to_bits().into()
         }
 
         #[inline(always)]
-        fn power_of_two(rounded: $float) -> $float {
-            let exponent = rounded.to_bits() << ($float::MANTISSA_DIGITS - 1);
-            $float::from_bits(exponent.wrapping_add($float::to_bits(1.0)))
-        }
-
-        #[inline(always)]
-        fn powers_of_two(rounded: $float) -> ($float, $float) {
-            let both = rounded.to_bits().wrapping_add(2 * ($float::MAX_EXP as $bits - 1));
-            let (half, shift) = (both >> 1, $float::MANTISSA_DIGITS - 1);
-            ($float::from_bits(half << shift), $float::from_bits((both - half) << shift))
-        }
-
-        #[inline(always)]
-        fn split(self) -> ($float, $float) {
-            const SHIFT: u32 = $float::MANTISSA_DIGITS - 1;
-            let subnormal = self < $float::MIN_POSITIVE;
-            let (mantissa, exponent) = (if subnormal { self * (1u64 << SHIFT) as $float } else { self }).split_normal();
-            (mantissa, exponent - if subnormal { SHIFT as $float } else { 0.0 })
-        }
-
-        #[inline(always)]
-        fn split_normal(self) -> ($float, $float) {
-            const SHIFT: u32 = $float::MANTISSA_DIGITS - 1;
-            const LOWEST: $bits = std::$float::consts::FRAC_1_SQRT_2.to_bits();
-            const ORIGIN: $float = <$float as Real>::ROUNDER + ($float::MAX_EXP - 1) as $float;
-            let bits = self.to_bits().wrapping_add($float::to_bits(1.0) - LOWEST);
-            let exponent = $float::from_bits(bits >> SHIFT | Self::ROUNDER.to_bits());
-            ($float::from_bits((bits & ((1 << SHIFT) - 1)) + LOWEST), exponent - ORIGIN)
-        }
-
-        #[inline(always)]
-        fn by_quadrant(rounded: $float, sine: $float, cosine: $float) -> $float {
-            let quadrant = rounded.to_bits();
-            let value = if quadrant & 1 == 0 { sine } else { cosine };
-            $float::from_bits(value.to_bits() ^ (quadrant & 2) << (<$bits>::BITS - 2))
+        fn from_word(word: u64) -> $float {
+            $float::from_bits(word as $bits)
         }
     };
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::{Body, C128, Versions};
+use crate::{Body, C128, Level, Versions};
 
 /// The element types, in the order of the array crate's dtypes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,17 +110,27 @@ unsafe fn one_by_one<K: Formula<N>, const N: usize>(operands: &Operands) -> Resu
     Ok(())
 }
 
-/// For machine code to call on floats. The parameters past the function's own are ignored.
+/// For machine code to call. The parameters past the function's own are ignored.
 extern "C" fn direct<K: Formula<N>, const N: usize>(first: K::In, second: K::In, third: K::In) -> K::Out {
     let inputs = std::array::from_fn(|position| [first, second, third][position]);
     K::complete(inputs).unwrap_or_else(|_| K::common(inputs))
 }
 
-/// The address of a C function that takes one element of each operand, and gives the result.
+/// A C function that takes one element of each operand, and gives the result.
 #[derive(Clone, Copy)]
-pub struct Direct(pub *const ());
+pub struct Direct {
+    pub(crate) plain: *const (),
+    /// For a processor with fused multiply-adds.
+    pub(crate) fused: *const (),
+}
 
-// SAFETY: it is the address of code, which nothing writes.
+impl Direct {
+    pub fn address(self) -> usize {
+        (if Level::can_fuse() { self.fused } else { self.plain }).expose_provenance()
+    }
+}
+
+// SAFETY: they are addresses of code, which nothing writes.
 unsafe impl Sync for Direct {}
 // SAFETY: as above.
 unsafe impl Send for Direct {}
@@ -131,7 +141,7 @@ pub struct Loop {
     pub output: Kind,
     /// Whether some input is an error.
     pub can_fail: bool,
-    /// For a function of floats that cannot fail, and gives a float or a bool.
+    /// For a function of floats or of 64-bit integers that cannot fail, and gives no complex number.
     pub direct: Option<Direct>,
     pub(crate) vector: Versions<Operands>,
     pub(crate) scalar: unsafe fn(&Operands) -> Result<(), String>,
@@ -140,8 +150,9 @@ pub struct Loop {
 impl Loop {
     pub const fn of<K: Formula<N>, const N: usize>(can_fail: bool) -> Loop {
         let is_direct =
-            matches!((K::In::KIND, K::Out::KIND), (Kind::F32 | Kind::F64, Kind::F32 | Kind::F64 | Kind::Bool));
-        let direct = if is_direct && !can_fail { Some(Direct(direct::<K, N> as *const ())) } else { None };
+            matches!(K::In::KIND, Kind::F32 | Kind::F64 | Kind::I64 | Kind::U64) && !matches!(K::Out::KIND, Kind::C128);
+        let plain = direct::<K, N> as *const ();
+        let direct = if is_direct && !can_fail { Some(Direct { plain, fused: plain }) } else { None };
         let vector = Versions::of::<Elementwise<K, N>>();
         Loop { output: K::Out::KIND, can_fail, direct, vector, scalar: one_by_one::<K, N> }
     }

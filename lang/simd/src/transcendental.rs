@@ -2,175 +2,205 @@
 //!
 //! They fuse multiply-adds if the machine can, at every level and for single elements too, so that the bits agree.
 
-use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use crate::pack::Pack;
-use crate::{Body, Direct, Lane, Level, Loop, Operands, Real, Versions, is_far};
+use crate::register::{Register, Single};
+use crate::{Direct, Lane, Level, Loop, Operands, Real, Versions, is_far};
 
-/// One way to compute a function.
-trait Formula {
-    fn of<T: Real, const FUSED: bool, const N: usize>(x: Pack<T, FUSED, N>) -> Pack<T, FUSED, N>;
-}
-
-trait Function: Formula {
-    /// A quicker formula, which gives the same bits for the arguments that are usual.
-    type Usual: Formula;
-    /// How many neighbours must all be usual for a loop to use it; 0 if only single elements do.
-    const STRETCH: usize = 0;
+trait Function {
     /// For the arguments that [`is_far`], if the formula cannot take them.
     const FAR: Option<fn(f64) -> f64> = None;
 
+    fn of<R: Register, const N: usize>(x: Pack<R, N>) -> Pack<R, N>;
+
     #[inline(always)]
-    fn is_usual<T: Real>(_: T) -> bool {
+    fn are_usual<R: Register, const N: usize>(_: Pack<R, N>) -> bool {
         false
     }
-}
 
-/// How many parts of a loop run side by side.
-const CHAINS: usize = 4;
-
-struct Chains<F, T, const FUSED: bool>(PhantomData<(F, T)>);
-
-impl<F: Function, T: Real, const FUSED: bool> Body for Chains<F, T, FUSED> {
-    type Args = Operands;
-
+    /// A quicker formula, which gives the same bits for the arguments that are usual.
     #[inline(always)]
-    unsafe fn run(&Operands { output, inputs, count }: &Operands) -> bool {
-        // SAFETY: both operands have `count` elements, and do not overlap.
-        let (output, input) =
-            unsafe { (from_raw_parts_mut(output.cast(), count), from_raw_parts(inputs[0].cast(), count)) };
-        if F::STRETCH == 0 {
-            return Self::write::<F>(output, input);
-        }
-        for (output, input) in output.chunks_mut(F::STRETCH).zip(input.chunks(F::STRETCH)) {
-            let mut are_usual = true;
-            for &x in input {
-                are_usual &= F::is_usual(x);
-            }
-            _ = if are_usual { Self::write::<F::Usual>(output, input) } else { Self::write::<F>(output, input) };
-        }
-        true
+    fn of_usual<R: Register, const N: usize>(x: Pack<R, N>) -> Pack<R, N> {
+        x
     }
 }
 
-impl<F: Function, T: Real, const FUSED: bool> Chains<F, T, FUSED> {
-    /// Gives false if an argument is too far for the formula.
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::{__m256, __m256d, __m512, __m512d};
+
+    use super::{Function, Operands, Pack, Real, Register};
+    use crate::vector::Vector;
+
+    /// The result, and whether some argument is too far for it.
     #[inline(always)]
-    fn write<G: Formula>(output: &mut [MaybeUninit<T>], input: &[T]) -> bool {
-        let (count, input, output) = (input.len(), input.as_ptr(), output.as_mut_ptr().cast::<T>());
-        let mut far = false;
-        // The parts are a multiple of any vector's length, so that only one loop has a remainder.
-        let part = count / CHAINS / 16 * 16;
-        // SAFETY: both operands have `count` elements.
+    fn apply<F: Function, R: Register, const N: usize>(x: Pack<R, N>) -> ([R; N], bool) {
+        match F::are_usual(x) {
+            true => (F::of_usual(x).registers(), false),
+            false => (F::of(x).registers(), F::FAR.is_some() && x.exceeds(R::Float::NEAR)),
+        }
+    }
+
+    /// Takes `N` registers at a time, and the rest singly.
+    ///
+    /// # Safety
+    /// As [`Operands`] documents, and the processor must have the register's instructions.
+    #[inline(always)]
+    unsafe fn run<F: Function, R: Register + Vector, const N: usize>(operands: &Operands) -> bool {
+        let (mut from, mut to) = (operands.inputs[0].cast::<R::Element>(), operands.output.cast::<R::Element>());
+        let (mut left, mut is_far) = (operands.count, false);
+        // SAFETY: both operands have `left` elements more.
         unsafe {
-            for k in 0..part {
-                let x = Pack::<T, FUSED, CHAINS>::from_fn(|chain| *input.add(chain * part + k));
-                let result = G::of(x);
-                for chain in 0..CHAINS {
-                    output.add(chain * part + k).write(result.0[chain]);
-                    far |= F::FAR.is_some() & is_far(x.0[chain]);
+            while left >= N * R::LANES {
+                let (results, far) = apply::<F, R, N>(Pack::new(from.cast::<[R; N]>().read_unaligned()));
+                to.cast::<[R; N]>().write_unaligned(results);
+                (from, to, left) = (from.add(N * R::LANES), to.add(N * R::LANES), left - N * R::LANES);
+                is_far |= far;
+            }
+            while left > 0 {
+                let count = left.min(R::LANES);
+                let ([result], far) = apply::<F, R, 1>(Pack::new([R::load_first(from, count)]));
+                // What reads the result next must wait until a masked store has reached the cache.
+                if count == R::LANES {
+                    result.store(to)
+                } else {
+                    result.store_first(to, count)
+                }
+                (from, to, left) = (from.add(count), to.add(count), left - count);
+                is_far |= far;
+            }
+        }
+        !is_far
+    }
+
+    macro_rules! level {
+        ($name:ident, $features:literal, $single:ty, $double:ty, $chains:literal) => {
+            /// # Safety
+            /// As [`Operands`] documents, and the processor must have these instructions.
+            #[target_feature(enable = $features)]
+            pub unsafe fn $name<F: Function, T: Real>(operands: &Operands) -> bool {
+                // SAFETY: passed on from the caller.
+                unsafe {
+                    match const { size_of::<T>() == 4 } {
+                        true => run::<F, $single, $chains>(operands),
+                        false => run::<F, $double, $chains>(operands),
+                    }
                 }
             }
-            for k in CHAINS * part..count {
-                let x = *input.add(k);
-                output.add(k).write(G::of(Pack::<T, FUSED>::all(x)).0[0]);
-                far |= F::FAR.is_some() & is_far(x);
-            }
-        }
-        !far
+        };
     }
+
+    level!(avx2, "avx2,fma", __m256, __m256d, 2);
+    level!(avx512, "avx512f,avx512dq,bmi2", __m512, __m512d, 4);
 }
 
-/// The baseline may be chosen on a machine that fuses, and must then give the same bits as the other levels.
+/// How many neighbours must all be usual for the baseline to use the quicker formula.
+const STRETCH: usize = 64;
+
+/// A plain loop, for the compiler to vectorise.
 ///
 /// # Safety
 /// As [`Operands`] documents.
 unsafe fn baseline<F: Function, T: Real>(operands: &Operands) -> bool {
-    // SAFETY: passed on from the caller.
-    unsafe {
-        if Level::can_fuse() { Chains::<F, T, true>::run(operands) } else { Chains::<F, T, false>::run(operands) }
+    // The baseline may be chosen on an x86 that fuses, and must then give the same bits as the other levels.
+    if cfg!(target_arch = "x86_64") && Level::can_fuse() {
+        return false;
+    }
+    let pack = Pack::<Single<T, { cfg!(target_arch = "aarch64") }>>::single;
+    let &Operands { output, inputs, count } = operands;
+    // SAFETY: both operands have `count` elements, and do not overlap.
+    let (output, input): (&mut [std::mem::MaybeUninit<T>], &[T]) =
+        unsafe { (from_raw_parts_mut(output.cast(), count), from_raw_parts(inputs[0].cast(), count)) };
+    let mut far = false;
+    for (output, input) in output.chunks_mut(STRETCH).zip(input.chunks(STRETCH)) {
+        if input.iter().fold(true, |are, &x| are & F::are_usual(pack(x))) {
+            output.iter_mut().zip(input).for_each(|(result, &x)| _ = result.write(F::of_usual(pack(x)).value()));
+            continue;
+        }
+        for (result, &x) in output.iter_mut().zip(input) {
+            result.write(F::of(pack(x)).value());
+            far |= F::FAR.is_some() & is_far(x);
+        }
+    }
+    !far
+}
+
+#[inline(always)]
+fn one<F: Function, T: Real, const FUSED: bool>(x: T) -> T {
+    let pack = Pack::<Single<T, FUSED>>::single(x);
+    match F::FAR {
+        _ if F::are_usual(pack) => F::of_usual(pack).value(),
+        Some(far) if is_far(x) => T::of(far(x.to_f64())),
+        _ => F::of(pack).value(),
     }
 }
 
-extern "C" fn one<F: Function, T: Real>(x: T) -> T {
-    /// # Safety
-    /// The processor must have fused multiply-add.
-    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "fma"))]
-    unsafe fn fused<F: Function, T: Real>(x: T) -> T {
-        let pack = Pack::<T, true>::all(x);
-        (if F::is_usual(x) { F::Usual::of(pack) } else { F::of(pack) }).0[0]
-    }
-    match F::FAR {
-        Some(far) if is_far(x) => T::of(far(x.to_f64())),
-        // SAFETY: the machine has the instructions.
-        _ if Level::can_fuse() => unsafe { fused::<F, T>(x) },
-        _ => F::of(Pack::<T, false>::all(x)).0[0],
-    }
+extern "C" fn plain<F: Function, T: Real>(x: T) -> T {
+    one::<F, T, false>(x)
+}
+
+/// # Safety
+/// The processor must have fused multiply-add.
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "fma"))]
+unsafe extern "C" fn fused<F: Function, T: Real>(x: T) -> T {
+    one::<F, T, true>(x)
 }
 
 /// # Safety
 /// As [`Operands`] documents.
 unsafe fn one_by_one<F: Function, T: Real>(&Operands { output, inputs, count }: &Operands) -> Result<(), String> {
-    // SAFETY: both operands have `count` elements.
-    (0..count).for_each(|k| unsafe { output.cast::<T>().add(k).write(one::<F, T>(*inputs[0].cast::<T>().add(k))) });
+    let function: unsafe extern "C" fn(T) -> T = if Level::can_fuse() { fused::<F, T> } else { plain::<F, T> };
+    // SAFETY: both operands have `count` elements, and the processor has what the function needs.
+    (0..count).for_each(|k| unsafe { output.cast::<T>().add(k).write(function(*inputs[0].cast::<T>().add(k))) });
     Ok(())
 }
 
 const fn routine<F: Function, T: Real + Lane>() -> Option<Loop> {
-    let vector = Versions::of::<Chains<F, T, true>>().with_baseline(baseline::<F, T>);
-    Some(Loop {
-        output: T::KIND,
-        can_fail: false,
-        direct: Some(Direct(one::<F, T> as *const ())),
-        vector,
-        scalar: one_by_one::<F, T>,
-    })
-}
-
-macro_rules! formula {
-    ($name:ident $method:ident) => {
-        struct $name;
-        impl Formula for $name {
-            #[inline(always)]
-            fn of<T: Real, const FUSED: bool, const N: usize>(x: Pack<T, FUSED, N>) -> Pack<T, FUSED, N> {
-                x.$method()
-            }
-        }
-    };
+    #[cfg(target_arch = "x86_64")]
+    let vector = Versions::new([baseline::<F, T>, x86::avx2::<F, T>, x86::avx512::<F, T>]);
+    #[cfg(not(target_arch = "x86_64"))]
+    let vector = Versions::new([baseline::<F, T> as _; 3]);
+    let direct = Some(Direct { plain: plain::<F, T> as *const (), fused: fused::<F, T> as *const () });
+    Some(Loop { output: T::KIND, can_fail: false, direct, vector, scalar: one_by_one::<F, T> })
 }
 
 macro_rules! functions {
-    ($($static:ident $method:ident $(, far $far:path)? $(, or $usual:ident for $stretch:literal if |$x:ident| $test:expr)?;)*) => {$(
+    ($($static:ident $method:ident $(, far $far:path)? $(, or $usual:ident if |$x:ident| $test:expr)?;)*) => {$(
         pub static $static: [Option<Loop>; 8] = {
-            formula!(Rule $method);
-            $(formula!(Usual $usual);)?
+            struct Rule;
             impl Function for Rule {
-                type Usual = functions!(@usual $($usual)?);
                 $(const FAR: Option<fn(f64) -> f64> = Some($far);)?
-                $(const STRETCH: usize = $stretch;
 
                 #[inline(always)]
-                fn is_usual<T: Real>($x: T) -> bool {
+                fn of<R: Register, const N: usize>(x: Pack<R, N>) -> Pack<R, N> {
+                    x.$method()
+                }
+
+                $(#[inline(always)]
+                fn are_usual<R: Register, const N: usize>($x: Pack<R, N>) -> bool {
                     $test
+                }
+
+                #[inline(always)]
+                fn of_usual<R: Register, const N: usize>(x: Pack<R, N>) -> Pack<R, N> {
+                    x.$usual()
                 })?
             }
             [None, None, None, None, None, routine::<Rule, f32>(), routine::<Rule, f64>(), None]
         };
     )*};
-    (@usual) => { Rule };
-    (@usual $usual:ident) => { Usual };
 }
 
 functions! {
     EXP exp;
     EXPM1 expm1;
-    LOG log, or log_normal for 512 if |x| (x >= T::MIN_POSITIVE) & (x < T::of(f64::INFINITY));
+    LOG log, or log_normal if |x| x.all(Real::MIN_POSITIVE).is_at_most(x) & x.is_at_most(x.all(Real::MAX));
     LOG1P log1p;
-    SIN sin_near, far libm::sin, or sin_small for 0 if |x| x.abs() <= T::of(0.78);
-    COS cos_near, far libm::cos, or cos_small for 0 if |x| x.abs() <= T::of(0.78);
+    SIN sin_near, far libm::sin, or sin_small if |x| x.abs().is_at_most(x.of(0.78));
+    COS cos_near, far libm::cos, or cos_small if |x| x.abs().is_at_most(x.of(0.78));
     TANH tanh;
+    TANH_SLOPE tanh_slope;
     SIGMOID sigmoid;
-    ERF erf, or erf_near for 64 if |x| x.abs() <= T::of(2.0);
+    ERF erf, or erf_near if |x| x.abs().is_at_most(x.of(2.0));
 }

@@ -66,7 +66,8 @@ fn check<T: Real + Lane>(table: &Table, x: &[f64], y: &[f64], exact: impl Fn(f64
     let run = |level: Option<Level>| {
         level.map(Level::select);
         let mut results = x.clone();
-        for ((output, x), y) in results.chunks_mut(64).zip(x.chunks(64)).zip(y.chunks(64)) {
+        // At every level this length has whole packs, whole registers and a part of one.
+        for ((output, x), y) in results.chunks_mut(93).zip(x.chunks(93)).zip(y.chunks(93)) {
             let inputs = [x.as_ptr().cast(), y.as_ptr().cast(), std::ptr::null()];
             let operands = Operands { output: output.as_mut_ptr().cast(), inputs, count: output.len() };
             // SAFETY: the three chunks are distinct, equally long, and of the loop's type.
@@ -105,6 +106,10 @@ fn functions_are_within_three_ulp_and_alike_at_every_level() {
         check::<f64>(table, &x, &x, |x, _| exact(x));
         check::<f32>(table, &x, &x, |x, _| exact(x));
     }
+    static SLOPE: Table = table!("TANH_SLOPE", cost 1, [x] { use simd::transcendental::TANH_SLOPE; });
+    let (near, slope) = (x.iter().map(|x| x % 40.0).collect::<Vec<_>>(), |x: f64, _| 2.0 / (1.0 + (2.0 * x).cosh()));
+    check::<f64>(&SLOPE, &near, &near, slope);
+    check::<f32>(&SLOPE, &near, &near, slope);
 
     let mut random = Random(2);
     let mut pairs: Vec<(f64, f64)> = special().flat_map(|x| special().map(move |y| (x, y))).collect();

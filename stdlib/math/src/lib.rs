@@ -13,6 +13,7 @@ mod interpolate;
 mod joining;
 mod networks;
 mod padding;
+mod philox;
 mod quantiles;
 mod random;
 mod random_bits;

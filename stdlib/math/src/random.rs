@@ -6,15 +6,16 @@ use std::marker::PhantomData;
 use rustc_hash::FxHashMap;
 use sumac_array::{Array, C128, DType, Element, Result, Scalar, Shape, bail, interrupt, memory, shape};
 use sumac_graph::{
-    CastMode, Class, Reducer, Tensor, Type, check, is_batching, is_checking, is_compiling, is_staging, ops,
+    CastMode, Class, Reducer, ScalarOp, Tensor, Type, check, is_batching, is_checking, is_compiling, is_staging, ops,
     per_element, require_unbatched,
 };
 use sumac_runtime::{Args, Def, Host, RandomStream, Value};
 
 use crate::create::new_shape;
 use crate::random_bits::{Words, ZIGGURAT, fill};
-use crate::random_draw::{Draw, Sampler, stream_of};
+use crate::random_draw::{BELOW, Draw, NORMAL, Sampler, UNIFORM, stream_of};
 use crate::random_export::Key;
+use crate::search::searchsorted;
 use crate::sorting::argsort;
 use crate::take::take_items;
 
@@ -36,7 +37,7 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("seed(1); x = rand(); seed(1); x == rand()", "true")]),
     Def::native("rand(*shape, dtype=f64)", "Uniform random numbers from 0 up to, but not including, 1.", |host, a| {
         if is_one_number(a) {
-            return Ok(Words::at(host.next_stream(), 0).uniform().into());
+            return Ok(Words::only(host.next_stream()).uniform().into());
         }
         Ok(standard_uniform(host, a, &new_shape(a)?, a.dtype(1)?)?.into())
     })
@@ -44,7 +45,7 @@ pub(crate) const DEFS: &[Def] = &[
     .examples(&[("seed(0); round(rand(2), 3)", "[0.012, 0.242]")]),
     Def::native("randn(*shape, dtype=f64)", "Normal random numbers with mean 0 and variance 1.", |host, a| {
         if is_one_number(a) {
-            return Ok(Words::at(host.next_stream(), 0).normal(&ZIGGURAT).into());
+            return Ok(Words::only(host.next_stream()).normal(&ZIGGURAT).into());
         }
         Ok(standard_normal(host, a, &new_shape(a)?, a.dtype(1)?)?.into())
     })
@@ -173,8 +174,21 @@ fn draw_traced<T: Element>(
     Tensor::call_one(Draw { shape: shape.into(), sample, element: PhantomData }, &[seed, stream, parameter])
 }
 
+fn draw_one_traced(host: &mut dyn Host, op: &'static ScalarOp, parameter: Tensor) -> Result<Tensor> {
+    let [seed, stream] = host.next_traced_stream()?;
+    Ok(Tensor::map(op, &[&seed, &stream, &parameter])?.typed())
+}
+
+fn below_traced(host: &mut dyn Host, shape: &[usize], count: Tensor) -> Result<Tensor> {
+    match shape {
+        [] => draw_one_traced(host, &BELOW, count),
+        _ => draw_traced(host, shape, count, |words: &mut Words, count| words.below(count) as i64),
+    }
+}
+
 fn standard_uniform(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType) -> Result<Tensor> {
     match dtype {
+        DType::F64 if is_compiling() && shape.is_empty() => draw_one_traced(host, &UNIFORM, 0.into()),
         DType::F64 => draw(host, a, shape, Key::uniform, |words: &mut Words, _| words.uniform()),
         DType::F32 => draw(host, a, shape, Key::uniform, |words: &mut Words, _| words.uniform_f32()),
         other => bail!("`rand` makes {} values, not {other}", Class::Float.name(); "`randint` makes integers"),
@@ -184,6 +198,7 @@ fn standard_uniform(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType
 fn standard_normal(host: &mut dyn Host, a: &Args, shape: &[usize], dtype: DType) -> Result<Tensor> {
     let ziggurat = &*ZIGGURAT;
     match dtype {
+        DType::F64 if is_compiling() && shape.is_empty() => draw_one_traced(host, &NORMAL, 0.into()),
         DType::F64 => draw(host, a, shape, Key::normal, move |words: &mut Words, _| words.normal(ziggurat)),
         DType::F32 => draw(host, a, shape, Key::normal, move |words: &mut Words, _| words.normal(ziggurat) as f32),
         DType::C128 => draw(host, a, shape, Key::normal, move |words: &mut Words, _| {
@@ -233,7 +248,7 @@ fn randint(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
         let low = low.cast(dtype)?;
         let count = high.cast(dtype)?.sub(&low)?.computed()?;
         if count.gt(0)?.holds_everywhere()? {
-            let drawn = draw_traced(host, &shape, count, |words: &mut Words, count| words.below(count) as i64)?;
+            let drawn = below_traced(host, &shape, count)?;
             return Ok(Tensor::map(&ops::WRAPPING_ADD, &[&drawn, &low])?.typed().into());
         }
     }
@@ -385,6 +400,13 @@ fn choice(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
             bail!("`choice` has {count} items to choose from, but `p` has shape {}", shape::format(given.shape()));
         }
     }
+    if is_compiling()
+        && replace
+        && count > 0
+        && let Some(picked) = pick_traced(host, a, count, &shape, weights.as_ref())?
+    {
+        return chosen(a, &picked);
+    }
     let (wanted, own_shape) = (shape::checked_size(&shape)?, shape.clone());
     let known = move |weights: Option<&Array>, stream| pick(count, &own_shape, replace, weights, stream);
     let picked = positions(host, a, &shape, weights.clone(), known, |key| match weights {
@@ -401,6 +423,24 @@ fn choice(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
         }
     })?;
     chosen(a, &picked)
+}
+
+/// What [`pick`] gives with replacement, by operations that compile; nothing if the weights are known to be wrong.
+fn pick_traced(
+    host: &mut dyn Host,
+    a: &Args,
+    count: usize,
+    shape: &[usize],
+    weights: Option<&Tensor>,
+) -> Result<Option<Tensor>> {
+    let Some(given) = weights else { return below_traced(host, shape, (count as i64).into()).map(Some) };
+    let weights = given.stop_gradient().cast(DType::F64)?;
+    let running = weights.scan(Reducer::Sum, 0, false)?;
+    let total = running.pick(0, count - 1)?;
+    if !(weights.ge(0)?.holds_everywhere()? && total.sub(1)?.abs()?.le(tolerance(given.dtype()))?.holds_everywhere()?) {
+        return Ok(None);
+    }
+    searchsorted(&running.div(total)?, &standard_uniform(host, a, shape, DType::F64)?, true, "choice").map(Some)
 }
 
 fn pick(count: usize, shape: &[usize], replace: bool, weights: Option<&Array>, stream: RandomStream) -> Result<Tensor> {

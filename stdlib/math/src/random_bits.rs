@@ -1,4 +1,4 @@
-//! The random generator and its samplers. Element `k` of a draw depends only on the seed, the stream and `k`.
+//! The samplers. Element `k` of a draw depends only on the seed, the stream and `k`.
 //!
 //! Released draws must never change, so everything here is integer arithmetic, IEEE operations or the `libm` crate.
 
@@ -9,22 +9,7 @@ use rayon::prelude::*;
 use sumac_array::{Array, Element, Result, interrupt};
 use sumac_runtime::RandomStream;
 
-pub(crate) const ROUNDS: usize = 10;
-pub(crate) const MULTIPLIERS: [u64; 2] = [0xD2E7_470E_E14C_6C93, 0xCA5A_8263_9512_1157];
-pub(crate) const KEY_STEPS: [u64; 2] = [0x9E37_79B9_7F4A_7C15, 0xBB67_AE85_84CA_A73B];
-
-/// Philox4x64-10, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3".
-#[inline(always)]
-fn philox(mut counter: [u64; 4], mut key: [u64; 2]) -> [u64; 4] {
-    for _ in 0..ROUNDS {
-        let first = u128::from(counter[0]) * u128::from(MULTIPLIERS[0]);
-        let second = u128::from(counter[2]) * u128::from(MULTIPLIERS[1]);
-        let mixed = |product: u128, word: u64, key: u64| (product >> 64) as u64 ^ word ^ key;
-        counter = [mixed(second, counter[1], key[0]), second as u64, mixed(first, counter[3], key[1]), first as u64];
-        key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
-    }
-    counter
-}
+use crate::philox::{BATCH, block, blocks, first_word, philox};
 
 /// The random words of one element. Most samplers need only the first, which four elements get from one block.
 pub(crate) struct Words {
@@ -32,12 +17,6 @@ pub(crate) struct Words {
     key: [u64; 2],
     pub position: usize,
     retries: u64,
-}
-
-/// Counters start at 1, so that first words are those of NumPy's `Philox` with this key.
-#[inline(always)]
-fn block(key: [u64; 2], number: usize) -> [u64; 4] {
-    philox([number as u64 + 1, 0, 0, 0], key)
 }
 
 #[inline(always)]
@@ -50,6 +29,13 @@ impl Words {
     pub fn at(stream: RandomStream, position: usize) -> Words {
         let key = [stream.seed, stream.stream];
         Words { first: block(key, position / 4)[position % 4], key, position, retries: 0 }
+    }
+
+    /// Those of a draw of one element.
+    #[inline(always)]
+    pub fn only(stream: RandomStream) -> Words {
+        let key = [stream.seed, stream.stream];
+        Words { first: first_word(key), key, position: 0, retries: 0 }
     }
 
     pub fn stream(&self) -> RandomStream {
@@ -143,8 +129,13 @@ pub(crate) static ZIGGURAT: LazyLock<Ziggurat> = LazyLock::new(|| {
 #[inline(always)]
 pub(crate) fn fill_from<T>(start: usize, values: &mut [T], stream: RandomStream, sample: impl Fn(&mut Words) -> T) {
     let key = [stream.seed, stream.stream];
-    for (number, four) in (start / 4..).zip(values.chunks_mut(4)) {
-        for ((value, first), position) in four.iter_mut().zip(block(key, number)).zip(4 * number..) {
+    for (start, values) in (start..).step_by(4 * BATCH).zip(values.chunks_mut(4 * BATCH)) {
+        let mut firsts = [[0; 4]; BATCH];
+        match values.len().div_ceil(4) {
+            few @ ..=6 => (0..few).for_each(|at| firsts[at] = block(key, start / 4 + at)),
+            _ => firsts = blocks(key, start / 4),
+        }
+        for ((value, &first), position) in values.iter_mut().zip(firsts.as_flattened()).zip(start..) {
             *value = sample(&mut Words { first, key, position, retries: 0 });
         }
     }

@@ -1,10 +1,10 @@
 //! A draw as an operation of compiled code, where its stream is not known until the code runs.
 
 use sumac_array::{Array, Element, Result, Scalar, Shape};
-use sumac_graph::{Opaque, Shortcut, Type};
+use sumac_graph::{Class, Opaque, ScalarOp, Shortcut, Type, Typing};
 use sumac_runtime::RandomStream;
 
-use crate::random_bits::{Words, fill, fill_from};
+use crate::random_bits::{Words, ZIGGURAT, fill, fill_from};
 
 /// Larger draws go to the threads.
 const MOST_DIRECT: usize = 1 << 14;
@@ -21,6 +21,30 @@ fn word(scalar: &Array) -> u64 {
 /// The stream that the first two inputs of a draw name.
 pub(crate) fn stream_of(inputs: &[Array]) -> RandomStream {
     RandomStream { seed: word(&inputs[0]), stream: word(&inputs[1]) }
+}
+
+macro_rules! single_draws {
+    ($($name:ident -> $output:ty = |$words:ident, $parameter:pat_param| $sample:expr;)*) => {$(
+        /// A [`Draw`] of one number. As a plain function of its operands, it needs no memory.
+        pub(crate) static $name: ScalarOp = {
+            sumac_engine::func! {
+                static FUNC = "a draw", cost 20, [seed, stream, parameter] {
+                    [i64] -> $output {
+                        let stream = RandomStream { seed: seed as u64, stream: stream as u64 };
+                        let ($words, $parameter) = (&mut Words::only(stream), parameter as u64);
+                        $sample
+                    }
+                }
+            }
+            ScalarOp::new("a draw", &FUNC, Typing::Same, Class::Integer)
+        };
+    )*};
+}
+
+single_draws! {
+    UNIFORM -> f64 = |words, _| words.uniform();
+    NORMAL -> f64 = |words, _| words.normal(&ZIGGURAT);
+    BELOW -> i64 = |words, count| words.below(count) as i64;
 }
 
 /// Takes the seed, the stream's number and the sampler's parameter, as `i64` scalars.
@@ -54,10 +78,7 @@ impl<T: Element, S: Sampler<T>> Opaque for Draw<T, S> {
                     std::slice::from_raw_parts_mut(addresses[3].cast::<T>(), size),
                 )
             };
-            match (values, RandomStream { seed, stream }) {
-                ([only], stream) => *only = sample(&mut Words::at(stream, 0), parameter),
-                (values, stream) => fill_from(0, values, stream, |words| sample(words, parameter)),
-            }
+            fill_from(0, values, RandomStream { seed, stream }, |words| sample(words, parameter));
             true
         }))
     }

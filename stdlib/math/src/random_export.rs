@@ -6,7 +6,8 @@ use std::slice::from_ref;
 use sumac_array::{Array, DType, Result, Scalar, shape};
 use sumac_graph::{CastMode, Combine, Reducer, Tensor, for_loop, is_batching, per_element, unchecked, while_loop};
 
-use crate::random_bits::{KEY_STEPS, MULTIPLIERS, ROUNDS, TAIL, ZIGGURAT};
+use crate::philox::{KEY_STEPS, MULTIPLIERS, ROUNDS};
+use crate::random_bits::{TAIL, ZIGGURAT};
 use crate::search::searchsorted;
 use crate::sorting::{argsort, sort};
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use rayon::prelude::*;
 use sumac_array::{Array, DType, Result, Scalar, Stamp, bail, interrupt, shape, with_dtype};
-use sumac_graph::{CastMode, Dialect, Opaque, Tensor, Type, common_dtype};
+use sumac_graph::{CastMode, Dialect, Opaque, Shortcut, Tensor, Type, common_dtype};
 use sumac_runtime::{Def, show_scalar};
 
 use crate::sorting::{Ranked, precedes, sort};
@@ -144,6 +144,26 @@ impl Opaque for Search {
 
     fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
         Ok(vec![with_dtype!(inputs[0].dtype(), T => self.find::<T>(&inputs[0], &inputs[1])?)])
+    }
+
+    /// It checks the order each time, so the vector must be short, or no longer than the searches are many.
+    fn shortcut(&self, inputs: &[Type]) -> Option<Shortcut> {
+        let ([length, count], right) = ([0, 1].map(|at| inputs[at].shape.iter().product::<usize>()), self.right);
+        let suits =
+            inputs[0].dtype == DType::F64 && (1..=1024).contains(&count) && (1..=count.max(256)).contains(&length);
+        suits.then_some(Shortcut::new(move |addresses: &[*mut u8]| {
+            // SAFETY: the addresses are of the two inputs, and of room for the result.
+            let (sorted, wanted, places) = unsafe {
+                let input = |at: usize, length| std::slice::from_raw_parts(addresses[at].cast::<f64>(), length);
+                (input(0, length), input(1, count), std::slice::from_raw_parts_mut(addresses[2].cast::<i64>(), count))
+            };
+            // `run` takes a NaN, and reports a wrong order.
+            let is_plain = sorted.is_sorted() && !sorted[0].is_nan() && !wanted.iter().any(|value| value.is_nan());
+            for (place, &own) in places.iter_mut().zip(wanted) {
+                *place = sorted.partition_point(|&other| if right { other <= own } else { other < own }) as i64;
+            }
+            is_plain
+        }))
     }
 
     fn batch(&self, inputs: &[Tensor], batched: &[bool], _: usize) -> Option<Result<Vec<Tensor>>> {

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use sumac_array::{Array, C128, DType, Element, Result, Shape, bail, interrupt, memory};
-use sumac_graph::{Batching, Cotangent, Dialect, Opaque, Operand, Pullback, Tensor, Type};
+use sumac_graph::{Batching, Cotangent, Dialect, Opaque, Operand, Pullback, Shortcut, Tensor, Type};
 use sumac_runtime::{Args, Def, Value};
 
 use crate::scalar::logic::isnan;
@@ -157,6 +157,30 @@ fn lane_length(x: &Array) -> usize {
     x.shape().last().map_or(1, |&length| length.max(1))
 }
 
+/// For a short vector of `f64` or `i64`: gives its elements in order, or else their positions.
+fn sorting_few(inputs: &[Type], descending: bool, gives_positions: bool) -> Option<Shortcut> {
+    const FEW: usize = 32;
+    let &[Type { ref shape, dtype: dtype @ (DType::F64 | DType::I64) }] = inputs else { return None };
+    let &[length @ 1..=FEW] = &shape[..] else { return None };
+    Some(Shortcut::new(move |addresses: &[*mut u8]| {
+        // SAFETY: the addresses are of the vector and of room for the result, whose elements are as large.
+        let (words, result) =
+            unsafe { (std::slice::from_raw_parts(addresses[0].cast::<i64>(), length), addresses[1].cast::<i64>()) };
+        let key = |&word: &i64| {
+            if dtype.is_float() { f64::from_bits(word as u64).key(descending) } else { word.key(descending) }
+        };
+        let mut keys = [0; FEW];
+        keys.iter_mut().zip(words).for_each(|(own, word)| *own = key(word));
+        for (at, (&own, &word)) in keys.iter().zip(words).enumerate() {
+            let earlier = keys[..at].iter().filter(|&&other| other <= own).count();
+            let place = earlier + keys[at..length].iter().filter(|&&other| other < own).count();
+            // SAFETY: the place counts other elements only, so it is inside the result.
+            unsafe { result.add(place).write(if gives_positions { at as i64 } else { word }) };
+        }
+        true
+    }))
+}
+
 /// Sorts its first input along the last axis, and moves the elements of any others alike.
 struct Sort {
     descending: bool,
@@ -188,6 +212,10 @@ impl Opaque for Sort {
                 .map(Tensor::array)
                 .collect(),
         }
+    }
+
+    fn shortcut(&self, inputs: &[Type]) -> Option<Shortcut> {
+        sorting_few(inputs, self.descending, false)
     }
 
     fn pull(&self, at: &Pullback) -> Result<Vec<Option<Cotangent>>> {
@@ -276,6 +304,10 @@ impl Opaque for ArgSort {
 
     fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
         Ok(vec![order_lanes(&inputs[0], self.descending)?])
+    }
+
+    fn shortcut(&self, inputs: &[Type]) -> Option<Shortcut> {
+        sorting_few(inputs, self.descending, true)
     }
 
     fn batching(&self) -> Batching {

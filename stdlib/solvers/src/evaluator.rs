@@ -3,19 +3,15 @@
 use std::cell::RefCell;
 
 use sumac_array::{Array, DType, Result, bail};
-use sumac_compiler::{Formula, Repeated};
+use sumac_compiler::Repeated;
 use sumac_graph::{Recorder, Type};
 use sumac_runtime::{Args, Host, Object, Value};
 
-use crate::remembered::{Remembered, hoist};
+use crate::constants::hoist;
 use crate::vectors::{Floats, vector};
 
 /// No solution takes fewer.
 const FEWEST_CALLS: u64 = 400;
-
-thread_local! {
-    static REMEMBERED: Remembered<Formula> = const { Remembered::new() };
-}
 
 pub(crate) struct Evaluator {
     f: Value,
@@ -57,9 +53,9 @@ fn compiled(host: &mut dyn Host, f: &Value, size: usize) -> Result<Repeated> {
     let (mut program, captured) = recorder.finish(&[result])?;
     let mut fixed: Vec<Array> = captured.iter().map(|own| own.peek()).collect::<Result<_>>()?;
     fixed.extend(hoist(&mut program));
-    let formula = REMEMBERED.with(|all| all.made(program, |_| true, |program| Formula::compile(program)))?;
+    let code = Repeated::compile(&program, fixed)?;
     sumac_graph::note_compiling(|| "machine code for the function of a differential equation".to_owned());
-    formula.given(fixed)
+    Ok(code)
 }
 
 pub(super) fn make(host: &mut dyn Host, args: &mut Args) -> Result<Value> {

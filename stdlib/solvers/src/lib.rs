@@ -4,13 +4,13 @@
 //! loops of small problems, which would be over before they could be compiled.
 
 mod bands;
+mod constants;
 mod descent;
 mod evaluator;
 mod kinds;
 mod modules;
 mod packing;
 mod patterns;
-mod remembered;
 mod stepping;
 mod switches;
 mod vectors;

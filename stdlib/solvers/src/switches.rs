@@ -3,13 +3,14 @@
 use std::rc::Rc;
 
 use sumac_array::{Array, DType, ErrorKind, Result, bail, site};
+use sumac_compiler::Remembered;
 use sumac_graph::{Batching, Equation, Opaque, Prim, Program, Tensor, Type, Var, bind_any};
 use sumac_runtime::{Args, Function, Host, Value};
 
+use super::constants::hoist;
 use super::kinds::Kind;
 use super::modules::interpreted;
 use super::packing::join;
-use super::remembered::{Remembered, hoist};
 
 /// Up to this many constants become arguments, so that functions which differ only in those share what is made of them.
 const MOST_HOISTED: usize = 64;
@@ -67,7 +68,7 @@ struct Listed {
 
 thread_local! {
     /// The record that [`listing`] made of each function, with its count of traced values.
-    static REMEMBERED: Remembered<(usize, Value)> = const { Remembered::new() };
+    static REMEMBERED: Remembered<(usize, Value)> = Remembered::default();
 }
 
 impl Listed {
@@ -234,6 +235,9 @@ pub(super) fn listing(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         let listed = Rc::new(Listed { program: program.clone(), traced: traced.len(), switches });
         Ok((traced.len(), describe(&listed, timed, depends)))
     };
-    let functions = REMEMBERED.with(|all| all.made(program, |known| known.0 == traced.len(), make))?.1;
+    let fits = |own: &Program, (count, _): &(usize, Value)| {
+        *count == traced.len() && own.equations.iter().zip(&program.equations).all(|(a, b)| a.site == b.site)
+    };
+    let functions = REMEMBERED.with(|all| all.made(&program, fits, make))?.1;
     Ok(Value::tuple([functions, join(&parts)?.into(), Value::tuple(constants)]))
 }

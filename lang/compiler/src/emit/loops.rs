@@ -1,43 +1,25 @@
-//! Elementwise work: written out for tiny arrays, and for the others as vector loops, plain loops or engine calls.
+//! Elementwise work: written out for tiny arrays, and for the others as [vector loops](super::vectors), plain loops or
+//! engine calls.
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, InstBuilder, types};
-use cranelift_codegen::isa::CallConv;
 use rustc_hash::FxHashMap;
-use sumac_array::{DType, Result, View};
-use sumac_engine::{Func, funcs};
+use sumac_array::{Result, View};
+use sumac_engine::{Func, Reducer};
 
+use super::Emitter;
 use super::values::{Count, Counts, Held, Memory, Number};
-use super::{Emitter, signature};
-use crate::code::Code;
 use crate::ir::{Access, Op, Statement, TINY, Var};
-use crate::passes::{Way, way};
 use crate::routines;
-use crate::wide::{self, Step, opcode, predicate};
 
 /// Rows of up to this many elements are written out, since vectors would be mostly empty.
-const SHORT: i64 = 4;
+pub const SHORT: i64 = 4;
 
 /// Elementwise statements, what they read, and the variable whose elements are wanted.
-struct Group<'g> {
-    members: &'g [Statement],
-    leaves: Vec<(Var, Held)>,
-    result: Var,
-}
-
-/// The steps of a vector loop as it is being made.
-struct Steps {
-    steps: Vec<Step>,
-    leaves: Vec<Memory>,
-    constants: Vec<(u64, usize)>,
-    dtype: DType,
-}
-
-impl Steps {
-    fn add(&mut self, step: Step) -> usize {
-        self.steps.push(step);
-        self.steps.len() - 1
-    }
+pub struct Group<'g> {
+    pub members: &'g [Statement],
+    pub leaves: Vec<(Var, Held)>,
+    pub result: Var,
 }
 
 /// Whether a part is a block that takes up most of an array of this shape, so that the rest is less to copy.
@@ -155,15 +137,23 @@ impl Emitter<'_, '_> {
 
     pub fn fused(&mut self, statement: &Statement) -> Result<Held> {
         let (all, result, storage) = (&statement.blocks[0].statements[..], statement.outputs[0], self.storage);
-        let write = Some(statement.last()).filter(|last| matches!(last.op, Op::Write(..)));
-        let (members, value) = write.map_or((all, result), |write| (&all[..all.len() - 1], write.inputs[1]));
+        let (members, value) = match statement.last() {
+            Statement { op: Op::Write(..), inputs, .. } => (&all[..all.len() - 1], inputs[1]),
+            Statement { op: Op::Reduce(..), inputs, .. } => (&all[..all.len() - 1], inputs[0]),
+            _ => (all, result),
+        };
         let is_leaf = |var: &&Var| **var == value || members.iter().any(|member| member.inputs.contains(var));
         let leaves: Vec<(Var, Held)> =
             statement.inputs.iter().filter(is_leaf).map(|&var| (var, self.leaf(var))).collect();
+        if let Op::Reduce(reducer, _) = statement.last().op {
+            let total = self.scratch(result);
+            self.fold_group(&total, reducer, &Group { members, leaves, result: value })?;
+            return Ok(self.settle(total, result));
+        }
         let sharing = |var: Var| {
             leaves.iter().filter(|leaf| storage.root(leaf.0) == storage.root(var)).cloned().collect::<Vec<_>>()
         };
-        let Some(Statement { op: Op::Write(access, _), inputs, .. }) = write else {
+        let Statement { op: Op::Write(access, _), inputs, .. } = statement.last() else {
             // An operand that ends here gives its buffer to the result.
             let fits = |var: &Var| self.unit.types[*var] == self.unit.types[result] && sharing(*var).len() == 1;
             let spent: Vec<Var> = leaves.iter().map(|leaf| leaf.0).filter(fits).collect();
@@ -262,13 +252,30 @@ impl Emitter<'_, '_> {
         self.builder.ins().band(overlaps, is_shifted)
     }
 
-    fn fill(&mut self, target: &Memory, group: &Group) -> Result<()> {
+    /// The target and the leaves that are in memory, spread out to this shape, with as few axes as will do.
+    fn arrays_of(&mut self, target: &Memory, shape: &[Count], group: &Group) -> Vec<Memory> {
         let in_memory =
             group.leaves.iter().filter_map(|leaf| if let Held::Memory(own) = &leaf.1 { Some(own) } else { None });
-        let mut arrays: Vec<Memory> =
-            [target].into_iter().chain(in_memory).map(|own| own.spread(&target.shape)).collect();
+        let mut arrays: Vec<Memory> = [target].into_iter().chain(in_memory).map(|own| own.spread(shape)).collect();
         merge_axes(self, &mut arrays);
-        if self.vector_loop(&arrays, group)?.is_some() {
+        arrays
+    }
+
+    fn fold_group(&mut self, total: &Memory, reducer: Reducer, group: &Group) -> Result<()> {
+        let shape = self.shape(group.result);
+        let arrays = self.arrays_of(total, &shape, group);
+        if self.vector_loop(&arrays, group, Some(reducer))?.is_some() {
+            return Ok(());
+        }
+        let whole = self.temporary(&total.spread(&shape))?;
+        self.fill(&whole, group)?;
+        let leaves = vec![(group.result, Held::Memory(whole))];
+        self.fold_group(total, reducer, &Group { members: &[], leaves, result: group.result })
+    }
+
+    fn fill(&mut self, target: &Memory, group: &Group) -> Result<()> {
+        let arrays = self.arrays_of(target, &target.shape, group);
+        if self.vector_loop(&arrays, group, None)?.is_some() {
             return Ok(());
         }
         self.nest(&arrays[0].shape, &mut |this, index| {
@@ -291,123 +298,5 @@ impl Emitter<'_, '_> {
             this.store(address, 0, values[&group.result]);
         });
         Ok(())
-    }
-
-    /// Emits the group as a vector loop, if it can be one. `arrays` has the target, and then the leaves in memory.
-    fn vector_loop(&mut self, arrays: &[Memory], group: &Group) -> Result<Option<()>> {
-        let (target, unit) = (&arrays[0], self.unit);
-        let (dtype, step_of) = (target.dtype, |array: &Memory| array.strides.last().copied());
-        let is_plain = |array: &Memory| array.dtype == dtype && matches!(step_of(array), Some(Count::Fixed(0 | 1)));
-        let is_wide = |member: &Statement| matches!(way(unit, member), Some(Way::Wide(own)) if own.is_none_or(|own| own == dtype));
-        // A copy only moves bits, so it takes integers too.
-        let takes_dtype = dtype.is_float() || (dtype.is_integer() && group.members.is_empty());
-        if matches!(target.shape.last(), Some(Count::Fixed(..=SHORT)))
-            || !(wide::is_available() && takes_dtype && step_of(target) == Some(Count::Fixed(1)))
-            || !(arrays.iter().all(is_plain) && group.members.iter().all(is_wide))
-        {
-            return Ok(None);
-        }
-        let mut steps = Steps { steps: Vec::new(), leaves: vec![target.clone()], constants: Vec::new(), dtype };
-        let (mut values, mut sources) = (FxHashMap::default(), arrays[1..].iter());
-        for (var, held) in &group.leaves {
-            let value = match held {
-                Held::Elements(elements) if unit.types[*var].dtype.is_bool() => {
-                    let mask = self.builder.ins().bmask(types::I64, elements[0].0);
-                    self.repeated(&mut steps, mask)
-                }
-                Held::Elements(elements) => self.repeated(&mut steps, elements[0].0),
-                Held::Memory(_) => {
-                    steps.leaves.extend(sources.next().cloned());
-                    let is_stream = steps.leaves.last().and_then(step_of) == Some(Count::Fixed(1));
-                    steps.add(if is_stream { Step::Stream } else { Step::Repeated })
-                }
-            };
-            values.insert(*var, value);
-        }
-        for member in group.members {
-            let operands: Vec<usize> = member.inputs.iter().map(|var| values[var]).collect();
-            values.insert(member.outputs[0], self.vector_steps(&mut steps, &member.op, &operands));
-        }
-        let Some(bytes) = wide::assemble(&steps.steps, values[&group.result], dtype.size() == 8) else {
-            return Ok(None);
-        };
-        let code = Code::assembled(bytes)?;
-
-        // The loop does the last two axes.
-        let (outer, rank) = (target.shape.len().saturating_sub(2), target.shape.len());
-        let (rows, size) = (if rank > 1 { target.shape[outer] } else { Count::Fixed(1) }, self.product(&target.shape));
-        let has_elements = self.value(size);
-        self.when(has_elements, false, |this| {
-            this.nest(&target.shape[..outer], &mut |this, index| {
-                let mut words = vec![this.value(rows), this.in_bytes(target.shape[rank - 1], dtype)];
-                for leaf in &steps.leaves {
-                    let pitch = if rank > 1 { leaf.strides[outer] } else { Count::Fixed(0) };
-                    words.extend([this.locate(leaf, index), this.in_bytes(pitch, dtype)]);
-                }
-                let (words, address) = (this.arguments(&words), this.integer(code.address() as i64));
-                let system_v = ir::Signature {
-                    call_conv: CallConv::SystemV,
-                    ..signature(this.common.target, &[types::I64], None)
-                };
-                let signature = this.builder.import_signature(system_v);
-                this.builder.ins().call_indirect(signature, address, &[words]);
-            });
-            Ok(())
-        })?;
-        self.callees.push(code);
-        Ok(Some(()))
-    }
-
-    /// A leaf that is one value throughout.
-    fn repeated(&mut self, steps: &mut Steps, value: ir::Value) -> usize {
-        let strides = steps.leaves[0].shape.iter().map(|_| Count::Fixed(0)).collect();
-        let leaf = Memory { address: self.arguments(&[value]), strides, ..steps.leaves[0].clone() };
-        steps.leaves.push(leaf);
-        steps.add(Step::Repeated)
-    }
-
-    fn vector_steps(&mut self, steps: &mut Steps, op: &Op, operands: &[usize]) -> usize {
-        let (a, b, is_double) = (operands[0], operands[operands.len() - 1], steps.dtype == DType::F64);
-        let mut constant = |steps: &mut Steps, double: u64, single: u32| {
-            let bits = if is_double { double } else { single.into() };
-            steps.constants.iter().find(|known| known.0 == bits).map(|known| known.1).unwrap_or_else(|| {
-                let value = self.integer(bits as i64);
-                let leaf = self.repeated(steps, value);
-                steps.constants.push((bits, leaf));
-                leaf
-            })
-        };
-        let is = |others: &[Func]| matches!(op, Op::Map(func) if others.contains(func));
-        let step = match op {
-            Op::Select => Step::Select(a, operands[1], b),
-            Op::Cast(_) => Step::Binary(opcode::AND, a, constant(steps, 1f64.to_bits(), 1f32.to_bits())),
-            _ if is(&[funcs::ADD, funcs::WRAPPING_ADD]) => Step::Binary(opcode::ADD, a, b),
-            _ if is(&[funcs::SUB, funcs::WRAPPING_SUB]) => Step::Binary(opcode::SUB, a, b),
-            _ if is(&[funcs::MUL, funcs::WRAPPING_MUL]) => Step::Binary(opcode::MUL, a, b),
-            _ if is(&[funcs::DIV]) => Step::Binary(opcode::DIV, a, b),
-            _ if is(&[funcs::SQRT]) => Step::Binary(opcode::SQRT, a, a),
-            _ if is(&[funcs::NEG]) => Step::Binary(opcode::XOR, constant(steps, 1 << 63, 1 << 31), a),
-            _ if is(&[funcs::ABS]) => Step::Binary(opcode::AND_NOT, constant(steps, 1 << 63, 1 << 31), a),
-            _ if is(&[funcs::AND]) => Step::Binary(opcode::AND, a, b),
-            _ if is(&[funcs::OR]) => Step::Binary(opcode::OR, a, b),
-            _ if is(&[funcs::XOR]) => Step::Binary(opcode::XOR, a, b),
-            _ if is(&[funcs::NOT]) => Step::Binary(opcode::XOR, a, constant(steps, !0, !0)),
-            _ if is(&[funcs::EQ]) => Step::Compare(predicate::EQ, a, b),
-            _ if is(&[funcs::NE]) => Step::Compare(predicate::NE, a, b),
-            _ if is(&[funcs::LT]) => Step::Compare(predicate::LT, a, b),
-            _ if is(&[funcs::LE]) => Step::Compare(predicate::LE, a, b),
-            _ if is(&[funcs::MUL_OR_ZERO]) => {
-                let zero = constant(steps, 0, 0);
-                let counts = steps.add(Step::Compare(predicate::NE, a, zero));
-                Step::Binary(opcode::AND, counts, steps.add(Step::Binary(opcode::MUL, a, b)))
-            }
-            _ => {
-                let (low, high) = if is(&[funcs::MAXIMUM]) { (b, a) } else { (a, b) };
-                let (wins, is_nan) =
-                    (steps.add(Step::Compare(predicate::LT, low, high)), steps.add(Step::Compare(predicate::NE, a, a)));
-                Step::Select(steps.add(Step::Binary(opcode::OR, wins, is_nan)), a, b)
-            }
-        };
-        steps.add(step)
     }
 }

@@ -10,6 +10,7 @@ mod numbers;
 mod products;
 mod slots;
 mod values;
+mod vectors;
 
 use std::rc::Rc;
 use std::sync::Arc;

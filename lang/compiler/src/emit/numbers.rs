@@ -66,7 +66,7 @@ impl Emitter<'_, '_> {
     fn call_engine(&mut self, func: &Func, dtype: DType, operands: &[Number]) -> Number {
         let (routine, output) = func.loop_for(dtype).zip(func.output(dtype)).expect("the function takes this dtype");
         if let Some(direct) = routine.direct {
-            let address = self.integer(direct.0.expose_provenance() as i64);
+            let address = self.integer(direct.address() as i64);
             let args: Vec<ir::Value> = operands.iter().map(|operand| operand.0).collect();
             return self.call(address, &args, Some(register(output))).unwrap_or(address).into();
         }

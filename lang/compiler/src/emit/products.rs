@@ -7,7 +7,7 @@ use cranelift_codegen::ir::InstBuilder;
 use sumac_array::shape::contiguous_strides;
 use sumac_array::{DType, Result, Shape};
 use sumac_engine::simd::Level;
-use sumac_engine::{Func, Lazy, Reducer, SmallProduct, SmallReduction, funcs};
+use sumac_engine::{Func, Lazy, Reducer, SmallProduct, SmallReduction, SmallScan, funcs};
 use sumac_graph::{Contraction, Labels, Opaque, Type};
 
 use super::Emitter;
@@ -70,6 +70,14 @@ impl Emitter<'_, '_> {
     }
 
     pub fn scan(&mut self, reducer: Reducer, axis: usize, reverse: bool, operand: Var, result: Var) -> Result<Held> {
+        let Type { shape, dtype } = &self.unit.types[operand];
+        let plan = self.unit.size(operand).and_then(|_| SmallScan::plan(reducer, *dtype, shape, axis, reverse));
+        if let Some(plan) = plan {
+            let source = self.memory(operand);
+            let (source, target) = (self.dense(source)?, self.room_for(result)?);
+            self.run(routines::scan(plan), &[source.address, target.address]);
+            return Ok(self.settle(target, result));
+        }
         let scan = Operation::Plain(Box::new(move |arrays| sumac_engine::scan(&arrays[0], reducer, axis, reverse)));
         Ok(self.in_engine(scan, &[operand], &[result])?.swap_remove(0))
     }

@@ -14,6 +14,8 @@ use crate::ir::{Access, Block, Exit, Op, Shared, Statement, Var};
 
 /// A branch with no more than this many cheap statements on a side runs both, and selects.
 const SPECULATED: usize = 5;
+/// The same for the second operand of `and` or `or`, whose result would be branched on again.
+const SPECULATED_TEST: usize = 20;
 /// A loop of so few passes does not look for an interrupt.
 const BRIEF: i128 = 64;
 
@@ -249,11 +251,11 @@ impl Flattener {
         let differing: Vec<usize> = (0..types.len()).filter(|&at| yes.results[at] != no.results[at]).collect();
         let mut outputs = yes.results.clone();
         let are_scalars = differing.iter().all(|&at| types[at].shape.is_empty());
-        if are_scalars && differing.len() <= SPECULATED && self.is_cheap(&yes) && self.is_cheap(&no) {
-            yes.statements.into_iter().chain(no.statements).for_each(|statement| self.scopes.adopt(statement));
-            differing
-                .iter()
-                .for_each(|&at| outputs[at] = self.scopes.select(&[condition, outputs[at], no.results[at]]));
+        let most = if differing.iter().all(|&at| types[at].dtype.is_bool()) { SPECULATED_TEST } else { SPECULATED };
+        if are_scalars && differing.len() <= SPECULATED && self.is_cheap(&yes, most) && self.is_cheap(&no, most) {
+            let (yes, no) = (self.scopes.repeat(yes), self.scopes.repeat(no));
+            outputs.clone_from(&yes);
+            differing.iter().for_each(|&at| outputs[at] = self.scopes.select(&[condition, yes[at], no[at]]));
             return Ok(Some(outputs));
         }
         for block in [&mut yes, &mut no] {
@@ -269,7 +271,7 @@ impl Flattener {
         Ok(Some(outputs))
     }
 
-    fn is_cheap(&self, block: &Block) -> bool {
+    fn is_cheap(&self, block: &Block, most: usize) -> bool {
         let is_cheap = |statement: &Statement| {
             let is_quick = match &statement.op {
                 Op::Map(func) => func.cost() <= 1,
@@ -277,7 +279,7 @@ impl Flattener {
             };
             is_quick && statement.exit.is_none() && self.scopes.unit.types[statement.outputs[0]].shape.is_empty()
         };
-        block.statements.len() <= SPECULATED && block.statements.iter().all(is_cheap)
+        block.statements.len() <= most && block.statements.iter().all(is_cheap)
     }
 
     fn repeat(&mut self, body: &Program, keeps_records: bool, inputs: &[Var]) -> Result<Vec<Var>> {

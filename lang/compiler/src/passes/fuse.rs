@@ -2,11 +2,12 @@
 
 use rustc_hash::FxHashMap;
 use sumac_array::DType;
-use sumac_engine::{Combine, Func, funcs};
+use sumac_engine::{Combine, Func, Reducer, funcs};
 use sumac_graph::Type;
 
 use crate::control::varies;
 use crate::ir::{Block, Op, Statement, Unit, Var};
+use crate::tiled::is_tiled;
 use crate::wide;
 
 /// The most arrays and numbers that one loop reads, so that each has a register.
@@ -21,8 +22,17 @@ pub enum Way {
     Wide(Option<DType>),
     /// By the function's own loop, so in a group by itself.
     Own,
+    /// By that loop on each tile of its group, which has floats of this type only.
+    Staged(DType),
     /// An element at a time.
     Narrow,
+}
+
+impl Way {
+    /// Whether it can be part of a group that runs on vectors of this type.
+    pub fn suits(self, dtype: DType) -> bool {
+        [Way::Wide(None), Way::Wide(Some(dtype)), Way::Staged(dtype)].contains(&self)
+    }
 }
 
 pub fn way_of(func: &Func, from: DType, result: &Type) -> Way {
@@ -30,6 +40,9 @@ pub fn way_of(func: &Func, from: DType, result: &Type) -> Way {
     match () {
         _ if from.is_float() && wide::takes(func) => Way::Wide(Some(from)),
         _ if from.is_bool() && [funcs::AND, funcs::OR, funcs::XOR, funcs::NOT].contains(func) => Way::Wide(None),
+        _ if from.is_float() && result.dtype == from && !func.can_fail(from) && is_tiled(&result.shape) => {
+            Way::Staged(from)
+        }
         _ if func.cost() > 1 || from.is_float() || (from.is_integer() && is_long) => Way::Own,
         _ => Way::Narrow,
     }
@@ -75,6 +88,23 @@ fn leaves(members: &[Statement]) -> Vec<Var> {
     leaves
 }
 
+/// Whether it is a reduction of floats to one number, which can take them a tile at a time.
+fn is_fold(unit: &Unit, statement: &Statement) -> bool {
+    let Op::Reduce(Reducer::Sum | Reducer::Max | Reducer::Min, axes) = &statement.op else { return false };
+    let Type { shape, dtype } = &unit.types[statement.inputs[0]];
+    dtype.is_float() && axes.len() == shape.len() && is_tiled(shape)
+}
+
+/// Whether a group reads and gives floats of one type only, and does nothing that vector loops cannot.
+pub fn takes_vectors(unit: &Unit, members: &[Statement]) -> bool {
+    let (last, others) = members.split_last().expect("a group has a member");
+    let (members, dtype) =
+        (if way(unit, last).is_some() { members } else { others }, unit.types[last.outputs[0]].dtype);
+    dtype.is_float()
+        && members.iter().all(|member| way(unit, member).is_some_and(|way| way.suits(dtype)))
+        && leaves(members).iter().all(|&var| unit.types[var].dtype == dtype || unit.types[var].shape.is_empty())
+}
+
 fn fuse_block(unit: &Unit, block: &mut Block, uses: &[usize]) {
     // The groups that a later statement may take in, by their result. Nothing moves past a write or a block.
     let mut open: FxHashMap<Var, usize> = FxHashMap::default();
@@ -83,7 +113,11 @@ fn fuse_block(unit: &Unit, block: &mut Block, uses: &[usize]) {
         statement.blocks.iter_mut().for_each(|inner| fuse_block(unit, inner, uses));
         let is_write = matches!(statement.op, Op::Write(_, Combine::Set));
         let own = way(unit, &statement);
-        let extent = if is_write { Some(statement.inputs[1]) } else { own.map(|_| statement.outputs[0]) };
+        let is_fold = is_fold(unit, &statement);
+        let extent = match own {
+            Some(_) => Some(statement.outputs[0]),
+            None => (is_write || is_fold).then(|| statement.inputs[usize::from(is_write)]),
+        };
         let Some(extent) = extent.filter(|&var| !unit.is_tiny(var) && own != Some(Way::Own)) else {
             if !statement.blocks.is_empty() || matches!(statement.op, Op::Write(..) | Op::Scatter(_) | Op::Append) {
                 open.clear();
@@ -114,6 +148,8 @@ fn fuse_block(unit: &Unit, block: &mut Block, uses: &[usize]) {
                 .collect();
             joined.sort_by_key(|member| member.outputs[0]);
             let count = leaves(&joined[..joined.len() - usize::from(is_write)]).len();
+            let is_staged = |member: &Statement| matches!(way(unit, member), Some(Way::Staged(_)));
+            let agrees = agrees && (!(is_fold || joined.iter().any(is_staged)) || takes_vectors(unit, &joined));
             if (uses[operands[at]] == 1 || is_mask) && agrees && fails_alike && count <= MOST_LEAVES {
                 members = joined;
                 if group.is_check {
@@ -123,7 +159,7 @@ fn fuse_block(unit: &Unit, block: &mut Block, uses: &[usize]) {
         }
         if is_write {
             open.clear();
-        } else {
+        } else if !is_fold {
             open.insert(statement.outputs[0], fused.len());
         }
         let (inputs, blocks) = (leaves(&members), vec![Block { statements: members, ..Block::default() }]);

@@ -15,7 +15,7 @@ use sumac_array::Result;
 use sumac_graph::Program;
 
 pub(crate) use self::accesses::combiner;
-pub(crate) use self::fuse::{Way, way};
+pub(crate) use self::fuse::{Way, takes_vectors, way};
 pub use self::storage::Copies;
 pub(crate) use self::storage::{Storage, outer_reads};
 use crate::ir::Unit;

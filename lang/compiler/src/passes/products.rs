@@ -7,9 +7,10 @@ use sumac_graph::{Contraction, Labels, Type};
 use super::rewrite::failing;
 use super::scopes::{Conduct, Scopes};
 use crate::ir::{Op, Var};
+use crate::tiled::is_tiled;
 
 impl Scopes {
-    /// An outer product, or a small stack of dot products or of tiny matrix-vector products, as the engine does it.
+    /// An outer product, a long dot product, or a small stack of thin products, as the engine does it.
     fn as_product_and_sum(&mut self, contraction: &Contraction, operands: &[Var], ty: &Type) -> Option<Var> {
         let (&[left, right], [a, b]) = (operands, &contraction.inputs[..]) else { return None };
         (ty.dtype.is_inexact() && self.unit.size(left)? > 0 && self.unit.size(right)? > 0).then_some(())?;
@@ -23,8 +24,9 @@ impl Scopes {
         let [batch, rows, columns] = [[true, true], [true, false], [false, true]].map(|among| count(0..rank, among));
         let terms = count(rank..labels.len(), [true, true]);
         let is_thin = rows.max(columns) == 1 || (rows.min(columns) == 1 && size / batch < 64);
-        (batch * rows * columns * terms == size && (terms == 1 || (batch > 1 && is_thin && size <= SMALL)))
-            .then_some(())?;
+        let is_long_dot = terms == size && terms > SmallProduct::LONGEST_DOT && (size <= SMALL || is_tiled(&[size]));
+        let is_stack = batch > 1 && is_thin && size <= SMALL;
+        (batch * rows * columns * terms == size && (terms == 1 || is_stack || is_long_dot)).then_some(())?;
         let factors = [(left, a), (right, b)].map(|(var, own)| {
             let places = own.iter().filter_map(|label| labels.iter().position(|other| other == label));
             self.view(var, &View::spread(&self.ty(var).shape, &lengths, places), &lengths)
@@ -51,7 +53,7 @@ impl Scopes {
         {
             let (order, lengths) =
                 (if Some(&second) == output.last() { [0, 1] } else { [1, 0] }, self.ty(matrix).shape);
-            if output.len() == 2 || lengths[order[0]] <= SmallProduct::CHAINED {
+            if (output.len() == 2 && !ty.shape.contains(&1)) || lengths[order[0]] <= SmallProduct::CHAINED {
                 let view = View::permute(&lengths, &order);
                 let turned = self.view(matrix, &view, &view.shape);
                 operands[at] = self.emit(Op::Dense, vec![turned], self.ty(turned), Conduct::Free);

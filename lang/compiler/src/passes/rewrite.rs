@@ -226,6 +226,8 @@ impl Scopes {
                 _ if yes == no => yes,
                 [Some(holds), ..] => operands[if holds.is_true() { 1 } else { 2 }],
                 [_, Some(Scalar::Bool(true)), Some(Scalar::Bool(false))] => condition,
+                _ if no == condition => this.map(&funcs::AND, &[condition, yes]),
+                _ if yes == condition => this.map(&funcs::OR, &[condition, no]),
                 _ => {
                     let ty = Type::new(&this.common_shape(operands), this.unit.types[yes].dtype);
                     let var = this.emit(Op::Select, operands.to_vec(), ty, Conduct::Free);

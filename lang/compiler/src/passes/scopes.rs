@@ -169,6 +169,18 @@ impl Scopes {
         outputs
     }
 
+    /// Adds again the statements of a block that has just been left, all of which are free, and gives its results.
+    pub fn repeat(&mut self, block: Block) -> Vec<Var> {
+        let mut renamed = FxHashMap::default();
+        for Statement { op, inputs, outputs, .. } in block.statements {
+            let inputs = inputs.iter().map(|var| *renamed.get(var).unwrap_or(var)).collect();
+            let var = self.emit(op, inputs, self.ty(outputs[0]), Conduct::Free);
+            self.ranges[var] = self.ranges[outputs[0]];
+            renamed.insert(outputs[0], var);
+        }
+        block.results.iter().map(|var| *renamed.get(var).unwrap_or(var)).collect()
+    }
+
     /// Moves a statement out of a block that has just been left.
     pub fn adopt(&mut self, statement: Statement) {
         statement.outputs.iter().for_each(|&var| self.depths[var] = self.open.len() - 1);

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use sumac_array::interrupt::{self, Flag};
 use sumac_array::{Array, DType, Result, threads};
 use sumac_simd::moves::{Block, Moves};
-use sumac_simd::products::{Dots, Products, ROWS, Run, Strip};
+use sumac_simd::products::{Blend, CHAINED, Dots, Products, ROWS, Run, Strip};
 
 use crate::func::kind;
 use crate::scratch::Scratch;
@@ -90,6 +90,8 @@ impl Gemm {
         // A small result of a long sum is added up from slabs, of a number that does not depend on the threads.
         let is_long = work >= PARALLEL_PRODUCT && !(method.is_dots && m >= 64);
         let slabs = match items * m * n {
+            // Each job then reads whole rows of the right operand, which lie together.
+            results if is_long && results == n && n <= RECTANGLE * 4 => (k / DEPTH.div_ceil(8)).clamp(1, 8),
             results if is_long && results <= RECTANGLE * 16 => (k / DEPTH).clamp(1, 16),
             results if is_long && results <= RECTANGLE * 256 && items == 1 => (k / DEPTH.max(m).max(n)).clamp(1, 8),
             _ => 1,
@@ -258,6 +260,28 @@ impl Method<'_> {
                 };
             }
             return flag.check();
+        }
+        if gemm.rows.is_empty() && gemm.summed.len() == 1 && !self.packs_b {
+            // Rows that lie far apart make a few long streams, which memory serves best.
+            let gap = summed.len() / CHAINED;
+            let spread = (0..gap).map(|first| (first, CHAINED, gap as isize));
+            for (first, rows, gap) in spread.chain([(gap * CHAINED, summed.len() % CHAINED, 1)]) {
+                let at = (summed.start + first) as isize;
+                let blend = Blend {
+                    rows,
+                    columns: columns.len(),
+                    x: starts[A].at(at * step[A], size),
+                    x_step: gap * step[A],
+                    b: starts[B].at(at * step[B] + columns.start as isize, size),
+                    b_pitch: gap * step[B],
+                    y: starts[C].at(columns.start as isize, size),
+                    accumulate: first > 0,
+                };
+                // SAFETY: the rows and columns are inside the item.
+                unsafe { (self.products.blend)(&blend) };
+                flag.check()?;
+            }
+            return Ok(());
         }
         // The extra line keeps the panels from all starting in the same set of the cache.
         let panel = self.depth * panel_width + 64 / size;

@@ -1,13 +1,13 @@
 //! Small matrix products, which are planned in a few steps and need no memory but their result.
 //!
-//! Each element is one chain of multiply-adds in order, except in a long dot product of neighbours, which runs in
-//! lanes. So every way of writing such a product gives the same bits, in the interpreter and in compiled code.
+//! Each element is one chain of multiply-adds in order, except in a long product with a vector, which runs in
+//! several. So every way of writing such a product gives the same bits, in the interpreter and in compiled code.
 
 use std::mem::MaybeUninit;
 
 use sumac_array::{C128, DType};
 use sumac_simd::moves::{Block, Moves};
-use sumac_simd::products::{Dots, Products, ROWS, Run, Strip};
+use sumac_simd::products::{self, Blend, Dots, Products, ROWS, Run, Strip};
 
 use crate::func::kind;
 use crate::tuning::{SMALL_FACTOR, SMALL_PRODUCT};
@@ -51,7 +51,9 @@ fn sides((shape, strides, labels): Described, output: &[u32]) -> Option<Sides> {
 
 impl SmallProduct {
     /// With a summed axis of at most this length, the order of additions does not depend on the operands' strides.
-    pub const CHAINED: usize = 8;
+    pub const CHAINED: usize = products::CHAINED;
+    /// A longer dot product of two vectors is an elementwise product, and then a sum.
+    pub const LONGEST_DOT: usize = PACKED;
 
     /// The plan for a contraction of two inexact arrays, if it is a small product of matrices or vectors.
     #[inline]
@@ -113,6 +115,19 @@ impl SmallProduct {
                 let block = Block { target, target_strides, source: b, source_strides, rows: k, columns: n };
                 Moves::for_size(size).copy.run(&block);
                 (b, b_step) = (target.cast_const(), n as isize);
+            }
+            if m == 1 {
+                let blend = Blend {
+                    rows: k,
+                    columns: n,
+                    x: a,
+                    x_step: a_step,
+                    b,
+                    b_pitch: b_step,
+                    y: result,
+                    accumulate: false,
+                };
+                return (products.blend)(&blend);
             }
             for top in (0..m).step_by(ROWS) {
                 let row = |k: usize| (top + k).min(m - 1) * size;

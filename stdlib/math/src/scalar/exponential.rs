@@ -14,7 +14,7 @@ entries! {
     EXP2 = float_op!("exp2", cost 12, [x] {
         [f32, f64] -> T {
             let rounded = x + T::ROUNDER;
-            simd::exp((x - (rounded - T::ROUNDER)) * LN_2 as T) * T::power_of_two(rounded)
+            simd::exp((x - (rounded - T::ROUNDER)) * LN_2 as T) * simd::power_of_two(rounded)
         } else if (!(x.abs() < (T::MAX_EXP - 4) as T)) { libm::exp2(x as f64) as T }
         [C128] -> T { simd::complex::exp(C128::new(0.0, x.im * LN_2)) * libm::exp2(x.re) }
     })
@@ -33,7 +33,7 @@ entries! {
 
     LOG2 = float_op!("log2", cost 16, [x] {
         [f32, f64] -> T {
-            let (mantissa, exponent) = x.split();
+            let (mantissa, exponent) = simd::split(x);
             exponent + simd::log(mantissa) * LOG2_E as T
         } else if (!((x > 0.0) & (x < T::INFINITY))) { simd::log(x) }
         [C128] -> T { simd::complex::log(x) / LN_2 }

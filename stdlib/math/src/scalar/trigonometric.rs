@@ -112,12 +112,8 @@ entries! {
     .exports_by_dtype("stablehlo.tanh", ["math.tanh", "", "", "complex.tanh"])
     => Def::scalar("tanh(x)", "The hyperbolic tangent.", &TANH).examples(&[("round(tanh(0.5), 6)", "0.462117")]);
 
-    /// `1 / cosh(x)^2`, which keeps its digits where `1 - tanh(x)^2` has none left.
     TANH_SLOPE = float_op!("tanh", cost 16, [x] {
-        [f32, f64] -> T {
-            let small = simd::exp(-2.0 * x.abs());
-            4.0 * small / ((1.0 + small) * (1.0 + small))
-        }
+        use simd::transcendental::TANH_SLOPE;
         [C128] -> T {
             let small = simd::complex::exp(if x.re > 0.0 { -2.0 * x } else { 2.0 * x });
             simd::complex::divide(4.0 * small, (1.0 + small) * (1.0 + small))

@@ -150,9 +150,11 @@ impl Machine<'_> {
                 ..Site::default()
             })
         });
+        // The first look only starts the count, and one pass of an outer loop may be long.
+        let is_first = site.missed.0 == 0 && site.traces == 0 && site.versions.is_empty();
         let outcome = work(self, &mut site);
         let has_gained = *POLICY == Policy::Always || outcome.as_ref().is_ok_and(|outcome| outcome.1 > 0);
-        site.patience = if has_gained { 0 } else { (2 * site.patience).clamp(1, LONGEST_WAIT) };
+        site.patience = if has_gained || is_first { 0 } else { (2 * site.patience).clamp(1, LONGEST_WAIT) };
         waits[position].set(site.patience);
         self.vm.sites.0.insert(key, site);
         outcome.map(|outcome| outcome.0)

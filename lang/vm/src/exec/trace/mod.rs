@@ -263,7 +263,7 @@ impl Machine<'_> {
 
     /// The seed and the number of the next stream, as values of the trace.
     pub(super) fn traced_stream(&mut self) -> Result<[Tensor; 2]> {
-        let is_plain = self.may_draw() && !sumac_graph::is_compiling_singly();
+        let is_plain = self.may_draw();
         let tracer = self.tracer();
         let Some([seed, first]) = tracer.seed.clone().filter(|_| is_plain) else {
             tracer.has_refused_draw = true;

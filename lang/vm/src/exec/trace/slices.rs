@@ -82,6 +82,16 @@ pub fn fixed_width(start: &Tensor, stop: &Tensor) -> Option<usize> {
     usize::try_from(width).ok().filter(|_| terms.iter().all(|term| term.1 == 0))
 }
 
+/// A bound on an axis of length `whole`, counted from the start and brought within the limits.
+fn clipped(bound: &Tensor, whole: &Tensor, [lowest, highest]: [&Tensor; 2]) -> Result<Tensor> {
+    let from_end = wrapping(&ops::WRAPPING_ADD, bound, whole)?.maximum(lowest)?;
+    match bound.known_scalar() {
+        Some(known) if known.to_f64() < 0.0 => from_end.computed(),
+        Some(_) => bound.minimum(highest)?.computed(),
+        None => bound.lt(0)?.select(from_end, bound.minimum(highest)?),
+    }
+}
+
 /// Where a slice of an axis starts, and its length.
 fn resolve(start: Option<&Value>, stop: Option<&Value>, length: usize) -> Result<(Tensor, usize)> {
     let whole = lengths::of(length);
@@ -94,14 +104,7 @@ fn resolve(start: Option<&Value>, stop: Option<&Value>, length: usize) -> Result
         start.ge(0)?.and(stop.le(&whole)?)?.holds_everywhere()?;
         return Ok((start.clone(), width));
     }
-    let clipped = |bound: &Tensor| {
-        let from_end = wrapping(&ops::WRAPPING_ADD, bound, &whole)?.maximum(0)?;
-        match bound.known_scalar() {
-            Some(known) if known.to_f64() < 0.0 => from_end.computed(),
-            Some(_) => bound.minimum(&whole)?.computed(),
-            None => bound.lt(0)?.select(from_end, bound.minimum(&whole)?),
-        }
-    };
+    let clipped = |bound: &Tensor| clipped(bound, &whole, [&0.into(), &whole]);
     let (start, stop) = match (start, stop) {
         (None, None) => return Ok((0.into(), length)),
         (start, stop) => {
@@ -116,10 +119,8 @@ fn resolve(start: Option<&Value>, stop: Option<&Value>, length: usize) -> Result
 fn resolve_stepped(bounds: [Option<&Value>; 2], step: &Tensor, length: usize) -> Result<(Tensor, usize)> {
     let (whole, lowest) = (lengths::of(length), Tensor::from(-i64::from(is_downward(step))));
     let highest = wrapping(&ops::WRAPPING_ADD, &whole, &lowest)?;
-    let clipped = |bound: Option<&Value>, otherwise: &Tensor| match bound.map(integer).transpose()? {
-        Some(own) => {
-            own.lt(0)?.select(wrapping(&ops::WRAPPING_ADD, &own, &whole)?.maximum(&lowest)?, own.minimum(&highest)?)
-        }
+    let clipped = |bound: Option<&Value>, otherwise: &Tensor| match bound {
+        Some(own) => clipped(&integer(own)?, &whole, [&lowest, &highest]),
         None => Ok(otherwise.clone()),
     };
     let (first, last) = if is_downward(step) { (&highest, &lowest) } else { (&lowest, &highest) };

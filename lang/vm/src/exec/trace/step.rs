@@ -131,7 +131,7 @@ impl Machine<'_> {
         let flow =
             self.step_on_parts(frame, pc, has_ragged).transpose().unwrap_or_else(|| self.step_plainly(frame, pc));
         // A path that only some items take cannot leave by itself, since the interpreter draws for all of them.
-        let is_outside = self.may_draw() && !sumac_graph::is_compiling_singly() && self.tracer().seed.is_some();
+        let is_outside = self.may_draw() && self.tracer().seed.is_some();
         if is_outside && std::mem::take(&mut self.tracer().has_refused_draw) && flow.is_ok() {
             return Err(super::refused_draw());
         }

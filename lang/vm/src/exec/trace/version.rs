@@ -29,6 +29,8 @@ const LEAST_ROOM: usize = 256;
 const MOST_ROOM: usize = 1 << 17;
 /// Nanoseconds that entering and leaving take, and more for each input.
 const ENTRY_COST: [u64; 2] = [150, 30];
+/// What a loop takes besides, to put its registers back and to report its progress.
+const RETURN_COST: u64 = 400;
 
 #[derive(Clone, Copy)]
 pub enum Region<'a> {
@@ -65,7 +67,7 @@ enum Code {
 
 /// A trace that can be judged before the cost of compiling it.
 pub struct Draft {
-    prepared: Prepared,
+    prepared: Rc<Prepared>,
     whole: Option<Whole>,
     tracer: Box<Tracer>,
     changed: Vec<Reg>,
@@ -219,7 +221,10 @@ impl Machine<'_> {
                 whole.as_ref().map_or_else(|| Prepared::new(&program, tracer.sources.inputs.clone()), Whole::prepare);
             match (prepared, tracer.root.take()) {
                 (Ok(prepared), _) => {
-                    prepared.require_small()?;
+                    match (region, &whole) {
+                        (Region::Loop(_), None) => prepared.require_small_or_tiled()?,
+                        _ => prepared.require_small()?,
+                    }
                     let cost = if let Region::Loop(_) = region { tracer.sources.pass_cost } else { tracer.cost };
                     return Ok(Draft { prepared, whole, tracer, changed, cost });
                 }
@@ -341,9 +346,9 @@ impl Machine<'_> {
         })
     }
 
-    /// Whether code that is entered now can take its own streams.
+    /// Whether code that is traced or entered now can take its own streams.
     pub(super) fn may_draw(&self) -> bool {
-        self.vm.hoisting.is_none() && !sumac_graph::is_batching()
+        self.vm.hoisting.is_none() && !sumac_graph::is_batching() && !sumac_graph::is_compiling_singly()
     }
 
     /// The version's inputs, if the sources have its forms.
@@ -386,6 +391,7 @@ impl Machine<'_> {
         let Given { mut leaves, foreign } = given;
         let stream = self.world.upcoming_stream();
         let mut entry_cost = ENTRY_COST[0] + ENTRY_COST[1] * leaves.len() as u64;
+        entry_cost += if let Region::Call(_) = region { 0 } else { RETURN_COST };
         let before = if let Region::Loop(extent) = region { self.bounds(frame, extent)?[0].to_int()? } else { 0 };
         let most = most.min(i64::MAX - before.max(0));
         leaves[..FIRST_LEAF].clone_from_slice(&[stream.seed as i64, stream.stream as i64, most].map(Value::weak_int));

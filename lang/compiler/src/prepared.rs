@@ -1,0 +1,119 @@
+//! A program on its way to machine code: lowered, judged, and then compiled.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use sumac_array::{Result, bail};
+use sumac_engine::SMALL;
+use sumac_graph::{Opaque, Program};
+
+use crate::emit::emit;
+use crate::executable::{Compiled, Executable, Input};
+use crate::ir::{Op, Statement, Unit, Var, Vars};
+use crate::passes::{Storage, lower, takes_vectors};
+use crate::{Remembered, wide};
+
+/// An elementwise operation is large if it takes more additions than this, or has more elements. Unless it runs in
+/// tiles, it is better left to the engine, which has threads and keeps blocks in cache.
+const MOST_WORK: usize = 1 << 20;
+const MOST_ELEMENTS: usize = 1 << 17;
+/// Code keeps a few more buffers than the engine needs, which from this many elements matters more than its speed.
+const MOST_TILED: usize = 1 << 24;
+
+/// A program that has been through the passes, so that it can be judged before the cost of compiling it.
+pub struct Prepared {
+    unit: Unit,
+    storage: Storage,
+    inputs: Vec<Input>,
+    compiled: OnceCell<(Arc<Compiled>, Calls)>,
+}
+
+type Calls = Vec<Rc<dyn Opaque>>;
+
+thread_local! {
+    static REMEMBERED: Remembered<Rc<Prepared>> = Remembered::default();
+}
+
+impl Prepared {
+    pub fn new(program: &Program, inputs: Vec<Input>) -> Result<Rc<Prepared>> {
+        let prepare = |program: &Rc<Program>| {
+            let (unit, storage) = lower(program, &inputs.iter().map(|input| input.is_movable).collect::<Vec<_>>())?;
+            Ok(Rc::new(Prepared { unit, storage, inputs: inputs.clone(), compiled: OnceCell::new() }))
+        };
+        REMEMBERED.with(|all| all.made(program, |_, known| known.inputs == inputs, prepare))
+    }
+
+    /// About how many instructions it will take.
+    pub fn size(&self) -> usize {
+        let mut size = 0;
+        self.unit.body.visit(&mut |statement| {
+            let elements = |&var: &usize| self.unit.size(var).filter(|_| self.unit.is_tiny(var)).unwrap_or(20);
+            let each = if matches!(statement.op, Op::Contract(..)) { 4 } else { 1 };
+            size += 2 + each * statement.outputs.iter().map(elements).sum::<usize>();
+        });
+        size
+    }
+
+    /// Fails if it works on arrays so large that the interpreter's cost is nothing.
+    pub fn require_small(&self) -> Result<()> {
+        self.require_of_large(|_| false)
+    }
+
+    /// The same, unless all such work runs in tiles, and nothing is stored or copied that the engine would do without.
+    pub fn require_small_or_tiled(&self) -> Result<()> {
+        let (unit, mut made, mut wastes) = (&self.unit, Vars::default(), false);
+        let is_large = |var: &Var| unit.size(*var).is_some_and(|size| size > MOST_ELEMENTS);
+        unit.body.visit(&mut |Statement { op, inputs, outputs, .. }| match op {
+            Op::Fused => made.extend(outputs.iter().copied().filter(is_large)),
+            Op::Reduce(..) => wastes |= made.contains(self.storage.root(inputs[0])),
+            Op::Call(_) => wastes |= inputs.iter().any(is_large),
+            _ => {}
+        });
+        self.require_of_large(|members| !wastes && wide::is_available() && takes_vectors(unit, members))
+    }
+
+    fn require_of_large(&self, suits: impl Fn(&[Statement]) -> bool) -> Result<()> {
+        let mut is_refused = false;
+        self.unit.body.visit(&mut |statement| {
+            let is_fused = statement.op == Op::Fused;
+            let members = if is_fused { &statement.blocks[0].statements[..] } else { std::slice::from_ref(statement) };
+            for member in members {
+                let (var, cost) = match &member.op {
+                    Op::Map(func) => (member.outputs[0], func.cost() as usize),
+                    Op::Select | Op::Cast(_) | Op::Gather => (member.outputs[0], 1),
+                    Op::Write(..) => (member.inputs[1], 1),
+                    _ => continue,
+                };
+                let size = self.unit.size(var).unwrap_or(0);
+                let is_large = size > MOST_ELEMENTS || size * cost > MOST_WORK;
+                is_refused |= is_large && !(is_fused && size <= MOST_TILED && suits(members));
+            }
+        });
+        if is_refused {
+            bail!("its arrays are so large that whole operations are quicker");
+        }
+        Ok(())
+    }
+
+    pub fn compile(&self) -> Result<Executable> {
+        let (compiled, calls) = match self.compiled.get() {
+            Some(known) => known,
+            None => self.emit().map(|new| self.compiled.get_or_init(|| new))?,
+        };
+        Ok(Executable::new(compiled.clone(), calls.clone()))
+    }
+
+    fn emit(&self) -> Result<(Arc<Compiled>, Calls)> {
+        let (code, layout, calls) = emit(&self.unit, &self.storage, &self.inputs)?;
+        let is_dense = self.inputs.iter().map(|input| input.strides.is_none()).collect();
+        // The engine may order the terms of a larger sum by how it fuses them.
+        let (unit, mut is_exact) = (&self.unit, !layout.reorders);
+        unit.body.visit(&mut |statement| {
+            let Statement { op, inputs, outputs, .. } = statement.last();
+            let adds = matches!(op, Op::Reduce(..) | Op::Contract(..)) && unit.types[inputs[0]].dtype.is_inexact();
+            is_exact &= inputs.iter().chain(outputs).all(|&var| unit.size(var).map_or(!adds, |size| size <= SMALL));
+        });
+        Ok((Arc::new(Compiled { code, layout, is_dense, is_exact }), calls))
+    }
+}
