@@ -3,6 +3,7 @@
 //! A caller takes its turn, sends a job, and then serves what comes back: events, calls of its own functions, and last
 //! the result. Each side polls for a moment before it sleeps, since waking a thread costs more than a small call.
 
+use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -227,14 +228,21 @@ impl Caller {
 }
 
 /// The next message, if it comes within [`POLLING`].
+///
+/// A thread that polls in vain may be keeping the other from their one core, so it then polls only now and then.
 fn poll<T>(channel: &Receiver<T>) -> Option<T> {
-    let began = Instant::now();
-    loop {
-        match channel.try_recv() {
-            Err(TryRecvError::Empty) if began.elapsed() < POLLING => std::hint::spin_loop(),
-            outcome => return outcome.ok(),
+    thread_local!(static MISSES: Cell<u8> = const { Cell::new(0) });
+    let (began, misses) = (Instant::now(), MISSES.get());
+    if misses < 2 || misses.is_multiple_of(16) {
+        while began.elapsed() < POLLING {
+            match channel.try_recv() {
+                Err(TryRecvError::Empty) => std::hint::spin_loop(),
+                outcome => return outcome.ok().inspect(|_| MISSES.set(0)),
+            }
         }
     }
+    MISSES.set(misses.wrapping_add(1));
+    None
 }
 
 fn receive<T>(channel: &Receiver<T>) -> Option<T> {

@@ -3,7 +3,7 @@
 //! The plain functions are for building others. The loops in [`transcendental`](crate::transcendental) are quicker, as
 //! they use fused multiply-adds where the machine has them, and so may differ from these in the last bit.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2, LOG2_E};
 
 use crate::Real;
 use crate::pack::{Pack, Plain};
@@ -53,11 +53,30 @@ impl<T: Real, R: Register<Float = T>, const N: usize> Pack<R, N> {
         (high, (r * r).times_plus(r.polynomial(T::EXP_TAIL), low), rounded)
     }
 
+    /// `(m, k + ROUNDER)`, where `e^x = m 2^k`.
+    #[inline(always)]
+    fn exp_parts(self) -> (Self, Self) {
+        let (large, small, rounded) = self.reduced_exp();
+        let sum = self.of(1.0) + large;
+        (sum + (small + (large - (sum - self.of(1.0)))), rounded)
+    }
+
     #[inline(always)]
     pub fn exp(self) -> Self {
-        let (large, small, rounded) = self.clamp(T::EXP_RANGE[0], T::EXP_RANGE[1]).reduced_exp();
-        let sum = self.of(1.0) + large;
-        (sum + (small + (large - (sum - self.of(1.0))))).scaled(rounded)
+        let (mantissa, rounded) = self.clamp(T::EXP_RANGE[0], T::EXP_RANGE[1]).exp_parts();
+        mantissa.scaled(rounded)
+    }
+
+    /// Whether the exponential is sure to be a normal number.
+    #[inline(always)]
+    pub fn has_normal_exp(self) -> bool {
+        self.abs().is_at_most(self.of((T::BIAS - 2) as f64 * LN_2))
+    }
+
+    #[inline(always)]
+    pub fn exp_normal(self) -> Self {
+        let (mantissa, rounded) = self.exp_parts();
+        mantissa * rounded.power_of_two()
     }
 
     /// `e^x - 1`, for `x` that is not positive and not far below -40.

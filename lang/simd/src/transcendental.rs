@@ -6,10 +6,10 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use crate::pack::Pack;
 use crate::register::{Register, Single};
-use crate::{Direct, Lane, Level, Loop, Operands, Real, Versions, is_far};
+use crate::{Direct, Lane, Level, Loop, Operands, Real, Versions};
 
 trait Function {
-    /// For the arguments that [`is_far`], if the formula cannot take them.
+    /// For the arguments beyond [`Real::NEAR`], if the formula cannot take them.
     const FAR: Option<fn(f64) -> f64> = None;
 
     fn of<R: Register, const N: usize>(x: Pack<R, N>) -> Pack<R, N>;
@@ -120,7 +120,7 @@ unsafe fn baseline<F: Function, T: Real>(operands: &Operands) -> bool {
         }
         for (result, &x) in output.iter_mut().zip(input) {
             result.write(F::of(pack(x)).value());
-            far |= F::FAR.is_some() & is_far(x);
+            far |= F::FAR.is_some() & pack(x).exceeds(T::NEAR);
         }
     }
     !far
@@ -131,7 +131,7 @@ fn one<F: Function, T: Real, const FUSED: bool>(x: T) -> T {
     let pack = Pack::<Single<T, FUSED>>::single(x);
     match F::FAR {
         _ if F::are_usual(pack) => F::of_usual(pack).value(),
-        Some(far) if is_far(x) => T::of(far(x.to_f64())),
+        Some(far) if pack.exceeds(T::NEAR) => T::of(far(x.to_f64())),
         _ => F::of(pack).value(),
     }
 }
@@ -193,7 +193,7 @@ macro_rules! functions {
 }
 
 functions! {
-    EXP exp;
+    EXP exp, or exp_normal if |x| x.has_normal_exp();
     EXPM1 expm1;
     LOG log, or log_normal if |x| x.all(Real::MIN_POSITIVE).is_at_most(x) & x.is_at_most(x.all(Real::MAX));
     LOG1P log1p;
