@@ -13,6 +13,9 @@ use crate::code::Code;
 use crate::emit::{Layout, Output, word};
 use crate::routines::{Owner, State, bytes};
 
+/// A buffer of more bytes goes back to the pool after each run, so that the interpreter has the room.
+const MOST_KEPT: usize = 1 << 20;
+
 /// What the code may assume of an array that it is given.
 #[derive(Clone, Default, PartialEq)]
 pub struct Input {
@@ -204,7 +207,7 @@ impl Compiled {
     }
 
     pub fn run(&self, workspace: &mut Workspace, inputs: &mut [Datum], context: Context) -> Result<Left> {
-        self.prepare(workspace, inputs)?;
+        self.prepare(workspace, inputs).inspect_err(|_| workspace.buffers.clear())?;
         self.write_inputs(workspace, inputs);
         let layout = &self.layout;
         for (slot, buffer) in layout.slots.iter().zip(&mut workspace.buffers) {
@@ -225,9 +228,8 @@ impl Compiled {
         // The run cannot be undone, so what it leaves must not be lost to a limit. Only tiny arrays are allocated.
         let values = exit.1.iter().map(|output| read(&state, output, &mut escaped)).collect::<Result<_>>();
         for (position, (slot, buffer)) in layout.slots.iter().zip(state.buffers.iter_mut()).enumerate() {
-            if slot.input.is_some() || escaped.contains(&position) {
-                *buffer = None;
-            }
+            let is_given = slot.input.is_some() || escaped.contains(&position);
+            buffer.take_if(|own| is_given || own.room() > MOST_KEPT);
         }
         Ok(Left { exit: exit.0, values: values.expect("a tiny array can be allocated"), passes })
     }

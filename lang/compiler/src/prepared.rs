@@ -64,8 +64,12 @@ impl Prepared {
     pub fn require_small_or_tiled(&self) -> Result<()> {
         let (unit, mut made, mut wastes) = (&self.unit, Vars::default(), false);
         let is_large = |var: &Var| unit.size(*var).is_some_and(|size| size > MOST_ELEMENTS);
+        let largest_input = unit.body.params.iter().filter_map(|&var| unit.size(var)).max();
         unit.body.visit(&mut |Statement { op, inputs, outputs, .. }| match op {
-            Op::Fused => made.extend(outputs.iter().copied().filter(is_large)),
+            Op::Fused if is_large(&outputs[0]) => {
+                made.insert(outputs[0]);
+                wastes |= unit.size(outputs[0]) > largest_input;
+            }
             Op::Reduce(..) => wastes |= made.contains(self.storage.root(inputs[0])),
             Op::Call(_) => wastes |= inputs.iter().any(is_large),
             _ => {}

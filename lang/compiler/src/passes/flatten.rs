@@ -11,12 +11,13 @@ use super::scopes::{Conduct, Scopes};
 use crate::control::{Control, ROOM, integer, is_placeholder};
 use crate::imported::restated;
 use crate::ir::{Access, Block, Exit, Op, Shared, Statement, Var};
+use crate::tiled::is_tiled;
 
 /// A branch with no more than this many cheap statements on a side runs both, and selects.
 const SPECULATED: usize = 5;
 /// The same for the second operand of `and` or `or`, whose result would be branched on again.
 const SPECULATED_TEST: usize = 20;
-/// A loop of so few passes does not look for an interrupt.
+/// A loop of so few passes, none of them long, does not look for an interrupt.
 const BRIEF: i128 = 64;
 
 struct Flattener {
@@ -43,6 +44,15 @@ fn always_leaves(program: &Program) -> bool {
     program.equations.iter().any(|equation| match Control::of(&equation.prim) {
         Some(Control::Branch(sides)) => sides.iter().all(always_leaves),
         control => matches!(control, Some(Control::Leave(_))),
+    })
+}
+
+fn has_long_step(program: &Program) -> bool {
+    program.equations.iter().any(|equation| match (&equation.prim, Control::of(&equation.prim)) {
+        (_, Some(control)) => control.programs().iter().any(has_long_step),
+        (Prim::Map(_), _) => is_tiled(&program.types[equation.outputs[0]].shape),
+        (Prim::Reduce(..) | Prim::Contract(_), _) => is_tiled(&program.types[equation.inputs[0]].shape),
+        _ => false,
     })
 }
 
@@ -291,7 +301,7 @@ impl Flattener {
             own[*at] = self.scopes.declare(self.scopes.ty(own[*at]));
         }
         self.scopes.ranges[own[0]] = Some(Range(start.0, (end.1 - 1).max(start.0)));
-        let was_brief = std::mem::replace(&mut self.is_brief, end.1 - start.0 <= BRIEF);
+        let was_brief = std::mem::replace(&mut self.is_brief, end.1 - start.0 <= BRIEF && !has_long_step(body));
         let results = self.inline(body, &own)?;
         (self.is_brief, self.scopes.site) = (was_brief, site);
         let pick = |vars: &[Var]| [0].iter().chain(&carried).map(|&at| vars[at]).collect::<Vec<_>>();
