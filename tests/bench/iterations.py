@@ -131,6 +131,44 @@ def heat_jax(start: Any) -> Any:
     )
 
 
+def waves_numba(start: Any) -> Any:
+    u, v = start.copy(), np.zeros((len(start) - 2, len(start) - 2))
+    for _ in range(100):
+        for i in numba.prange(len(v)):
+            for j in range(len(v)):
+                around = u[i + 2, j + 1] + u[i, j + 1] + u[i + 1, j + 2] + u[i + 1, j]
+                v[i, j] += 0.1 * (around - 4 * u[i + 1, j + 1] - np.sin(u[i + 1, j + 1]))
+        u[1:-1, 1:-1] += 0.1 * v
+    return u
+
+
+def waves_jax(start: Any) -> Any:
+    def step(state: Any) -> Any:
+        u, v = state
+        v += 0.1 * (
+            u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1] - jnp.sin(u[1:-1, 1:-1])
+        )
+        return u.at[1:-1, 1:-1].add(0.1 * v), v
+
+    return repeat(step, (start, jnp.zeros_like(start[2:, 2:])), 100)[0]
+
+
+def gillespie_numba() -> Any:
+    np.random.seed(1)
+    a, b, t = 1000, 100, 0.0
+    for _ in range(300_000):
+        total = 10 + 0.01 * a + 0.1 * b
+        t -= np.log(np.random.random()) / total
+        pick = np.random.random() * total
+        if pick < 10:
+            a += 1
+        elif pick < 10 + 0.01 * a:
+            a, b = a - 1, b + 1
+        else:
+            b -= 1
+    return t
+
+
 def conjugate_jax(b: Any) -> Any:
     def apply(p: Any) -> Any:
         return 2.001 * p - jnp.roll(p, 1) - jnp.roll(p, -1)
@@ -298,6 +336,34 @@ for step in 0..3000 {
 u""",
         heat_numba,
         heat_jax,
+    ),
+    Program(
+        "large-waves",
+        {"start": (700, 700)},
+        """
+u, v = start, zeros(698, 698)
+for step in 0..100 {
+  v += 0.1 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1] - sin(u[1:-1, 1:-1]))
+  u[1:-1, 1:-1] += 0.1 * v
+}
+u""",
+        waves_numba,
+        waves_jax,
+    ),
+    Program(
+        "gillespie",
+        {},
+        """
+seed(1)
+s, t = [1000, 100], 0.0
+for step in 0..300000 {
+  rates = [10, 0.01 * s[0], 0.1 * s[1]]
+  t -= log(rand()) / sum(rates)
+  s += [1, 0; -1, 1; 0, -1][choice(3, p=rates / sum(rates))]
+}
+t""",
+        gillespie_numba,
+        tolerance=0.03,
     ),
     Program(
         "conjugate-gradient",
