@@ -12,6 +12,7 @@ SEEDS = int(os.environ.get("SUMAC_SEEDS", "40"))
 FIRST = int(os.environ.get("SUMAC_FIRST_SEED", "0"))
 # Without them, loops over large arrays are not compiled.
 HAS_VECTORS = "avx2" in Path("/proc/cpuinfo").read_text() and "QEMU_CPU" not in os.environ
+TOO_LARGE = "no machine code for the loop at line 2: its arrays are so large"
 SETUP = """
 fn bits(v) { tree_map(x => print(f"{x!r}", x.dtype, (x * f32(1)).dtype, sum(x * 1.0) * 1e15), v) }
 fn damp(v, by=0.5) { v * by / (1 + abs(v)) }
@@ -265,6 +266,7 @@ LARGE = [
     "w = sin(u.T) + v.T; u = (w * w).T; t += max(abs(u - v)) + min(u)",
     "mask = u > 0.3; u = where(mask, exp(-u), v); v = where(mask, u, -v); t += sum(mask)",
     "c = reshape(u, 2, len(u) // 2, -1); c[:, 1:, 1:] = erf(c[::-1, :-1, :-1]); u = reshape(c, u.shape)",
+    "c = reshape(u, -1, 2, 1); c = atan2(sin(c * 2), c[:, ::-1]) + c[:, :1]; u = reshape(c, u.shape); t += max(exp(c) * c[:, 1:])",
     "u = atan2(u, v) + f64(exp(f32(v))); assert(k < 7); v = u / 2",
 ]
 
@@ -308,12 +310,12 @@ def test_chosen_programs_leave_what_the_interpreter_leaves():
         ("y = [j / 2 for j in 0..100000]; break", "machine code for the loop at line 2\n"),
         (
             "big = sin(big + 1) / max(abs(big - 2))",
-            "machine code for the loop at line 2\n" if HAS_VECTORS else "so large",
+            "machine code for the loop at line 2\n" if HAS_VECTORS else TOO_LARGE,
         ),
-        (
-            "x += sum(reshape(big * k, -1, 3), axis=0); big += 1",
-            "no machine code for the loop at line 2: its arrays are so large",
-        ),
+        ("x += sum(reshape(big * k, -1, 3), axis=0); big += 1", TOO_LARGE),
+        ("x += (big * k)[5]", TOO_LARGE),
+        ("big = ravel(reshape(big, -1, 3) / 2 + x)", TOO_LARGE),
+        ("x += sum(reshape(big, 500, -1).T * k)", TOO_LARGE),
     ],
 )
 def test_explain_says_what_was_compiled_and_why_not(body, expected):

@@ -95,6 +95,11 @@ impl Executable {
         self.compiled.is_exact
     }
 
+    /// Fails if a large loop has turned out to have rows or strides that do not suit tiles.
+    pub fn require_suited(self) -> Result<Executable> {
+        if self.compiled.layout.is_unsuited { Err(crate::prepared::too_large()) } else { Ok(self) }
+    }
+
     /// The inputs must have the types and strides that it was made for. On an error it has not begun, and they are
     /// still there.
     pub fn run(&self, inputs: &mut [Datum], stack_floor: usize) -> Result<Left> {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use sumac_array::{Result, bail};
+use sumac_array::{Error, Result, error};
 use sumac_engine::SMALL;
 use sumac_graph::{Opaque, Program};
 
@@ -12,12 +12,12 @@ use crate::emit::emit;
 use crate::executable::{Compiled, Executable, Input};
 use crate::ir::{Op, Statement, Unit, Var, Vars};
 use crate::passes::{Storage, lower, takes_vectors};
+use crate::tiled::LARGE;
 use crate::{Remembered, wide};
 
-/// An elementwise operation is large if it takes more additions than this, or has more elements. Unless it runs in
+/// An elementwise operation is large if it takes more additions than this, or has a [`LARGE`] result. Unless it runs in
 /// tiles, it is better left to the engine, which has threads and keeps blocks in cache.
 const MOST_WORK: usize = 1 << 20;
-const MOST_ELEMENTS: usize = 1 << 17;
 /// Code keeps a few more buffers than the engine needs, which from this many elements matters more than its speed.
 const MOST_TILED: usize = 1 << 24;
 
@@ -33,6 +33,10 @@ type Calls = Vec<Rc<dyn Opaque>>;
 
 thread_local! {
     static REMEMBERED: Remembered<Rc<Prepared>> = Remembered::default();
+}
+
+pub(crate) fn too_large() -> Error {
+    error!("its arrays are so large that whole operations are quicker")
 }
 
 impl Prepared {
@@ -62,18 +66,26 @@ impl Prepared {
 
     /// The same, unless all such work runs in tiles, and nothing is stored or copied that the engine would do without.
     pub fn require_small_or_tiled(&self) -> Result<()> {
-        let (unit, mut made, mut wastes) = (&self.unit, Vars::default(), false);
-        let is_large = |var: &Var| unit.size(*var).is_some_and(|size| size > MOST_ELEMENTS);
-        let largest_input = unit.body.params.iter().filter_map(|&var| unit.size(var)).max();
-        unit.body.visit(&mut |Statement { op, inputs, outputs, .. }| match op {
-            Op::Fused if is_large(&outputs[0]) => {
-                made.insert(outputs[0]);
-                wastes |= unit.size(outputs[0]) > largest_input;
+        let (unit, mut made, mut wanted) = (&self.unit, Vec::new(), Vars::default());
+        let (size, mut wastes) = (|var: Var| unit.size(var).unwrap_or(0), false);
+        let mut want = |vars: &[Var]| {
+            let roots = vars.iter().map(|&var| (self.storage.root(var), size(var)));
+            wanted.extend(roots.filter(|&(root, part)| 2 * part > size(root)).map(|whole| whole.0));
+        };
+        unit.exits.iter().for_each(|exit| want(&exit.values));
+        unit.body.visit(&mut |statement| {
+            let Statement { op, inputs, outputs, .. } = statement;
+            statement.inner().iter().for_each(|block| want(&block.results));
+            // The engine would compute only the part that these read, or a block at a time.
+            if !matches!(op, Op::Read(_) | Op::Reshape | Op::Reduce(..)) {
+                want(inputs);
             }
-            Op::Reduce(..) => wastes |= made.contains(self.storage.root(inputs[0])),
-            Op::Call(_) => wastes |= inputs.iter().any(is_large),
-            _ => {}
+            let is_new = *op == Op::Fused && !matches!(statement.last().op, Op::Write(..));
+            made.extend(outputs.iter().copied().filter(|&var| is_new && size(var) > LARGE));
+            wastes |= matches!(op, Op::Call(_)) && inputs.iter().any(|&var| size(var) > LARGE);
         });
+        let largest_input = unit.body.params.iter().map(|&var| size(var)).max().unwrap_or(0);
+        wastes |= made.iter().any(|&var| !wanted.contains(var) || size(var) > largest_input);
         self.require_of_large(|members| !wastes && wide::is_available() && takes_vectors(unit, members))
     }
 
@@ -90,12 +102,12 @@ impl Prepared {
                     _ => continue,
                 };
                 let size = self.unit.size(var).unwrap_or(0);
-                let is_large = size > MOST_ELEMENTS || size * cost > MOST_WORK;
+                let is_large = size > LARGE || size * cost > MOST_WORK;
                 is_refused |= is_large && !(is_fused && size <= MOST_TILED && suits(members));
             }
         });
         if is_refused {
-            bail!("its arrays are so large that whole operations are quicker");
+            return Err(too_large());
         }
         Ok(())
     }

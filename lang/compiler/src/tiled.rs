@@ -21,6 +21,10 @@ const STREAMED_TILE: usize = 8 * TILE;
 /// From so many elements, or so many additions, threads gain more than it costs to share the work out.
 const PARALLEL: [usize; 2] = [1 << 16, 1 << 19];
 const JOBS_PER_THREAD: usize = 4;
+/// A tile covers the last two axes only, and with fewer elements than this takes longer to set up than to run.
+pub const LEAST_TILE: usize = 256;
+/// An array of more elements does not stay in cache.
+pub const LARGE: usize = 1 << 17;
 
 /// Whether costly functions and reductions of arrays of this shape join the loops that make their operands.
 pub fn is_tiled(shape: &[usize]) -> bool {

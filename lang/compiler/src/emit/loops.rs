@@ -10,6 +10,7 @@ use sumac_engine::{Func, Reducer};
 use super::Emitter;
 use super::values::{Count, Counts, Held, Memory, Number};
 use crate::ir::{Access, Op, Statement, TINY, Var};
+use crate::passes::{Way, way};
 use crate::routines;
 
 /// Rows of up to this many elements are written out, since vectors would be mostly empty.
@@ -273,10 +274,45 @@ impl Emitter<'_, '_> {
         self.fold_group(total, reducer, &Group { members: &[], leaves, result: group.result })
     }
 
+    /// Where tiles do not suit, the first costly function gets row-major arrays of its own, which make one long row.
+    fn fill_around(&mut self, target: &Memory, group: &Group, staged: &Statement) -> Result<()> {
+        let (mut operands, result) = (Vec::new(), staged.outputs[0]);
+        for &var in &staged.inputs {
+            let operand = self.temporary(target)?;
+            self.fill_part(&operand, group.members, &group.leaves, var)?;
+            operands.push((var, Held::Memory(operand)));
+        }
+        let own = self.temporary(target)?;
+        self.fill(&own, &Group { members: std::slice::from_ref(staged), leaves: operands, result })?;
+        self.fill_part(
+            target,
+            group.members,
+            &[&group.leaves[..], &[(result, Held::Memory(own))]].concat(),
+            group.result,
+        )
+    }
+
+    /// With only the members and the leaves that `result` needs.
+    fn fill_part(&mut self, target: &Memory, members: &[Statement], leaves: &[(Var, Held)], result: Var) -> Result<()> {
+        let (mut needed, mut own) = (vec![result], Vec::new());
+        for member in members.iter().rev().filter(|member| leaves.iter().all(|leaf| leaf.0 != member.outputs[0])) {
+            if needed.contains(&member.outputs[0]) {
+                needed.extend(&member.inputs);
+                own.insert(0, member.clone());
+            }
+        }
+        let leaves = leaves.iter().filter(|leaf| needed.contains(&leaf.0)).cloned().collect();
+        self.fill(target, &Group { members: &own, leaves, result })
+    }
+
     fn fill(&mut self, target: &Memory, group: &Group) -> Result<()> {
         let arrays = self.arrays_of(target, &target.shape, group);
         if self.vector_loop(&arrays, group, None)?.is_some() {
             return Ok(());
+        }
+        if let Some(staged) = group.members.iter().find(|member| matches!(way(self.unit, member), Some(Way::Staged(_))))
+        {
+            return self.fill_around(target, group, staged);
         }
         self.nest(&arrays[0].shape, &mut |this, index| {
             let (mut values, mut sources) = (FxHashMap::default(), arrays[1..].iter());

@@ -74,6 +74,8 @@ pub struct Layout {
     pub routines: Vec<Routine>,
     /// Whether it may put a strided matrix in row-major order, where the interpreter would leave it.
     pub reorders: bool,
+    /// Whether it computes a large array in a way that is slower than the engine's.
+    pub is_unsuited: bool,
     /// For each exit: its number and its values.
     pub exits: Vec<(Option<usize>, Vec<Output>)>,
 }

@@ -15,7 +15,7 @@ use crate::code::Code;
 use crate::ir::{Op, Statement, Var};
 use crate::passes::{Way, way};
 use crate::routines;
-use crate::tiled::{self, Place, Stage, Tiled, Work};
+use crate::tiled::{self, LARGE, LEAST_TILE, Place, Stage, Tiled, Work};
 use crate::wide::{self, Step, opcode, predicate};
 
 /// The stages of a group as they are being made.
@@ -94,9 +94,14 @@ impl Emitter<'_, '_> {
         let is_staged = |member: &&Statement| matches!(way(unit, member), Some(Way::Staged(_)));
         let is_plain = |plan: &Plan, at: usize| matches!(plan.step(Place::Array(at)), Count::Fixed(0 | 1));
         let is_one_loop = plan.step(Place::Array(0)) == Count::Fixed(1) && leaves.clone().all(|at| is_plain(&plan, at));
-        let needs_tiles = is_parallel || reducer.is_some() || members.iter().any(|member| is_staged(&member));
         let is_short = matches!(plan.arrays[0].shape.last(), Some(Count::Fixed(..=SHORT)));
-        if !needs_tiles && (is_short || !(is_one_loop || shape.is_some())) {
+        let is_large = shape.as_ref().is_some_and(|own| own.iter().product::<usize>() > LARGE);
+        let shape = shape.filter(|own| !is_short && own[own.len() - 2..].iter().product::<usize>() >= LEAST_TILE);
+        let has_stages = reducer.is_some() || members.iter().any(|member| is_staged(&member));
+        let is_across = leaves.clone().any(|at| !is_plain(&plan, at));
+        self.common.layout.is_unsuited |=
+            is_large && (has_stages || !members.is_empty()) && (shape.is_none() || is_across);
+        if shape.is_none() && (is_short || has_stages || !is_one_loop) {
             return Ok(None);
         }
         let mut leaves = leaves;
@@ -117,7 +122,7 @@ impl Emitter<'_, '_> {
             };
             plan.places.insert(*var, place);
         }
-        let Some(shape) = shape.filter(|_| needs_tiles || !is_one_loop) else {
+        let Some(shape) = shape.filter(|_| is_parallel || has_stages || !is_one_loop) else {
             let made = self.stage(&mut plan, group.result, Place::Array(0))?;
             return made.map(|_| self.call_loop(plan)).transpose();
         };

@@ -8,6 +8,8 @@ use sumac_graph::Type;
 use super::ranges::Range;
 use crate::control::varies;
 use crate::ir::{Block, Exit, Op, Statement, Unit, Var};
+use crate::tiled::LARGE;
+use crate::wide;
 
 /// What the rest of the program may assume of a statement.
 #[derive(Clone, Copy, PartialEq)]
@@ -130,7 +132,14 @@ impl Scopes {
             return known;
         }
         let (op, inputs) = (key.0.clone(), key.1.clone());
-        let depth = if conduct == Conduct::Free { self.outermost(&inputs, Some(&ty)) } else { self.open.len() - 1 };
+        // Cheap work on a large array is quicker to do again than to read from memory.
+        let is_cheap = matches!(op, Op::Select | Op::Cast(_)) || matches!(op, Op::Map(func) if wide::takes(&func));
+        let is_redone = is_cheap && !varies(&ty.shape) && ty.shape.iter().product::<usize>() > LARGE;
+        let depth = if conduct == Conduct::Free && !is_redone {
+            self.outermost(&inputs, Some(&ty))
+        } else {
+            self.open.len() - 1
+        };
         let is_check = matches!(conduct, Conduct::Fails | Conduct::Stays { fails: true });
         // These may find no memory, or be interrupted in the engine.
         let may_stop = match op {

@@ -261,8 +261,8 @@ impl Machine<'_> {
                 site.fewest_runs = runs.saturating_mul((cost / saving.max(1)).clamp(2, 8));
                 return Ok(None);
             }
-            self.explain(frame, region, Ok(draft.failures()));
-            draft.compile(frame.proto, region).map(Some)
+            let failures = draft.failures().to_vec();
+            draft.compile(frame.proto, region).inspect(|_| self.explain(frame, region, Ok(&failures))).map(Some)
         });
         match version {
             Ok(None) => return Ok(false),

@@ -158,7 +158,7 @@ impl Draft {
         Ok(Version {
             code: match self.whole {
                 Some(whole) => Code::Whole(whole),
-                None => Code::Plain(self.prepared.compile()?),
+                None => Code::Plain(self.prepared.compile()?.require_suited()?),
             },
             fetches: region.instructions(proto).filter(|&pc| proto.code[pc].op == Op::Fetch).collect(),
             forms: sources.forms,
