@@ -314,7 +314,7 @@ def test_chosen_programs_leave_what_the_interpreter_leaves():
         ),
         ("x += sum(reshape(big * k, -1, 3), axis=0); big += 1", TOO_LARGE),
         ("x += (big * k)[5]", TOO_LARGE),
-        ("big = ravel(reshape(big, -1, 3) / 2 + x)", TOO_LARGE),
+        ("big = ravel(reshape(big, -1, 3) / 2 + [1, 2, 3])", TOO_LARGE),
         ("x += sum(reshape(big, 500, -1).T * k)", TOO_LARGE),
     ],
 )
@@ -322,7 +322,7 @@ def test_explain_says_what_was_compiled_and_why_not(body, expected):
     passes = 100 if "big" in body else 100_000
     assert (
         expected
-        in run(f"m = eye(3); x = ones(3); big = zeros(300000)\n:explain for k in 0..{passes} {{ {body} }}").stdout
+        in run(f"m = eye(3); x = ones(3); big = zeros(135000)\n:explain for k in 0..{passes} {{ {body} }}").stdout
     )
 
 
