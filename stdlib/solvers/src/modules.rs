@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell};
 
 use sumac_array::{Array, Error, Result, Scoped, bail, error, memory};
-use sumac_graph::{Probe, Tensor};
+use sumac_graph::{Linearized, Probe, Tensor};
 use sumac_runtime::{Args, Def, Function, Host, Module, ParamKind, Tree, Value, lending};
 
 use super::packing::{Packing, join};
@@ -142,6 +142,18 @@ fn prober(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
     }))
 }
 
+fn linearized(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
+    let f = args.function("f")?;
+    let linear = Linearized::new(&[args.tensor("x")?], &mut |x| {
+        Ok(vec![host.call(&f, vec![x[0].clone().into()])?.into_tensor()?])
+    })?;
+    let value = linear.outputs().remove(0).into();
+    let jacobian = Function::native("jacobian()", move |host, _| {
+        Ok(lending(host, || linear.partials())?.remove(0).remove(0).into())
+    });
+    Ok(Value::tuple([value, jacobian]))
+}
+
 fn every_item(_: &mut dyn Host, args: &mut Args) -> Result<Value> {
     interpreted()?;
     let own = args.tensor(0)?;
@@ -176,6 +188,7 @@ const PRIVATE: &[Def] = &[
         Ok(args.tensor(0)?.is_taped().into())
     }),
     Def::native("prober(most)", "Gives a function that stacks `f()` and its slopes by what `f` captures.", prober),
+    Def::native("linearized(f, x)", "`f(x)`, and a function that gives its Jacobian from the same call.", linearized),
     Def::native("singly(value)", "The value, once it no longer varies along an index or `vmap`.", |_, args| {
         singly(args.value(0)).map(|()| args.take(0))
     }),

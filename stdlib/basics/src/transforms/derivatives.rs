@@ -1,13 +1,10 @@
 //! `grad`, `jacobian`, `jvp` and `vjp`, on nested tuples and records.
 
 use sumac_array::{Result, bail};
-use sumac_graph::{Linearized, Tensor, vmap};
+use sumac_graph::Tensor;
 use sumac_runtime::{Args, Function, Host, Tree, Value, lending, tree_map};
 
 use super::call::{Argnums, Call, Recorded};
-
-/// A Jacobian is computed in blocks of rows whose seeds and results have about this many elements.
-const BLOCK_ELEMENTS: usize = 1 << 23;
 
 /// The value and the gradient.
 fn gradient(recorded: &Recorded) -> Result<(Value, Value)> {
@@ -35,53 +32,8 @@ pub(crate) fn grad(args: &Args, with_value: bool) -> Result<Value> {
     }))
 }
 
-/// Pulls each element of output `k` in turn: per input, the output's axes and then the input's.
-fn rows(linear: &Linearized, k: usize) -> Result<Vec<Tensor>> {
-    let (inputs, outputs) = (linear.inputs(), linear.outputs());
-    let (count, shape) = (outputs[k].size(), outputs[k].shape());
-    let per_row: usize = inputs.iter().chain(&outputs).map(Tensor::size).sum();
-    let block = (BLOCK_ELEMENTS / per_row.max(1)).max(1);
-    let positions = Tensor::iota(count)?;
-    let mut blocks = vec![Vec::new(); inputs.len()];
-    for start in (0..count.max(1)).step_by(block) {
-        let pulled = vmap(&[positions.slice(0, start, count.min(start + block))?], &[true], &mut |position| {
-            let mut seeds: Vec<Tensor> = outputs.iter().map(Tensor::zeros_like).collect::<Result<_>>()?;
-            seeds[k] = positions.eq(&position[0])?.reshape(shape)?;
-            linear.pull(&seeds)
-        })?;
-        for (parts, part) in blocks.iter_mut().zip(pulled) {
-            parts.push(part.computed()?);
-        }
-    }
-    let join =
-        |(parts, input): (&Vec<Tensor>, &Tensor)| Tensor::concat(parts, 0)?.reshape(&[shape, input.shape()].concat());
-    blocks.iter().zip(&inputs).map(join).collect()
-}
-
-/// For each output, its derivative by each input.
-fn partials(linear: &Linearized) -> Result<Vec<Vec<Tensor>>> {
-    let (inputs, outputs) = (linear.inputs(), linear.outputs());
-    let size = |tensors: &[Tensor]| tensors.iter().map(Tensor::size).sum::<usize>();
-    let complex = |tensors: &[Tensor]| tensors.iter().any(|tensor| tensor.dtype().is_complex());
-    if complex(&inputs) && complex(&outputs) {
-        bail!("a Jacobian needs real arguments or real results"; "use `jvp`, or split into real and imaginary parts");
-    }
-    // A forward pass costs about two backward ones.
-    if !complex(&outputs) && (complex(&inputs) || size(&outputs) <= 2 * size(&inputs)) {
-        return (0..outputs.len()).map(|k| rows(linear, k)).collect();
-    }
-    let transposed = linear.transposed()?;
-    let mut table = vec![Vec::new(); outputs.len()];
-    for (k, input) in inputs.iter().enumerate() {
-        for (row, columns) in table.iter_mut().zip(rows(&transposed, k)?) {
-            row.push(columns.permute(&(input.rank()..columns.rank()).chain(0..input.rank()).collect::<Vec<_>>())?);
-        }
-    }
-    Ok(table)
-}
-
 fn jacobian_value(recorded: &Recorded) -> Result<Value> {
-    Ok(recorded.output.rebuild(partials(&recorded.linear)?.into_iter().map(|row| recorded.input.rebuild(row))))
+    Ok(recorded.output.rebuild(recorded.linear.partials()?.into_iter().map(|row| recorded.input.rebuild(row))))
 }
 
 pub(crate) fn jacobian(args: &Args, order: usize) -> Result<Value> {
