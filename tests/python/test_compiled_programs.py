@@ -89,6 +89,7 @@ class Programs:
         forms += [f"{self.pick('uv')}[{self.position()}] {update} {x}", f"m[{self.position()}] {update} {u}"]
         forms += [f"m[:, {self.position()}] {update} {u}", f"r.state {update} {u}", f"r.gain = {x}", "u, v = v, u"]
         forms += [f"u[1:] {update} {u}[:-1]", f"m = damp(m + outer(u, {u}))", "r = tree_map(damp, r)"]
+        forms += [f"w = {u}; w[::-1] {update} {self.pick(['w', 'w * w - v', 'where(w > v, w, s)'])}; v = damp(w)"]
         forms += [f"v = put(v, k, {x})", "w[i] := v[i] + s * u[(i + 1) % n]; v = damp(w)"]
         if not self.is_smooth:
             forms += [f"history = append(history, {x})", f"m[k % n, k % n:] {update} damp(v[k % n:])"]
@@ -152,6 +153,9 @@ def test_derivatives_through_random_loops_agree_with_the_interpreter():
 
 PROGRAMS = {
     "a warning late in a loop": "c = ones(3, 1); t = 0.0; for k in 0..9 { t += sum(if k > 5 { c + ones(3) } else { c }) }; t",
+    "no warning for a short slice that varies": """
+        v = zeros(9, dtype=f32); for k in 0..9 { v[:k] += f64(k) }
+        v""",
     "a derivative that becomes NaN": "t = 0.0; for k in 0..9 { t += grad(x => sqrt(x * x))(6.0 - k) }; t",
     "an unused infinite slope": """
         fn f(x) { y = x; for k in 0..9 { y = sqrt(y) + 0 * k }; y[1] }
@@ -212,6 +216,11 @@ PROGRAMS = {
         a = cos(outer(1..21, 1..21)) + eye(20)
         for k in 0..19 { v = a[k:, k]; v[0] += norm(v); a[k:, k:] -= v[:, none] * (a[k:, k:].T @ softmax(v)) * mean(v) }
         a""",
+    "a new array that is written with itself": """
+        a = linspace(0, 1, 40); t = 0
+        for k in 0..9 { b = a * 1.01 + k; b[::-1] = b; a = b; b = a / 3; b[::-1] = b * b - b; a += b; b = 0 }
+        for k in 0..9 { m = a > 9 * k; m[::-1] = m & (a < 500); t += sum(m * (0..40)) }
+        (a, t)""",
     "a stencil in place": "u = sin(outer(0..9, 0..20)); for k in 0..9 { u[1:-1, 2:] += u[2:, :-2] / 2 - u[:-2, 1:-1] }; u",
     "choices and shuffles": "seed(1); t = zeros(4); for k in 0..20 { t[choice(4, p=softmax(t))] += permutation(5)[k % 5] / 9 }; t",
     "lengths at every scale": "t = []; for e in range(-300, 300, 50) { x = 10.0^e * (0..70); t = append(t, [norm(x), std(x), std(0 * x)]) }; t",
@@ -267,6 +276,9 @@ LARGE = [
     "mask = u > 0.3; u = where(mask, exp(-u), v); v = where(mask, u, -v); t += sum(mask)",
     "c = reshape(u, 2, len(u) // 2, -1); c[:, 1:, 1:] = erf(c[::-1, :-1, :-1]); u = reshape(c, u.shape)",
     "c = reshape(u, -1, 2, 1); c = atan2(sin(c * 2), c[:, ::-1]) + c[:, :1]; u = reshape(c, u.shape); t += max(exp(c) * c[:, 1:])",
+    "d = u - v; s = d^2 + 1; e = exp(-s); u = d / s + e * sin(s * e) - e; v[1:] = u[1:]^2 / (1 + u[1:]^2); d, s, e = 0, 0, 0",
+    "s = u^2 + v^2; u, v = u - v / (2 + s), v + u / (2 + s); d = u - v; u[1:] = (d * u * v)[:-1]; v = d * v - u; s, d = 0, 0",
+    "u = softmax(u * 9, axis=1) + cumsum(v, axis=0) / 99; t += max(sin(u - v) * (u - v) + cos(u - v))",
     "u = atan2(u, v) + f64(exp(f32(v))); assert(k < 7); v = u / 2",
 ]
 

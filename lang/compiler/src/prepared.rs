@@ -76,13 +76,15 @@ impl Prepared {
         unit.body.visit(&mut |statement| {
             let Statement { op, inputs, outputs, .. } = statement;
             statement.inner().iter().for_each(|block| want(&block.results));
-            // The engine would compute only the part that these read, or a block at a time.
-            if !matches!(op, Op::Read(_) | Op::Reshape | Op::Reduce(..)) {
+            // The engine would compute only the part that these read.
+            if !matches!(op, Op::Read(_) | Op::Reshape) {
                 want(inputs);
             }
             let is_new = *op == Op::Fused && !matches!(statement.last().op, Op::Write(..));
             made.extend(outputs.iter().copied().filter(|&var| is_new && size(var) > LARGE));
-            wastes |= matches!(op, Op::Call(_)) && inputs.iter().any(|&var| size(var) > LARGE);
+            // The engine shares these out, or passes blocks of rows through them while those are in cache.
+            wastes |= matches!(op, Op::Call(_) | Op::Reduce(..) | Op::Scan(..))
+                && inputs.iter().any(|&var| size(var) > LARGE);
         });
         let largest_input = unit.body.params.iter().map(|&var| size(var)).max().unwrap_or(0);
         wastes |= made.iter().any(|&var| !wanted.contains(var) || size(var) > largest_input);

@@ -7,11 +7,13 @@ use sumac_graph::Type;
 
 use crate::control::varies;
 use crate::ir::{Block, Op, Statement, Unit, Var};
-use crate::tiled::is_tiled;
+use crate::tiled::{LARGE, is_tiled};
 use crate::wide;
 
-/// The most arrays and numbers that one loop reads, so that each has a register.
+/// The most arrays and numbers that one loop reads or computes for several uses, so that each has a register.
 const MOST_LEAVES: usize = 9;
+/// The most statements that are done again for each use of their result.
+const FEW_STEPS: usize = 4;
 /// From this many integers, a vector loop for each operation beats one plain loop for all.
 const LONG: usize = 64;
 
@@ -105,6 +107,32 @@ pub fn takes_vectors(unit: &Unit, members: &[Statement]) -> bool {
         && leaves(members).iter().all(|&var| unit.types[var].dtype == dtype || unit.types[var].shape.is_empty())
 }
 
+/// The members with those of an earlier group, if one loop can hold them all.
+fn join(unit: &Unit, members: &[Statement], theirs: &[Statement], uses: &[usize]) -> Option<Vec<Statement>> {
+    let (last, others) = members.split_last()?;
+    let is_write = matches!(last.op, Op::Write(..));
+    // A write needs its target in memory.
+    if is_write && theirs.iter().any(|member| member.outputs[0] == last.inputs[0]) {
+        return None;
+    }
+    let is_new = |new: &&Statement| members.iter().all(|member| member.outputs != new.outputs);
+    let mut joined: Vec<Statement> = others.iter().chain(theirs.iter().filter(is_new)).chain([last]).cloned().collect();
+    joined.sort_by_key(|member| member.outputs[0]);
+    let is_shared = |var: Var| uses[var] > 1 && !unit.types[var].dtype.is_bool();
+    let shared = joined[..joined.len() - 1].iter().filter(|member| is_shared(member.outputs[0])).count();
+    (leaves(&joined[..joined.len() - usize::from(is_write)]).len() + shared <= MOST_LEAVES).then_some(joined)
+}
+
+/// Whether a group's result is too large for the cache, and a few quick steps from what these members read anyway.
+fn is_quicker_again(unit: &Unit, group: &Statement, members: &[Statement]) -> bool {
+    let (theirs, read) = (&group.blocks[0].statements, leaves(members));
+    let is_quick = |member: &Statement| matches!(member.op, Op::Map(func) if func.cost() == 1);
+    unit.size(group.outputs[0]).is_some_and(|size| size > LARGE)
+        && theirs.len() <= FEW_STEPS
+        && theirs.iter().all(is_quick)
+        && group.inputs.iter().all(|var| read.contains(var) || unit.types[*var].shape.is_empty())
+}
+
 fn fuse_block(unit: &Unit, block: &mut Block, uses: &[usize]) {
     // The groups that a later statement may take in, by their result. Nothing moves past a write or a block.
     let mut open: FxHashMap<Var, usize> = FxHashMap::default();
@@ -127,35 +155,36 @@ fn fuse_block(unit: &Unit, block: &mut Block, uses: &[usize]) {
         };
         let operands = if is_write { vec![extent] } else { statement.inputs.clone() };
         let mut members = vec![statement.clone()];
-        for (at, &var) in operands.iter().enumerate().filter(|&(at, var)| !operands[..at].contains(var)) {
-            let Some(&position) = open.get(&var) else { continue };
-            let Some(group) = fused[position].as_ref().filter(|_| unit.types[var].shape == unit.types[extent].shape)
-            else {
+        let maker = |var: Var| open.get(&var).copied().filter(|_| unit.types[var].shape == unit.types[extent].shape);
+        for (_, &var) in operands.iter().enumerate().filter(|&(at, var)| !operands[..at].contains(var)) {
+            let Some((position, Some(group))) = maker(var).map(|position| (position, &fused[position])) else {
                 continue;
             };
             let theirs = &group.blocks[0].statements;
             // A mask is quicker to make again than to store and load.
-            let is_mask = unit.types[var].dtype.is_bool() && !group.is_check && theirs.len() <= 4;
+            let is_mask = unit.types[var].dtype.is_bool() && !group.is_check && theirs.len() <= FEW_STEPS;
             let is_narrow = |member: &Statement| way(unit, member) == Some(Way::Narrow);
             let agrees = is_write || theirs.iter().any(is_narrow) == (own == Some(Way::Narrow));
             let fails_alike = !group.is_check || (!is_write && group.exit == statement.exit && statement.is_check);
-            let is_new = |new: &&Statement| members.iter().all(|member| member.outputs != new.outputs);
-            let mut joined: Vec<Statement> = members[..members.len() - 1]
-                .iter()
-                .chain(theirs.iter().filter(is_new))
-                .chain([&statement])
-                .cloned()
-                .collect();
-            joined.sort_by_key(|member| member.outputs[0]);
-            let count = leaves(&joined[..joined.len() - usize::from(is_write)]).len();
+            let Some(joined) = join(unit, &members, theirs, uses) else { continue };
             let is_staged = |member: &Statement| matches!(way(unit, member), Some(Way::Staged(_)));
             let agrees = agrees && (!(is_fold || joined.iter().any(is_staged)) || takes_vectors(unit, &joined));
-            if (uses[operands[at]] == 1 || is_mask) && agrees && fails_alike && count <= MOST_LEAVES {
+            if (uses[var] == 1 || is_mask) && agrees && fails_alike {
                 members = joined;
                 if group.is_check {
                     fused[position] = None;
                 }
             }
+        }
+        // A value with several uses need not be stored once they are all in the group, or each has made it again.
+        while let Some(joined) = leaves(&members).into_iter().find_map(|var| {
+            let group = fused[maker(var).filter(|_| uses[var] > 1)?].as_ref().filter(|group| !group.is_check)?;
+            let readers = members.iter().filter(|member| member.inputs.contains(&var)).count();
+            let is_wanted = readers == uses[var] || is_quicker_again(unit, group, &members);
+            let joined = is_wanted.then(|| join(unit, &members, &group.blocks[0].statements, uses))?;
+            joined.filter(|joined| takes_vectors(unit, joined))
+        }) {
+            members = joined;
         }
         if is_write {
             open.clear();

@@ -62,8 +62,13 @@ impl Machine<'_> {
             site::set(place);
         }
         let flow = self.check_limits().and_then(|()| self.perform(frame, pc));
-        sumac_graph::take_warnings().into_iter().for_each(|warning| self.warn_once(warning));
+        self.collect_warnings();
         flow.map_err(|error| report::place(error, frame.proto.locate(frame.proto.spans[pc])))
+    }
+
+    #[inline(always)]
+    pub(super) fn collect_warnings(&mut self) {
+        sumac_graph::take_warnings().into_iter().for_each(|warning| self.warn_once(warning));
     }
 
     /// Whatever a program builds, it builds by these steps, so this is where its size is watched.

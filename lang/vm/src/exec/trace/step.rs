@@ -102,7 +102,8 @@ impl Machine<'_> {
         }
         if first(&is_filling).is_some() && instr.op != Op::Fetch {
             self.tracer().cost += 3 * SLOW;
-            return self.step_on_filling(frame, instr, &regs);
+            let flow = self.step_on_filling(frame, instr, &regs);
+            return self.refuse_warnings().and(flow);
         }
         let has_ragged = first(&is_ragged).is_some() && instr.op != Op::Fetch;
 
@@ -135,10 +136,7 @@ impl Machine<'_> {
         if is_outside && std::mem::take(&mut self.tracer().has_refused_draw) && flow.is_ok() {
             return Err(super::refused_draw());
         }
-        if std::mem::take(&mut self.tracer().has_warned) {
-            bail!("it gives a warning");
-        }
-        let flow = flow?;
+        let flow = self.refuse_warnings().and(flow)?;
         for reg in flow::writes(instr) {
             let value = finished(self.vm.stack[frame.at(reg)].take())?;
             if let (Value::Tensor(tensor), false) = (&value, is_element || instr.op == Op::Set || is_ragged(&value)) {
@@ -151,6 +149,14 @@ impl Machine<'_> {
             self.set(frame, reg, value);
         }
         sumac_graph::flush().map(|()| flow)
+    }
+
+    fn refuse_warnings(&mut self) -> Result<()> {
+        self.collect_warnings();
+        if std::mem::take(&mut self.tracer().has_warned) {
+            bail!("it gives a warning");
+        }
+        Ok(())
     }
 
     pub(super) fn note_write(&mut self) {
