@@ -135,14 +135,21 @@ JOBS = [
 ]
 
 
+def one_round(job: Case) -> tuple[float, float, float]:
+    """The seconds of Sumac's first call, of a warm one, and of the peer's."""
+    ours = run(f"work() = {job.call}\n{timed('work()', 8)}", keep="result")
+    np.testing.assert_allclose(np.asarray(ours.result), job.peer(), rtol=1e-4)
+    peer = timeit.repeat(job.peer, number=1, repeat=7)
+    return ours.numbers[0], statistics.median(ours.numbers[1:]), statistics.median(peer)
+
+
 def times() -> None:
-    print("| Job | Sumac, first call, ms | Sumac, ms | SciPy, ms | Ratio |\n|---|---|---|---|---|")
+    print("| Job | First call, ms | Sumac, ms | SciPy, ms | Ratio |\n|---|---:|---:|---:|---:|")
     for job in JOBS:
-        ours = run(f"work() = {job.call}\n{timed('work()', 8)}", keep="result")
-        np.testing.assert_allclose(np.asarray(ours.result), job.peer(), rtol=1e-4)
-        warm, peer = statistics.median(ours.numbers[1:]), statistics.median(timeit.repeat(job.peer, number=1, repeat=7))
-        cells = " | ".join(f"{seconds * 1e3:.1f}" for seconds in (ours.numbers[0], warm, peer))
-        print(f"| {job.name} | {cells} | {warm / peer:.2f} |", flush=True)
+        # The jobs are short, so the two sides take turns, to meet the same noise.
+        first, warm, peer = np.median([one_round(job) for _ in range(9)], axis=0)
+        cells = " | ".join(f"{seconds * 1e3:.1f}" for seconds in (first, warm, peer))
+        print(f"| {job.name} | {cells} | **{warm / peer:.2f}** |", flush=True)
 
 
 if __name__ == "__main__":
