@@ -1,7 +1,5 @@
 //! Filling new memory: with zeros, or with a strided array in row-major order.
 
-use std::mem::MaybeUninit;
-
 use rayon::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
@@ -17,23 +15,25 @@ const BLOCK: usize = 32;
 
 type Axes = SmallVec<[(usize, isize); 4]>;
 
-fn flag_for(bytes: usize) -> Option<Flag> {
-    (bytes >= LONG).then(interrupt::current)
+/// Runs the jobs of filling so many bytes.
+fn in_parts(jobs: usize, bytes: usize, job: &(dyn Fn(usize) + Sync)) -> Result<()> {
+    let flag = (bytes >= LONG).then(interrupt::current);
+    (0..jobs).into_par_iter().try_for_each(|k| flag.iter().try_for_each(Flag::check).map(|()| job(k)))
 }
 
 /// # Safety
 /// `target` must have room for this many bytes, which nothing else uses.
 #[inline]
 pub(crate) unsafe fn clear(target: *mut u8, bytes: usize) -> Result<()> {
-    // SAFETY: passed on from the caller.
-    let memory = unsafe { std::slice::from_raw_parts_mut(target.cast::<MaybeUninit<u8>>(), bytes) };
-    let fill = |part: &mut [MaybeUninit<u8>]| part.fill(MaybeUninit::new(0));
-    if bytes < 16 * PARALLEL {
-        fill(memory);
+    const PART: usize = 8 * PARALLEL;
+    let address = target as usize;
+    // SAFETY: passed on from the caller, for parts that lie within `bytes` and do not overlap.
+    let fill = |start: usize, length: usize| unsafe { (address as *mut u8).add(start).write_bytes(0, length) };
+    if bytes < 2 * PART {
+        fill(0, bytes);
         return Ok(());
     }
-    let flag = flag_for(bytes);
-    memory.par_chunks_mut(8 * PARALLEL).try_for_each(|part| flag.iter().try_for_each(Flag::check).map(|()| fill(part)))
+    in_parts(bytes.div_ceil(PART), bytes, &|k| fill(k * PART, PART.min(bytes - k * PART)))
 }
 
 /// (length, stride) per axis, without unit axes, and with neighbours merged where they form one run.
@@ -75,9 +75,7 @@ unsafe fn pack_as<T: Element>(source: &Array, target: *mut T) -> Result<()> {
     let (length, stride) = axes[0];
     let item = source.size() / length;
     let chunk = (PARALLEL / 4).div_ceil(item).next_multiple_of(if stride == 1 { BLOCK } else { 1 });
-    let flag = flag_for(source.size() * size_of::<T>());
-    (0..length.div_ceil(chunk)).into_par_iter().try_for_each(|k| {
-        flag.iter().try_for_each(Flag::check)?;
+    in_parts(length.div_ceil(chunk), source.size() * size_of::<T>(), &|k| {
         let mut part = axes.clone();
         part[0].0 = chunk.min(length - k * chunk);
         if part.len() == 1 {
@@ -91,7 +89,6 @@ unsafe fn pack_as<T: Element>(source: &Array, target: *mut T) -> Result<()> {
                 (to as *mut T).add(k * chunk * item),
             )
         };
-        Ok(())
     })
 }
 

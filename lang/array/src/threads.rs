@@ -1,6 +1,7 @@
-//! The worker threads.
+//! The worker threads. Jobs are passed as `dyn`, so that rayon's machinery is compiled here and not for each caller.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
 use sumac_system::placement::{self, Team};
@@ -87,4 +88,39 @@ pub fn for_each(jobs: usize, job: &(dyn Fn(usize) -> Result<()> + Sync)) -> Resu
     spread();
     let flag = interrupt::current();
     (0..jobs).into_par_iter().find_map_first(|k| flag.check().and_then(|()| job(k)).err()).map_or(Ok(()), Err)
+}
+
+/// As [`for_each`], but each job gets one of the `items` too, such as its own part of an output.
+pub fn for_each_item<T: Send>(
+    items: impl IntoIterator<Item = T>,
+    job: &(dyn Fn(usize, T) -> Result<()> + Sync),
+) -> Result<()> {
+    let mut items = items.into_iter().peekable();
+    let Some(first) = items.next() else { return Ok(()) };
+    if items.peek().is_none() {
+        return job(0, first);
+    }
+    let slots: Vec<_> = std::iter::once(first).chain(items).map(|item| Mutex::new(Some(item))).collect();
+    for_each(slots.len(), &|k| {
+        slots[k].lock().ok().and_then(|mut slot| slot.take()).map_or(Ok(()), |item| job(k, item))
+    })
+}
+
+/// The result of `work` on each item. The items are begun in their order, and no interrupt is heeded.
+pub fn map<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+    in_order(slots.len(), &|job| {
+        let mut slot = slots[job].lock().unwrap_or_else(PoisonError::into_inner);
+        slot.1 = slot.0.take().map(&work);
+    });
+    slots.into_iter().filter_map(|slot| slot.into_inner().unwrap_or_else(PoisonError::into_inner).1).collect()
+}
+
+fn in_order(jobs: usize, job: &(dyn Fn(usize) + Sync)) {
+    if jobs <= 1 {
+        return (0..jobs).for_each(job);
+    }
+    spread();
+    let next = AtomicUsize::new(0);
+    (0..jobs).into_par_iter().with_max_len(1).for_each(|_| job(next.fetch_add(1, Relaxed)));
 }

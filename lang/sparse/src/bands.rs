@@ -1,7 +1,5 @@
 //! Sharing the parts of one output among the threads.
 
-use std::sync::Mutex;
-
 use sumac_array::{Result, threads};
 
 /// About how many entries make a job worth handing to another thread.
@@ -13,11 +11,7 @@ pub(crate) fn for_each_part<T: Send>(
     cuts: &[usize],
     job: &(dyn Fn(usize, &mut [T]) -> Result<()> + Sync),
 ) -> Result<()> {
-    let mut part = |pair: &[usize]| Mutex::new(data.split_off_mut(..pair[1] - pair[0]));
-    let parts: Vec<_> = cuts.windows(2).map(&mut part).collect();
-    threads::for_each(parts.len(), &|k| {
-        parts[k].lock().ok().and_then(|mut slot| slot.take()).map_or(Ok(()), |part| job(k, part))
-    })
+    threads::for_each_item(cuts.windows(2).filter_map(|pair| data.split_off_mut(..pair[1] - pair[0])), job)
 }
 
 /// Cuts rows that begin at `starts` into bands of about `entries` entries each. Gives the first row of each band, then

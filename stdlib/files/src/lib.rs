@@ -18,7 +18,6 @@ mod matrix_market;
 mod npy;
 mod npz;
 mod output;
-mod parallel;
 mod parquet;
 mod safetensors;
 mod sparse;

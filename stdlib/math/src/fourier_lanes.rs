@@ -4,9 +4,8 @@ use std::cell::RefCell;
 use std::f64::consts::PI;
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use rustfft::{Fft, FftDirection, FftPlanner};
-use sumac_array::{Array, C128, DType, Result, aside, interrupt, memory};
+use sumac_array::{Array, C128, DType, Result, aside, interrupt, memory, threads};
 
 use crate::shaping::resized;
 
@@ -53,18 +52,13 @@ fn for_each_lane(
     work: impl Fn(usize, &mut [C128], &mut [C128]) + Sync,
 ) -> Result<()> {
     const POINTS_PER_JOB: usize = 1 << 14;
-    let (lanes, flag) = (POINTS_PER_JOB.div_ceil(length), interrupt::current());
-    let run = |(job, values): (usize, &mut [C128])| {
-        flag.check()?;
+    let lanes = POINTS_PER_JOB.div_ceil(length);
+    interrupt::check()?;
+    threads::for_each_item(values.chunks_mut(lanes * length), &|job, values| {
         let mut scratch = vec![C128::ZERO; plan.get_inplace_scratch_len()];
         (job * lanes..).zip(values.chunks_mut(length)).for_each(|(number, lane)| work(number, lane, &mut scratch));
         Ok(())
-    };
-    if values.len() <= lanes * length {
-        run((0, values))
-    } else {
-        values.par_chunks_mut(lanes * length).enumerate().try_for_each(run)
-    }
+    })
 }
 
 /// The transform of complex lanes. The inverse divides by their length.

@@ -5,8 +5,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2};
 use std::sync::LazyLock;
 
-use rayon::prelude::*;
-use sumac_array::{Array, Element, Result, interrupt};
+use sumac_array::{Array, Element, Result, threads};
 use sumac_runtime::RandomStream;
 
 use crate::philox::{BATCH, block, blocks, first_word, philox};
@@ -148,15 +147,11 @@ pub(crate) fn fill<T: Element>(
     sample: impl Fn(&mut Words) -> T + Sync,
 ) -> Result<Array> {
     const CHUNK: usize = 1 << 14;
-    let fill_chunk = |(chunk, values): (usize, &mut [T])| fill_from(chunk * CHUNK, values, stream, &sample);
     let mut array = Array::zeros(shape, T::DTYPE)?;
-    let values = array.values_mut::<T>()?;
-    if values.len() <= CHUNK {
-        fill_chunk((0, values));
-    } else {
-        let flag = interrupt::current();
-        values.par_chunks_mut(CHUNK).enumerate().try_for_each(|chunk| flag.check().map(|()| fill_chunk(chunk)))?;
-    }
+    threads::for_each_item(array.values_mut::<T>()?.chunks_mut(CHUNK), &|chunk, values| {
+        fill_from(chunk * CHUNK, values, stream, &sample);
+        Ok(())
+    })?;
     Ok(array)
 }
 

@@ -3,8 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use rayon::prelude::*;
-use sumac_array::{Array, DType, Result, Scalar, Stamp, bail, interrupt, shape, with_dtype};
+use sumac_array::{Array, DType, Result, Scalar, Stamp, bail, shape, threads, with_dtype};
 use sumac_graph::{CastMode, Dialect, Opaque, Shortcut, Tensor, Type, common_dtype};
 use sumac_runtime::{Def, show_scalar};
 
@@ -83,9 +82,11 @@ impl Search {
         // Keys made once are quicker to compare, which pays when the searches are many.
         let many = sorted.len() <= wanted.len().min(1 << 20);
         let keys: Vec<T::Key> = if many { sorted.iter().map(|value| value.key(false)).collect() } else { Vec::new() };
-        let search = |(places, wanted): (&mut [i64], &[T])| {
+        let jobs = places.values_mut::<i64>()?.chunks_mut(CHUNK).zip(wanted.chunks(CHUNK));
+        threads::for_each_item(jobs, &|_, (places, wanted)| {
             if wanted.len() > 1 && wanted.is_sorted_by_key(|value| value.key(false)) {
-                return self.find_rising(&sorted, wanted, places);
+                self.find_rising(&sorted, wanted, places);
+                return Ok(());
             }
             for (place, key) in places.iter_mut().zip(wanted.iter().map(|value| value.key(false))) {
                 *place = match (many, self.right) {
@@ -95,13 +96,8 @@ impl Search {
                     (false, false) => sorted.partition_point(|value| value.key(false) < key),
                 } as i64;
             }
-        };
-        if wanted.len() <= CHUNK {
-            search((places.values_mut()?, &wanted));
-        } else {
-            let (flag, chunks) = (interrupt::current(), places.values_mut::<i64>()?.par_chunks_mut(CHUNK));
-            chunks.zip(wanted.par_chunks(CHUNK)).try_for_each(|chunk| flag.check().map(|()| search(chunk)))?;
-        }
+            Ok(())
+        })?;
         Ok(places)
     }
 

@@ -2,8 +2,7 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use rayon::prelude::*;
-use sumac_array::{Array, C128, DType, Element, Result, Shape, interrupt};
+use sumac_array::{Array, C128, DType, Element, Result, Shape, interrupt, threads};
 use sumac_graph::{Batching, Opaque, Pullback, Tensor, Type};
 use sumac_runtime::{Args, Value};
 
@@ -31,10 +30,16 @@ fn each_lane<T: Element>(
     work: impl Fn(usize, &mut [T], &mut [T]) + Sync,
 ) -> Result<()> {
     let (length, order, flag) = (last(y).max(1), last(states), interrupt::current());
-    let lanes = y.values_mut::<T>()?.par_chunks_mut(length).zip(states.values_mut::<T>()?.par_chunks_mut(order));
-    lanes.enumerate().with_min_len(STRETCH.div_ceil(length)).try_for_each(|(number, (lane, state))| {
-        lane.chunks_mut(STRETCH.div_ceil(order))
-            .try_for_each(|stretch| flag.check().map(|()| work(number, stretch, state)))
+    let lanes = STRETCH.div_ceil(length);
+    let jobs = y.values_mut::<T>()?.chunks_mut(lanes * length).zip(states.values_mut::<T>()?.chunks_mut(lanes * order));
+    threads::for_each_item(jobs, &|job, (y, states)| {
+        for (number, (lane, state)) in (job * lanes..).zip(y.chunks_mut(length).zip(states.chunks_mut(order))) {
+            for stretch in lane.chunks_mut(STRETCH.div_ceil(order)) {
+                flag.check()?;
+                work(number, stretch, state);
+            }
+        }
+        Ok(())
     })
 }
 

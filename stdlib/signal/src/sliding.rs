@@ -1,7 +1,6 @@
 //! Windows that slide along a signal: a view of them all, and the median of each.
 
-use rayon::prelude::*;
-use sumac_array::{Array, DType, Result, Step, View, interrupt};
+use sumac_array::{Array, DType, Result, Step, View, interrupt, threads};
 use sumac_runtime::{Args, Value};
 
 /// `frames(x, size, step)`: the last axis becomes the frames, and then the samples of each. It has at least one frame.
@@ -30,7 +29,7 @@ pub(crate) fn running_median(a: &Args) -> Result<Value> {
     let (samples, flag) = (samples.values::<f64>()?, interrupt::current());
     let key = |x: &f64| if x.is_nan() { i64::MAX } else { ordered(x.to_bits() as i64) };
     let (mut medians, job) = (Array::zeros(&[samples.len() + 1 - size], DType::F64)?, (8 * size).max(1 << 14));
-    medians.values_mut::<f64>()?.par_chunks_mut(job).enumerate().try_for_each(|(number, medians)| {
+    threads::for_each_item(medians.values_mut::<f64>()?.chunks_mut(job), &|number, medians| {
         let samples = &samples[number * job..];
         let mut sorted: Vec<i64> = samples[..size].iter().map(key).collect();
         sorted.sort_unstable();
@@ -48,7 +47,7 @@ pub(crate) fn running_median(a: &Args) -> Result<Value> {
             sorted.copy_within(low + rises..from.max(to), low + 1 - rises);
             sorted[place] = entering;
         }
-        Ok::<_, sumac_array::Error>(())
+        Ok(())
     })?;
     Ok(sumac_graph::Tensor::from(medians).cast(x.dtype())?.into())
 }

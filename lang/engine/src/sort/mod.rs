@@ -2,9 +2,8 @@
 
 mod radix;
 
-use rayon::prelude::*;
 use sumac_array::interrupt::{self, Flag};
-use sumac_array::{Array, DType, Element, Result, bail, shape};
+use sumac_array::{Array, DType, Element, Result, bail, shape, threads};
 
 use crate::note;
 use crate::tuning::JOB;
@@ -95,20 +94,18 @@ pub fn argsort(array: &Array, descending: bool) -> Result<Array> {
 fn convert<A: Copy + Sync, B: Send>(
     sources: &[A],
     targets: &mut [B],
-    flag: &Flag,
-    f: impl Fn(A, usize) -> B + Copy + Send + Sync,
+    f: impl Fn(A, usize) -> B + Copy + Sync,
 ) -> Result<()> {
-    let run = move |(job, (sources, targets)): (usize, (&[A], &mut [B]))| {
+    let run = move |job: usize, (sources, targets): (&[A], &mut [B])| {
         for (k, (&source, target)) in sources.iter().zip(targets).enumerate() {
             *target = f(source, job * JOB + k);
         }
+        Ok(())
     };
     match sources.len() <= JOB {
-        true => run((0, (sources, targets))),
-        false => (sources.par_chunks(JOB).zip(targets.par_chunks_mut(JOB)).enumerate())
-            .try_for_each(|job| flag.check().map(|()| run(job)))?,
+        true => run(0, (sources, targets)),
+        false => threads::for_each_item(sources.chunks(JOB).zip(targets.chunks_mut(JOB)), &run),
     }
-    Ok(())
 }
 
 /// Calls `work` with each lane, the same lane of the result, and room for `words` words per element.
@@ -119,18 +116,17 @@ fn for_each_lane<T: Element, R: Element>(
 ) -> Result<Array> {
     let (values, length) = (array.values::<T>()?, array.shape().last().map_or(1, |&length| length.max(1)));
     let (mut result, flag) = (room::<R>(array.shape())?, interrupt::current());
-    let run = |(values, results): (&[T], &mut [R])| {
+    let chunk = if length > JOB * 16 { values.len().max(1) } else { (JOB / 4).next_multiple_of(length) };
+    threads::for_each_item(values.chunks(chunk).zip(result.values_mut::<R>()?.chunks_mut(chunk)), &|_,
+                                                                                                    (
+        values,
+        results,
+    )| {
         let mut spare = room::<u64>(&[words, length])?;
         let spare = spare.values_mut()?;
         flag.check()?;
         values.chunks(length).zip(results.chunks_mut(length)).try_for_each(|(lane, out)| work(lane, out, spare, &flag))
-    };
-    let (results, chunk) = (result.values_mut::<R>()?, (JOB / 4).next_multiple_of(length));
-    match length > JOB * 16 || values.len() <= chunk {
-        _ if values.is_empty() => {}
-        true => run((&values, results))?,
-        false => values.par_chunks(chunk).zip(results.par_chunks_mut(chunk)).try_for_each(run)?,
-    }
+    })?;
     Ok(result)
 }
 
@@ -153,7 +149,7 @@ fn sort_keys(keys: &mut [u64], spare: &mut [u64], are_floats: bool, flag: &Flag)
             }
             flag.check()?;
             let Some(parts) = quick.split(keys, depth) else { return Ok(()) };
-            parts.into_par_iter().try_for_each(|part| in_parallel(quick, part, depth - 1, flag))
+            threads::for_each_item(parts, &|_, part| in_parallel(quick, part, depth - 1, flag))
         }
         if let Some(quick) = Quicksort::available() {
             return if keys.is_sorted() { Ok(()) } else { in_parallel(quick, keys, Quicksort::depth_for(keys), flag) };
@@ -165,9 +161,9 @@ fn sort_keys(keys: &mut [u64], spare: &mut [u64], are_floats: bool, flag: &Flag)
 fn sort_as<T: Keyed>(array: &Array, flip: u64) -> Result<Array> {
     for_each_lane(array, 2, |lane: &[T], sorted: &mut [T], spare, flag| {
         let (keys, spare) = spare.split_at_mut(lane.len());
-        convert(lane, keys, flag, move |value, _| value.key(flip))?;
+        convert(lane, keys, move |value, _| value.key(flip))?;
         sort_keys(keys, spare, T::IS_FLOAT, flag)?;
-        convert(keys, sorted, flag, move |key, _| T::from_key(key ^ flip))?;
+        convert(keys, sorted, move |key, _| T::from_key(key ^ flip))?;
         // Zeros and NaNs have lost their own bits, and get them back in their first order.
         for key in [T::default().key(flip), NAN_KEY].into_iter().filter(|_| T::IS_FLOAT) {
             let places = keys.partition_point(|&other| other < key)..keys.partition_point(|&other| other <= key);
@@ -181,9 +177,9 @@ fn sort_as<T: Keyed>(array: &Array, flip: u64) -> Result<Array> {
 fn argsort_as<T: Keyed>(array: &Array, flip: u64) -> Result<Array> {
     for_each_lane(array, 4, |lane: &[T], order: &mut [i64], spare, flag| {
         let (pairs, spare) = spare.as_chunks_mut::<2>().0.split_at_mut(lane.len());
-        convert(lane, pairs, flag, move |value, position| [value.key(flip), position as u64])?;
+        convert(lane, pairs, move |value, position| [value.key(flip), position as u64])?;
         radix::sort(pairs, spare, T::IS_FLOAT, flag)?;
-        convert(pairs, order, flag, |[_, position], _| position as i64)?;
+        convert(pairs, order, |[_, position], _| position as i64)?;
         Ok(())
     })
 }

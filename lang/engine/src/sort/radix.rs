@@ -5,9 +5,8 @@
 
 use std::ops::AddAssign;
 
-use rayon::prelude::*;
-use sumac_array::Result;
 use sumac_array::interrupt::Flag;
+use sumac_array::{Result, threads};
 
 use super::key_float;
 use crate::strided::Shared;
@@ -74,13 +73,13 @@ pub(super) fn sort<I: Item>(items: &mut [I], spare: &mut [I], are_floats: bool, 
     if items.is_sorted_by_key(|item| item.key()) {
         return Ok(());
     }
-    let chunk = items.len().div_ceil(2 * rayon::current_num_threads()).clamp(SORT_IN_CACHE, u32::MAX as usize);
-    let ranges = items.par_chunks(chunk).map(range);
-    let range = ranges.reduce(|| (u64::MAX, 0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+    let chunk = items.len().div_ceil(2 * threads::count()).clamp(SORT_IN_CACHE, u32::MAX as usize);
+    let ranges = threads::map(items.chunks(chunk), range);
+    let range = ranges.into_iter().fold((u64::MAX, 0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
     let bits = HISTOGRAM_BITS.min(items.len().ilog2() - 3);
     let sizes = match are_floats.then(|| by_value(items, range, bits.min(12))).flatten() {
-        Some(bin) => deal(items, spare, chunk, 1 << bits.min(12), bin),
-        None => deal(items, spare, chunk, 1 << bits, by_bits(range, bits)),
+        Some(bin) => deal(items, spare, chunk, 1 << bits.min(12), bin)?,
+        None => deal(items, spare, chunk, 1 << bits, by_bits(range, bits))?,
     };
 
     let (mut buckets, mut rest) = (Vec::with_capacity(sizes.len()), (items, spare));
@@ -89,7 +88,7 @@ pub(super) fn sort<I: Item>(items: &mut [I], spare: &mut [I], are_floats: bool, 
         buckets.push((home, dealt));
         rest = (later_homes, later_dealt);
     }
-    buckets.into_par_iter().try_for_each(|(home, dealt)| {
+    threads::for_each_item(buckets, &|_, (home, dealt)| {
         flag.check()?;
         sort(dealt, home, are_floats, flag)?;
         home.copy_from_slice(dealt);
@@ -108,13 +107,13 @@ fn deal<I: Item>(
     chunk: usize,
     bins: usize,
     bin: impl Fn(u64) -> usize + Copy + Sync,
-) -> Vec<usize> {
+) -> Result<Vec<usize>> {
     let count = |part: &[I]| {
         let mut counts = vec![0u32; bins];
         part.iter().for_each(|item| counts[bin(item.key())] += 1);
         counts
     };
-    let histograms: Vec<Vec<u32>> = items.par_chunks(chunk).map(count).collect();
+    let histograms = threads::map(items.chunks(chunk), count);
     let wanted = SORT_BUCKET.max(items.len() / MOST_BUCKETS);
     // For each bucket, how many items each chunk gives it, and then where that chunk's go.
     let (mut bucket_of, mut sizes, mut places) = (Vec::with_capacity(bins), vec![0], vec![vec![0]; histograms.len()]);
@@ -138,7 +137,7 @@ fn deal<I: Item>(
     }
     assert_eq!(next, spare.len());
     let target = Shared::new(spare.as_mut_ptr().cast());
-    items.par_chunks(chunk).zip(places).for_each(|(part, mut places)| {
+    threads::for_each_item(items.chunks(chunk).zip(places), &|_, (part, mut places)| {
         let (bucket_of, places, target) = (&bucket_of[..], &mut places[..], target);
         let next_place = move |item: I| take(&mut places[usize::from(bucket_of[bin(item.key())])]);
         distribute(part, next_place, move |place, item| {
@@ -147,8 +146,9 @@ fn deal<I: Item>(
             // SAFETY: the counts gave this chunk its own stretch of each bucket, with room for just these items.
             unsafe { address.cast::<I>().write(item) };
         });
-    });
-    sizes
+        Ok(())
+    })?;
+    Ok(sizes)
 }
 
 /// The next place of a bin.

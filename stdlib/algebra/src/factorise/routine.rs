@@ -213,72 +213,77 @@ const MOST_DIRECT: usize = 1024;
 /// Matrices of this much work use the threads themselves.
 const LARGE_WORK: usize = 1 << 24;
 
-impl<R: Routine> Stacked<R> {
-    /// The results, and the first matrix's warning if any has one.
-    fn run_as<T: Entry>(routine: &R, inputs: &[Array]) -> Result<(Vec<Array>, Option<Error>)> {
-        let (stack, sizes) = measure(inputs[0].shape(), inputs.get(1).map(Array::shape), inputs[0].dtype());
-        let (Sizes { m, n, k, .. }, count) = (sizes, shape::checked_size(stack)?);
-        let types = routine.results(sizes);
-        let wide = |dtype| if dtype == DType::F32 { DType::F64 } else { dtype };
-        let mut results: Vec<Array> =
-            types.iter().map(|ty| Array::zeros(&in_stack(stack, ty), wide(ty.dtype))).collect::<Result<_>>()?;
-        if inputs.iter().chain(&results).all(|array| array.size() == 0) {
-            return Ok((
-                types.iter().map(|ty| Array::zeros(&in_stack(stack, ty), ty.dtype)).collect::<Result<_>>()?,
-                None,
-            ));
-        }
-        let largest = results.iter().map(|result| result.size() / count.max(1)).fold(m * n.max(k), usize::max);
-        if sizes.work() > SMALL_WORK {
-            memory::reserve_product_scratch(sumac_factor::warm_up)?;
-        }
-        let dense = |input| convert(input, T::DTYPE)?.contiguous();
-        let inputs: SmallVec<[Array; 2]> = inputs.iter().map(dense).collect::<Result<_>>()?;
-        memory::check(largest.saturating_mul(R::WORKSPACE * size_of::<T>()))?;
-        let values = |at: usize| inputs.get(at).and_then(Array::as_slice::<T>).unwrap_or_default();
-        let (a, b) = (values(0), values(1));
+type Compute<'a, T> = &'a (dyn Fn(Sizes, &[T], &[T], Outputs) -> Verdict + Sync);
 
-        let warning = Mutex::new(None::<(usize, Error)>);
-        let solve = |positions: std::ops::Range<usize>, mut room: Room| -> Result<()> {
-            for position in positions {
-                let (a, b) = (&a[position * m * n..][..m * n], &b[position * m * k..][..m * k]);
-                match routine.compute(sizes, a, b, Outputs(room.take(1).parts.into_iter())) {
-                    Ok(None) => {}
-                    Ok(Some(new)) => {
-                        if let Ok(mut kept) = warning.lock()
-                            && kept.as_ref().is_none_or(|(earlier, _)| position < *earlier)
-                        {
-                            *kept = Some((position, new));
-                        }
-                    }
-                    Err(Fault::Numeric(failure)) => {
-                        return Err(locate(explain(routine.name(), failure), stack, position));
-                    }
-                    Err(Fault::Other(error)) => return Err(locate(error, stack, position)),
-                }
-            }
-            Ok(())
-        };
+/// The results, and the first matrix's warning if any has one.
+fn run_as<R: Routine, T: Entry>(routine: &R, sizes: Sizes, inputs: &[Array]) -> Result<(Vec<Array>, Option<Error>)> {
+    let compute: Compute<T> = &|sizes, a, b, outputs| routine.compute(sizes, a, b, outputs);
+    run_each(routine.name(), R::WORKSPACE, routine.results(sizes), compute, inputs)
+}
 
-        let mut room = Room { parts: results.iter_mut().map(bytes_mut).collect::<Result<_>>()?, count };
-        let work = sizes.work().saturating_add(256);
-        let per_job = (JOB_WORK / work).max(1);
-        if count <= per_job {
-            solve(0..count, room)?;
-        } else if work >= LARGE_WORK {
-            (0..count).try_for_each(|at| interrupt::check().and_then(|()| solve(at..at + 1, room.take(1))))?;
-            drop(room);
-        } else {
-            let jobs: Vec<_> = (0..count.div_ceil(per_job)).map(|_| Mutex::new(Some(room.take(per_job)))).collect();
-            drop(room);
-            threads::for_each(jobs.len(), &|job| match jobs[job].lock().ok().and_then(|mut slot| slot.take()) {
-                Some(room) => solve(job * per_job..job * per_job + room.count, room),
-                None => Ok(()),
-            })?;
-        }
-        let warning = warning.into_inner().ok().flatten().map(|(position, warning)| locate(warning, stack, position));
-        Ok((results.iter().zip(&types).map(|(result, ty)| convert(result, ty.dtype)).collect::<Result<_>>()?, warning))
+/// All of [`run_as`] that need not be compiled again for each routine.
+fn run_each<T: Entry>(
+    name: &str,
+    workspace: usize,
+    types: Types,
+    compute: Compute<T>,
+    inputs: &[Array],
+) -> Result<(Vec<Array>, Option<Error>)> {
+    let (stack, sizes) = measure(inputs[0].shape(), inputs.get(1).map(Array::shape), inputs[0].dtype());
+    let (Sizes { m, n, k, .. }, count) = (sizes, shape::checked_size(stack)?);
+    let wide = |dtype| if dtype == DType::F32 { DType::F64 } else { dtype };
+    let mut results: Vec<Array> =
+        types.iter().map(|ty| Array::zeros(&in_stack(stack, ty), wide(ty.dtype))).collect::<Result<_>>()?;
+    if inputs.iter().chain(&results).all(|array| array.size() == 0) {
+        return Ok((types.iter().map(|ty| Array::zeros(&in_stack(stack, ty), ty.dtype)).collect::<Result<_>>()?, None));
     }
+    let largest = results.iter().map(|result| result.size() / count.max(1)).fold(m * n.max(k), usize::max);
+    if sizes.work() > SMALL_WORK {
+        memory::reserve_product_scratch(sumac_factor::warm_up)?;
+    }
+    let dense = |input| convert(input, T::DTYPE)?.contiguous();
+    let inputs: SmallVec<[Array; 2]> = inputs.iter().map(dense).collect::<Result<_>>()?;
+    memory::check(largest.saturating_mul(workspace * size_of::<T>()))?;
+    let values = |at: usize| inputs.get(at).and_then(Array::as_slice::<T>).unwrap_or_default();
+    let (a, b) = (values(0), values(1));
+
+    let warning = Mutex::new(None::<(usize, Error)>);
+    let solve = |positions: std::ops::Range<usize>, mut room: Room| -> Result<()> {
+        for position in positions {
+            let (a, b) = (&a[position * m * n..][..m * n], &b[position * m * k..][..m * k]);
+            match compute(sizes, a, b, Outputs(room.take(1).parts.into_iter())) {
+                Ok(None) => {}
+                Ok(Some(new)) => {
+                    if let Ok(mut kept) = warning.lock()
+                        && kept.as_ref().is_none_or(|(earlier, _)| position < *earlier)
+                    {
+                        *kept = Some((position, new));
+                    }
+                }
+                Err(Fault::Numeric(failure)) => {
+                    return Err(locate(explain(name, failure), stack, position));
+                }
+                Err(Fault::Other(error)) => return Err(locate(error, stack, position)),
+            }
+        }
+        Ok(())
+    };
+
+    let mut room = Room { parts: results.iter_mut().map(bytes_mut).collect::<Result<_>>()?, count };
+    let work = sizes.work().saturating_add(256);
+    let per_job = (JOB_WORK / work).max(1);
+    if count <= per_job {
+        solve(0..count, room)?;
+    } else if work >= LARGE_WORK {
+        (0..count).try_for_each(|at| interrupt::check().and_then(|()| solve(at..at + 1, room.take(1))))?;
+        drop(room);
+    } else {
+        let jobs = (0..count.div_ceil(per_job)).map(|_| room.take(per_job));
+        threads::for_each_item(jobs, &|job, room| solve(job * per_job..job * per_job + room.count, room))?;
+        drop(room);
+    }
+    let warning = warning.into_inner().ok().flatten().map(|(position, warning)| locate(warning, stack, position));
+    Ok((results.iter().zip(&types).map(|(result, ty)| convert(result, ty.dtype)).collect::<Result<_>>()?, warning))
 }
 
 /// The memory of each result, for `count` consecutive problems.
@@ -310,15 +315,15 @@ impl<R: Routine> Opaque for Stacked<R> {
 
     fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
         let (_, sizes) = measure(inputs[0].shape(), inputs.get(1).map(Array::shape), inputs[0].dtype());
-        let run = if sizes.dtype.is_complex() { Self::run_as::<C128> } else { Self::run_as::<f64> };
+        let run = if sizes.dtype.is_complex() { run_as::<R, C128> } else { run_as::<R, f64> };
         // The routines that keep more copies also iterate more, and a full basis can be far larger than its matrix.
         let written = self.routine.results(sizes).iter().map(|ty| shape::checked_size(&ty.shape).unwrap_or(0)).max();
         let work = sizes.work().max(written.unwrap_or(0).saturating_mul(sizes.m.min(sizes.n).max(32)));
         let (results, warning) = if work.saturating_mul(R::WORKSPACE.pow(2).max(1)) < LONG_WORK {
-            run(&self.routine, inputs)?
+            run(&self.routine, sizes, inputs)?
         } else {
             let (routine, inputs) = (self.routine.clone(), inputs.to_vec());
-            aside(move || run(&routine, &inputs))?
+            aside(move || run(&routine, sizes, &inputs))?
         };
         self.warning.set(warning);
         Ok(results)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sumac_array::{Array, DType, Error, Result, View, error, interrupt, memory};
+use sumac_array::{Array, DType, Error, Result, View, error, interrupt, memory, threads};
 use sumac_runtime::TextBatch;
 
 use super::cell::{Cell, Number, Sort, classify, unguarded};
@@ -10,7 +10,6 @@ use super::column::{Evidence, Sighting, Storage};
 use super::layout::Layout;
 use super::records::{Field, Records, count_line_ends, is_blank, line_at};
 use super::sample::is_comment;
-use crate::parallel;
 use crate::texts::Texts;
 
 const BLOCK: usize = 512 << 10;
@@ -64,7 +63,7 @@ pub(super) fn scan(text: &[u8], layout: &Layout, body: Range<usize>, storage: &[
         let is_ended = matches!(text[cut[1] - 1], b'\n' | b'\r');
         (count_line_ends(&text[cut[0]..cut[1]]) + usize::from(!is_ended)).min((cut[1] - cut[0]) / layout.width + 1)
     };
-    let room = parallel::map(cuts.windows(2), most_rows);
+    let room = threads::map(cuts.windows(2), most_rows);
     let (total, texts) = (room.iter().sum::<usize>(), storage.iter().filter(|storage| storage.is_text()).count());
     memory::check(cuts.len() * layout.width * size_of::<Part>() + 16 * total * texts)?;
     let zeros = |storage: &Storage| Array::zeros(&[if storage.is_text() { 0 } else { total }], DType::U64);
@@ -78,7 +77,7 @@ pub(super) fn scan(text: &[u8], layout: &Layout, body: Range<usize>, storage: &[
     };
     let mut blocks: Vec<Block> = cuts.windows(2).zip(&room).map(block).collect();
     let parse = |block: &mut Block| flag.check().and_then(|()| memory::watch()).map(|()| block.parse(text, layout));
-    parallel::map(&mut blocks, parse).into_iter().collect::<Result<()>>()?;
+    threads::map(&mut blocks, parse).into_iter().collect::<Result<()>>()?;
 
     let (mut offset, mut empty_rows) = (body.start, Sighting::default());
     for block in &mut blocks {

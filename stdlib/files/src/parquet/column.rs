@@ -12,12 +12,11 @@ use parquet::data_type::{
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::schema::types::ColumnDescPtr;
 use sumac_array::interrupt::Flag;
-use sumac_array::{Array, Element, Result, bail, memory};
+use sumac_array::{Array, Element, Result, bail, memory, threads};
 use sumac_runtime::TextBatch;
 
 use super::file::File;
 use super::pages::{CODED, Pages, decoding};
-use crate::parallel;
 use crate::texts::Texts;
 use crate::time::{self, Spelling, Times};
 
@@ -170,7 +169,7 @@ impl Column<'_> {
             })
         };
         let is_whole =
-            parallel::map(parts, fill).into_iter().try_fold(true, |all, this| this.map(|this| all && this))?;
+            threads::map(parts, fill).into_iter().try_fold(true, |all, this| this.map(|this| all && this))?;
         Ok(is_whole.then_some(array))
     }
 
@@ -273,7 +272,7 @@ impl Column<'_> {
     ) -> Result<Decoded> {
         memory::check(self.rows.saturating_mul(2 * size_of::<usize>()))?;
         let groups: Option<Vec<TextBatch>> =
-            parallel::map(self.groups.iter().copied(), spell).into_iter().collect::<Result<_>>()?;
+            threads::map(self.groups.iter().copied(), spell).into_iter().collect::<Result<_>>()?;
         Ok(groups.map_or(Decoded::Foreign(foreign), Decoded::Words))
     }
 }

@@ -10,14 +10,13 @@ use std::io::{Read, Seek, SeekFrom};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use serde_json::Value as Json;
-use sumac_array::{Error, Result, bail, error, interrupt, memory};
+use sumac_array::{Error, Result, bail, error, interrupt, memory, threads};
 use sumac_runtime::{Table, TextArray, TextBatch, Value};
 
 use self::column::{Column, Decoded};
 use self::file::File;
 pub(crate) use self::write::write;
 use crate::input::{Input, io_error, quote};
-use crate::parallel;
 
 pub(crate) fn read(input: &mut Input) -> Result<Value> {
     let (head, mut tail) = (input.head(3)?, Vec::new());
@@ -48,7 +47,7 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
     // Text takes longest, so it is begun first.
     let mut order: Vec<&Column> = columns.iter().collect();
     order.sort_by_key(|column| !column.is_text());
-    let mut decoded = parallel::map(order, |column| (column.index, column.decode()));
+    let mut decoded = threads::map(order, |column| (column.index, column.decode()));
     decoded.sort_by_key(|&(index, _)| index);
     let mut fields = Vec::new();
     for (column, (_, decoded)) in columns.iter().zip(decoded) {
