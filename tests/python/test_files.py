@@ -321,25 +321,30 @@ def whole_files(folder):
     return sorted(folder.iterdir())
 
 
+def load_each(path, versions, *flags):
+    """For each version of a file: its name, and the error of loading it or else ""."""
+    names = [f"{number}-{path.name}" for number in range(len(versions))]
+    for name, data in zip(names, versions, strict=True):
+        (path.parent / name).write_bytes(data)
+    source = "".join(f'print(try {{ load("{name}"); "" }} catch why {{ why }} + "@@")\n' for name in names)
+    return zip(names, run(source, path.parent, *flags, timeout=60).stdout.split("@@\n")[:-1], strict=True)
+
+
 def test_truncated_files_are_errors(tmp_path):
     for path in whole_files(tmp_path):
         data = path.read_bytes()
-        for length in (3, len(data) // 2, len(data) - 40):
-            path.write_bytes(data[:length])
-            message = failure(tmp_path, f'load("{path.name}")')
-            assert f"cannot read {path.name}" in message
+        for name, message in load_each(path, [data[:3], data[: len(data) // 2], data[:-40]]):
+            assert f"cannot read {name}" in message
             assert any(word in message for word in ("truncated", "line")), message
 
 
 def test_damaged_files_never_crash(tmp_path):
     for path in whole_files(tmp_path):
-        data = path.read_bytes()
-        for _ in range(int(os.environ.get("SUMAC_TEST_DAMAGES", "12"))):
-            damaged = np.frombuffer(data, np.uint8).copy()
-            damaged[RNG.integers(0, len(data), 2)] = RNG.choice([0, 1, 57, 127, 255], 2)
-            path.write_bytes(damaged.tobytes())
-            done = run(f'load("{path.name}");', tmp_path, "--max-memory", "256M", may_fail=True, timeout=20)
-            assert done.returncode == 0 or path.name in done.stderr
+        versions = np.tile(np.fromfile(path, np.uint8), (int(os.environ.get("SUMAC_TEST_DAMAGES", "40")), 1))
+        for damaged in versions:
+            damaged[RNG.integers(0, len(damaged), 2)] = RNG.choice([0, 1, 57, 127, 255], 2)
+        for name, message in load_each(path, versions, "--max-memory", "256M"):
+            assert not message or (name in message and "internal error" not in message), message
 
 
 def test_false_claims_fail_before_allocating(tmp_path):
