@@ -1,8 +1,10 @@
 """Whole programs give the same bits, draws, warnings and errors whether they are compiled or interpreted."""
 
+import math
 import os
 import random
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from both_ways import assert_alike, transcript
@@ -132,6 +134,67 @@ def test_random_programs_leave_what_the_interpreter_leaves():
     cells = [SETUP, *(cell for seed in range(FIRST, FIRST + SEEDS) for cell in Programs(seed).cells())]
     errors = [error for _, error in assert_alike(cells)[2::5]]
     assert errors.count(None) / SEEDS > 0.6, "most loops should finish"
+
+
+def queue_loop(seed):
+    """A start and a loop, in which two arrays grow and shrink at both ends, and pass from name to name."""
+    pick = random.Random(seed).choice
+    item = pick(["k", "k * 0.5", "k % 3 == 0", "f32(k)", "k * 1j", "[k, 1]", "k * (0..20)"])
+
+    def statement(depth):
+        q, other = pick([("q", "r.q"), ("q", "r.q"), ("r.q", "q")])
+        part = pick(["1:", "1:", ":-1", ":-1", "2:-1", "k % 3:", ":k % 9", "::2", "::-1", "9:3"])
+        forms = [f"{q} = append({q}, {item})"] * 5 + [f"{q} = {q}[{part}]"] * 3
+        forms += [f"{q} = {other}", f"{q} = {other}[{part}]", f"{q} = rest({q})", f"s += sum({q}[{part}] * 1.0)"]
+        forms += [f"if len({q}) > 0 {{ head = {q}[0]; {q} = {q}[1:]; {q} = append({q}, {item}); s += sum(head * 2.0) }}"]
+        forms += [f"if len({q}) > 1 {{ {q}[1] = {item} }}", f"s += sum({q}[-1] * 1.0)", "if k % 16 == 15 { print(len(q)) }"]
+        forms += [f"while len({q}) > k % 5 + 1 {{ {q} = {q}[{pick(['1:', ':-1'])}] }}"]
+        if depth:
+            forms += [f"if k % {pick('235')} == 0 {{ {statement(0)} }} else {{ {statement(0)} }}"] * 3
+            forms += [f"if len({q}) > {pick('037')} {{ {statement(0)}; {pick(['continue', 's += 1'])} }}"] * 3
+            forms += [f"for j in 0..k % 3 {{ {statement(0)} }}"]
+        return pick(forms)
+
+    body = "; ".join([f"q = append(q, {item})", *(statement(1) for _ in range(4))])
+    return f"q = [{item} for k in 1..4]; r = {{q: q[1:]}}; s = 0.0", f"for k in 0..40 {{ {body} }}"
+
+
+def test_queues_and_stacks_leave_what_the_interpreter_leaves():
+    cells = [SETUP, "rest(q) = q[1:]"]
+    for start, loop in map(queue_loop, range(FIRST, FIRST + SEEDS)):
+        cells += [start, loop, "bits((q, r, s))", f"fn work() {{ {start}; {loop}; bits((q, r, s)) }}", "work()"]
+    errors = [error for _, error in assert_alike(cells)[3::5]]
+    assert errors.count(None) / SEEDS > 0.6, "most loops should finish"
+
+
+def test_a_window_takes_no_more_memory_than_its_length():
+    source = """
+        x = sin(0..5000); q = [0]; s = 0.0; peak() = f64(split(split(read_text("/proc/self/status"), "VmHWM:")[1])[0])
+        :explain for k in 1..5000 { q = append(q, k); if len(q) > 9 { q = q[1:] } }
+        q = [0]; before = peak()
+        for k in 1..5000 {
+            while len(q) > 0 and x[q[-1]] <= x[k] { q = q[:-1] }
+            q = append(q, k); old = q
+            if q[0] <= k - 5 { q = q[1:] }
+            s += x[q[0]] + 0 * len(old)
+        }
+        print(s, peak() - before)
+    """
+    *explained, last = run(source, None, "--max-memory", "500M").stdout.splitlines()
+    total, kibibytes = map(float, last.split())
+    assert "machine code for the loop at line 3" in explained and kibibytes < 50_000
+    assert total == pytest.approx(sum(max(map(math.sin, range(max(k - 4, 0), k + 1))) for k in range(1, 5000)))
+
+
+@pytest.mark.parametrize("step", ["q = q[1:]", "old = q; q = q[1:]", "old = q", "q[1:] = q[:-1]"])
+def test_a_loop_that_runs_out_of_memory_keeps_its_names(step):
+    source = f"""
+        q = old = [ones(2^12)]; passes = 0
+        try {{ for k in 1..5000 {{ q = append(q, q[0]); if k % 4 == 0 {{ {step} }}; passes = k }} }} catch why {{ print(why) }}
+        assert(passes > 50 and passes * 0.7 < len(q) <= passes + 2 and min(q) == 1 and max(q) == 1 and min(old) == 1)
+    """
+    with mock.patch.dict(os.environ, SUMAC_NATIVE="always"):
+        assert "not enough memory" in run(source, None, "--max-memory", "12M").stdout
 
 
 def test_derivatives_through_random_loops_agree_with_the_interpreter():

@@ -70,6 +70,8 @@ pub enum Control {
     Resize(Shape),
     /// The same array with [`ROOM`] for its first length.
     Pack,
+    /// The same, for a part that has outlived its array, and so may have that array's buffer.
+    Trim,
     /// Takes an array and an item, and gives the longer array, whose first length this placeholder stands for.
     Append(usize),
 
@@ -162,7 +164,7 @@ impl Opaque for Control {
             Control::Undefined(ty) | Control::Nothing(ty) => vec![ty.clone()],
             Control::Window(shape) | Control::Resize(shape) => vec![Type::new(shape, inputs[0].dtype)],
             Control::Place(_) => vec![inputs[0].clone()],
-            Control::Pack => with_first(ROOM),
+            Control::Pack | Control::Trim => with_first(ROOM),
             &Control::Append(length) => with_first(length),
             Control::Save => vec![integer()],
         })

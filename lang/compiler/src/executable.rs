@@ -141,7 +141,8 @@ impl Compiled {
         for (slot, buffer) in layout.slots.iter().zip(&mut workspace.buffers) {
             match slot.input {
                 Some((position, true)) if let Datum::Array(array) = &mut inputs[position] => array.take_over()?,
-                None if buffer.is_none() => *buffer = Some(bytes(slot.bytes.unwrap_or(0))?),
+                // SAFETY: it becomes the slot's buffer.
+                None if buffer.is_none() => *buffer = Some(unsafe { bytes(slot.bytes.unwrap_or(0))? }),
                 _ => {}
             }
         }

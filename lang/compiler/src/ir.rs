@@ -82,6 +82,7 @@ pub enum Op {
     /// The same array under another shape, whose lengths are the same at run time.
     Resize,
     Pack,
+    Trim,
     Append,
     Undefined,
     Save,
@@ -147,6 +148,17 @@ pub struct Statement {
     pub site: Site,
     /// The variables that are still needed after it, once `storage` has run.
     pub live: Vars,
+}
+
+impl Op {
+    /// Whether its result may lie in the buffer of its first operand.
+    pub fn is_view(&self, unit: &Unit, inputs: &[Var]) -> bool {
+        match self {
+            Op::Read(_) | Op::Reshape | Op::Dense | Op::Resize => true,
+            Op::Pack => unit.size(inputs[0]).is_none(),
+            _ => false,
+        }
+    }
 }
 
 impl Statement {

@@ -15,8 +15,16 @@ use sumac_graph::{Labels, Opaque, Shortcut, Type};
 use crate::emit::word;
 use crate::tiled::Tiled;
 
-/// Gives false on failure. It trusts its words, so only the code that it was made for may call it.
-pub type Routine = Box<dyn Fn(&mut State, &[usize]) -> bool + Send + Sync>;
+type Work = dyn Fn(&mut State, &[usize]) -> bool + Send + Sync;
+
+/// Gives false on failure. It trusts its words, so the only way to it is through [`enter`].
+pub struct Routine(Box<Work>);
+
+impl Routine {
+    fn new(work: impl Fn(&mut State, &[usize]) -> bool + Send + Sync + 'static) -> Routine {
+        Routine(Box::new(work))
+    }
+}
 
 /// The first chunk of records has this many bytes, and each further one twice as many, up to the second size.
 const CHUNK_BYTES: [usize; 2] = [64 << 10, 64 << 20];
@@ -46,8 +54,10 @@ pub enum Owner {
     Passing,
 }
 
-pub fn bytes(count: usize) -> Result<Array> {
-    // SAFETY: compiled code writes an element before it reads it.
+/// # Safety
+/// It is only for compiled code, which writes an element before it reads it.
+pub unsafe fn bytes(count: usize) -> Result<Array> {
+    // SAFETY: passed on from the caller.
     unsafe { Array::uninit(&[count.div_ceil(8).max(2)], DType::U64) }
 }
 
@@ -79,12 +89,12 @@ impl State<'_> {
 }
 
 /// # Safety
-/// `state` must be that of the running code, and `words` must be `count` words.
+/// `state` must be that of the running code, and `words` must be the `count` words that the routine was made to take.
 pub unsafe extern "C" fn enter(state: &mut State, routine: usize, words: *const usize, count: usize) -> usize {
     // SAFETY: passed on from the caller.
     let (routines, words) = (state.routines, unsafe { std::slice::from_raw_parts(words, count) });
     // A panic cannot unwind through machine code. The interpreter will meet it again.
-    catch_unwind(AssertUnwindSafe(|| routines[routine](state, words))).unwrap_or(false).into()
+    catch_unwind(AssertUnwindSafe(|| (routines[routine].0)(state, words))).unwrap_or(false).into()
 }
 
 fn pointer(address: usize) -> *mut u8 {
@@ -99,17 +109,17 @@ fn operands(count: usize, addresses: &[usize]) -> Operands {
 /// Takes the addresses of the result and of the operands.
 pub fn one_element(routine: &'static Loop) -> Routine {
     // SAFETY: each address has one element.
-    Box::new(|_, words| unsafe { routine.run_scalar(&operands(1, words)) }.is_ok())
+    Routine::new(|_, words| unsafe { routine.run_scalar(&operands(1, words)) }.is_ok())
 }
 
 /// Takes a count, and then the same.
 pub fn elements(routine: &'static Loop) -> Routine {
     // SAFETY: each address has that many elements, and the result lies apart.
-    Box::new(|_, words| unsafe { routine.run(&operands(words[0], &words[1..])) }.is_ok())
+    Routine::new(|_, words| unsafe { routine.run(&operands(words[0], &words[1..])) }.is_ok())
 }
 
 pub fn product(plan: SmallProduct) -> Routine {
-    Box::new(move |_, words| {
+    Routine::new(move |_, words| {
         // SAFETY: the plan was made for these operands.
         unsafe { plan.run([pointer(words[0]), pointer(words[1])].map(<*mut u8>::cast_const), pointer(words[2])) };
         true
@@ -118,16 +128,16 @@ pub fn product(plan: SmallProduct) -> Routine {
 
 pub fn reduction(plan: SmallReduction) -> Routine {
     // SAFETY: the plan was made for this operand.
-    Box::new(move |_, words| unsafe { plan.run(pointer(words[0]), pointer(words[1])) })
+    Routine::new(move |_, words| unsafe { plan.run(pointer(words[0]), pointer(words[1])) })
 }
 
 pub fn scan(plan: SmallScan) -> Routine {
     // SAFETY: the plan was made for this operand, and the result has its own room.
-    Box::new(move |_, words| unsafe { plan.run(pointer(words[0]), pointer(words[1])) })
+    Routine::new(move |_, words| unsafe { plan.run(pointer(words[0]), pointer(words[1])) })
 }
 
 pub fn tiled(plan: Tiled) -> Routine {
-    Box::new(move |_, words| {
+    Routine::new(move |_, words| {
         // SAFETY: the plan was made for these arrays.
         unsafe { plan.run(words) };
         true
@@ -136,12 +146,14 @@ pub fn tiled(plan: Tiled) -> Routine {
 
 pub fn shortcut(shortcut: Shortcut) -> Routine {
     // SAFETY: the words are the addresses of the operation's row-major inputs, and of its results' own slots.
-    Box::new(move |_, words| unsafe { shortcut.run(std::slice::from_raw_parts(words.as_ptr().cast(), words.len())) })
+    Routine::new(move |_, words| unsafe {
+        shortcut.run(std::slice::from_raw_parts(words.as_ptr().cast(), words.len()))
+    })
 }
 
 /// Takes the target, the source and the count.
 pub fn copy_bytes() -> Routine {
-    Box::new(|_, words| {
+    Routine::new(|_, words| {
         // SAFETY: they are two slots, each of that size at least.
         unsafe { pointer(words[0]).copy_from_nonoverlapping(pointer(words[1]), words[2]) };
         true
@@ -149,32 +161,40 @@ pub fn copy_bytes() -> Routine {
 }
 
 /// Takes the bytes that the slot at this word must hold, and how many of its first must stay.
-pub fn grow(word: usize) -> Routine {
-    Box::new(move |state, words| {
+pub fn grow(word: usize, factor: usize) -> Routine {
+    Routine::new(move |state, words| {
         let (needed, kept, place) = (words[0], words[1], state.word(word));
-        let Ok(larger) = bytes(needed.saturating_mul(2)).or_else(|_| bytes(needed)) else { return false };
-        // SAFETY: the words are the slot's address and size, and both buffers hold what is kept.
-        let old = unsafe {
-            let old = place.replace(larger.as_ptr().expose_provenance());
-            place.add(1).write(larger.room());
-            larger.as_ptr().cast_mut().copy_from_nonoverlapping(pointer(old), kept);
-            old
+        // SAFETY: it becomes the slot's buffer.
+        let Ok(larger) = (unsafe { bytes(needed.saturating_mul(factor)).or_else(|_| bytes(needed)) }) else {
+            return false;
         };
-        let own = state.buffers.iter_mut().flatten().find(|buffer| buffer.as_ptr().addr() == old);
+        // SAFETY: the words are the slot's address and size, and both buffers hold what is kept.
+        let old_end = unsafe {
+            let old = place.replace(larger.as_ptr().expose_provenance());
+            larger.as_ptr().cast_mut().copy_from_nonoverlapping(pointer(old), kept);
+            old + place.add(1).replace(larger.room())
+        };
+        let own = state.buffers.iter_mut().flatten().find(|buffer| end_of(buffer) == old_end);
         state.outgrown = Some(std::mem::replace(own.expect("a slot that is written has a buffer"), larger));
         true
     })
 }
 
+fn end_of(buffer: &Array) -> usize {
+    buffer.as_ptr().expose_provenance() + buffer.room()
+}
+
 /// Moves on to a chunk with room for a record of this size. One that an earlier pass has left is used again.
 pub fn more_records(size: usize) -> Routine {
-    Box::new(move |state, _| {
-        let end_of = |chunk: &Array| chunk.as_ptr().expose_provenance() + chunk.room();
+    Routine::new(move |state, _| {
         // SAFETY: every frame has this word.
         let end = unsafe { state.word(word::RECORDS_END).read() };
         let next = state.records.iter().position(|chunk| end_of(chunk) == end).map_or(0, |at| at + 1);
         if state.records.get(next).is_none_or(|chunk| chunk.room() < size) {
-            let Ok(chunk) = bytes((CHUNK_BYTES[0] << next.min(20)).min(CHUNK_BYTES[1]).max(size)) else { return false };
+            // SAFETY: it is for the code's records.
+            let Ok(chunk) = (unsafe { bytes((CHUNK_BYTES[0] << next.min(20)).min(CHUNK_BYTES[1]).max(size)) }) else {
+                return false;
+            };
             state.records.insert(next, chunk);
         }
         // SAFETY: as above.
@@ -194,11 +214,11 @@ fn described<'w>(words: &mut &'w [usize], rank: usize) -> (*mut u8, &'w [usize],
 
 /// A product that is planned each time, since its lengths vary. It takes the words of the routine for when it is large.
 pub fn product_if_small(dtype: DType, labels: [Labels; 2], output: Labels, otherwise: Routine) -> Routine {
-    Box::new(move |state, words| {
+    Routine::new(move |state, words| {
         let mut rest = words;
         let [a, b] = labels.each_ref().map(|own| described(&mut rest, own.len()));
         let Some(plan) = SmallProduct::plan(dtype, [(a.1, a.2, &labels[0]), (b.1, b.2, &labels[1])], &output) else {
-            return otherwise(state, words);
+            return (otherwise.0)(state, words);
         };
         // SAFETY: the plan is for these operands, and the room for the result is described after them.
         unsafe { plan.run([a.0, b.0].map(<*mut u8>::cast_const), pointer(rest[0])) };
@@ -209,13 +229,13 @@ pub fn product_if_small(dtype: DType, labels: [Labels; 2], output: Labels, other
 /// The same for a reduction.
 pub fn reduction_if_small(reducer: Reducer, operand: &Type, axes: Shape, otherwise: Routine) -> Routine {
     let (dtype, rank) = (operand.dtype, operand.shape.len());
-    Box::new(move |state, words| {
+    Routine::new(move |state, words| {
         let mut rest = words;
         let (address, shape, strides) = described(&mut rest, rank);
         match SmallReduction::plan(reducer, dtype, shape, strides, &axes) {
             // SAFETY: as above.
             Some(plan) => unsafe { plan.run(address, pointer(rest[0])) },
-            None => otherwise(state, words),
+            None => (otherwise.0)(state, words),
         }
     })
 }
@@ -259,5 +279,7 @@ pub fn in_engine(operation: Operation, kinds: Vec<(DType, usize)>, operands: usi
         }
         Ok(true)
     };
-    Box::new(move |state, words| run(state, words).inspect_err(|_| sumac_engine::discard_pending()).unwrap_or(false))
+    Routine::new(move |state, words| {
+        run(state, words).inspect_err(|_| sumac_engine::discard_pending()).unwrap_or(false)
+    })
 }

@@ -131,11 +131,11 @@ pub fn is_well_formed(proto: &Proto) -> bool {
 
 /// A set of registers.
 #[derive(Clone, PartialEq)]
-pub struct Registers(Vec<u64>);
+pub struct RegisterSet(Vec<u64>);
 
-impl Registers {
-    fn new(count: usize) -> Registers {
-        Registers(vec![0; count.div_ceil(64)])
+impl RegisterSet {
+    fn new(count: usize) -> RegisterSet {
+        RegisterSet(vec![0; count.div_ceil(64)])
     }
 
     pub fn contains(&self, reg: Reg) -> bool {
@@ -153,7 +153,7 @@ impl Registers {
         self.0[reg as usize / 64] &= !(1 << (reg % 64));
     }
 
-    fn extend(&mut self, other: &Registers) {
+    fn extend(&mut self, other: &RegisterSet) {
         self.0.iter_mut().zip(&other.0).for_each(|(word, more)| *word |= more);
     }
 }
@@ -161,9 +161,9 @@ impl Registers {
 /// The registers whose values may still be read, at the start of each basic block.
 pub struct Liveness {
     starts: Vec<usize>,
-    live: Vec<Registers>,
+    live: Vec<RegisterSet>,
     /// The registers of top-level names, which outlive the code.
-    pinned: Registers,
+    pinned: RegisterSet,
     /// The body of each `try`. Any of its instructions may lead to the handler, which follows it.
     tries: Vec<Range<usize>>,
     /// Whether writing into a value counts as a use of it.
@@ -183,7 +183,7 @@ impl Liveness {
         }
         starts.sort_unstable();
         starts.dedup();
-        let mut pinned = Registers::new(proto.template.len());
+        let mut pinned = RegisterSet::new(proto.template.len());
         if proto.kind == ProtoKind::Statement {
             (0..).zip(&proto.slots).filter(|(_, slot)| slot.is_some()).for_each(|(reg, _)| _ = pinned.insert(reg));
         }
@@ -214,8 +214,8 @@ impl Liveness {
         proto: &Proto,
         block: usize,
         until: usize,
-        mut visit: impl FnMut(usize, &Registers),
-    ) -> Registers {
+        mut visit: impl FnMut(usize, &RegisterSet),
+    ) -> RegisterSet {
         let end = self.starts[block + 1];
         let mut live = self.pinned.clone();
         successors(&proto.code, end - 1).iter().for_each(|&next| live.extend(&self.live[self.block_of(next)]));
@@ -242,12 +242,12 @@ impl Liveness {
     }
 
     /// What is live just before the instruction at `pc`, or at the end of the code.
-    pub fn before(&self, proto: &Proto, pc: usize) -> Registers {
+    pub fn before(&self, proto: &Proto, pc: usize) -> RegisterSet {
         let block = self.block_of(pc);
         if self.starts[block] == pc { self.live[block].clone() } else { self.walk_back(proto, block, pc, |_, _| {}) }
     }
 
-    fn each_instruction(&self, proto: &Proto, mut visit: impl FnMut(usize, &Registers)) {
+    fn each_instruction(&self, proto: &Proto, mut visit: impl FnMut(usize, &RegisterSet)) {
         for block in 0..self.starts.len() - 1 {
             self.walk_back(proto, block, self.starts[block], &mut visit);
         }
@@ -257,7 +257,7 @@ impl Liveness {
 /// Marks each operand that is read for the last time, so that its value moves and stays unshared.
 pub fn mark_last_uses(proto: &mut Proto) {
     let mut marks = Vec::new();
-    let mut seen = Registers::new(proto.template.len());
+    let mut seen = RegisterSet::new(proto.template.len());
     Liveness::new(proto).each_instruction(proto, |pc, live| {
         let regs: SmallVec<[Reg; 4]> = reads(&proto.code[pc], &proto.groups).collect();
         let dying = regs.iter().enumerate().rev().filter(|&(_, &reg)| !live.contains(reg) && seen.insert(reg));

@@ -69,6 +69,7 @@ impl Emitter<'_, '_> {
             (Op::Read(access), _) => {
                 let whole = self.memory(inputs[0]);
                 let part = self.part(&whole, access, &inputs[1..], result);
+                self.parents.insert(result, inputs[0]);
                 self.view(part, result)?
             }
             (Op::Reshape | Op::Dense, _) if unit.is_tiny(result) => Held::Elements(self.elements(inputs[0])),
@@ -91,7 +92,7 @@ impl Emitter<'_, '_> {
                 Held::Elements(vec![self.number(0.0, unit.types[result].dtype); unit.size(result).unwrap_or(0)])
             }
             (Op::Undefined, _) => Held::Memory(self.allocate(result)?),
-            (Op::Pack | Op::Append, _) => Held::Memory(self.grown(statement)?),
+            (Op::Pack | Op::Trim | Op::Append, _) => Held::Memory(self.grown(statement)?),
             (&Op::Concat(axis), _) => self.concat(axis, inputs, result)?,
             (Op::Gather, _) => {
                 let (source, target) = (self.memory(inputs[0]), self.room_for(result)?);
@@ -128,11 +129,16 @@ impl Emitter<'_, '_> {
     fn grown(&mut self, Statement { op, inputs, outputs, live, .. }: &Statement) -> Result<Memory> {
         let (source, item) = (self.memory(inputs[0]), inputs.get(1).map(|&var| self.held(var)));
         let can_grow = source.slot.filter(|&slot| self.common.layout.slots[slot].bytes.is_none());
-        if *op == Op::Pack && can_grow.is_some() && self.unit.size(inputs[0]).is_none() {
+        if *op == Op::Pack && can_grow.is_some() && self.storage.root(outputs[0]) != outputs[0] {
             return Ok(Memory { shape: self.shape(outputs[0]), ..source });
         }
+        if *op == Op::Trim
+            && let Some(slot) = self.claim_from(inputs[0], live)
+        {
+            return Ok(self.in_slot(slot, outputs[0]));
+        }
         let own = can_grow.filter(|_| *op == Op::Append).and_then(|_| self.claim(inputs[0], live));
-        let slot = own.map_or_else(|| self.vacant_slot(None), Ok)?;
+        let slot = own.map_or_else(|| self.vacant_slot(None, source.dtype), Ok)?;
         let (each, rows) =
             (self.product(&source.shape[1..]), self.plus(source.shape[0], Count::Fixed(item.is_some().into())));
         let [needed, kept] = [rows, if own.is_some() { source.shape[0] } else { Count::Fixed(0) }].map(|rows| {

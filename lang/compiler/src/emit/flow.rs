@@ -151,7 +151,11 @@ impl Emitter<'_, '_> {
         let slots = match slots {
             Some(slots) => slots,
             // Both sides leave, so this is never reached.
-            None => statement.outputs.iter().map(|&var| self.vacant_slot(self.bytes(var))).collect::<Result<_>>()?,
+            None => statement
+                .outputs
+                .iter()
+                .map(|&var| self.vacant_slot(self.bytes(var), self.unit.types[var].dtype))
+                .collect::<Result<_>>()?,
         };
         self.arrive(block, &statement.outputs, &slots);
         Ok(())

@@ -20,7 +20,7 @@ use cranelift_codegen::ir::{self, AbiParam, InstBuilder, MemFlagsData, Signature
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use rustc_hash::FxHashMap;
-use sumac_array::{Array, Result, error};
+use sumac_array::{Array, DType, Result, error};
 use sumac_graph::{Opaque, Type};
 
 use self::values::{Count, Held, Memory};
@@ -47,10 +47,12 @@ pub mod word {
 
 /// A buffer that the code owns. Slots of one size may trade their buffers.
 pub struct Slot {
-    /// The word that holds its address. The next holds its size.
+    /// The word that holds its address. The next holds the bytes from there to the buffer's end.
     pub word: usize,
     /// `None` if it grows.
     pub bytes: Option<usize>,
+    /// One that grows keeps to one dtype, since its address may move on by any number of elements.
+    dtype: DType,
     /// The input that it starts with, and whether the code writes to that.
     pub input: Option<(usize, bool)>,
 }
@@ -105,6 +107,8 @@ struct Emitter<'e, 'a> {
     exit: Option<usize>,
     /// For each slot, the last variable that was put in it on the way here.
     owners: Vec<Option<Var>>,
+    /// For each view, the variable that it was taken from.
+    parents: FxHashMap<Var, Var>,
     /// The variables, and the slots of temporaries, that the statement being emitted must not overwrite.
     busy: Vars,
     pinned: Vec<usize>,
@@ -161,6 +165,7 @@ impl<'a> Common<'a> {
             exits: FxHashMap::default(),
             exit: None,
             owners: Vec::new(),
+            parents: FxHashMap::default(),
             busy: Vars::default(),
             pinned: Vec::new(),
             loops: 0,
@@ -274,7 +279,12 @@ impl Emitter<'_, '_> {
         self.held[var] = Some(if ty.shape.is_empty() {
             Held::Elements(vec![self.load(self.frame, 8 * word as i32, ty.dtype)])
         } else if input.is_movable || self.unit.is_room(var) {
-            self.common.layout.slots.push(Slot { word, bytes: self.bytes(var), input: Some((position, false)) });
+            self.common.layout.slots.push(Slot {
+                word,
+                bytes: self.bytes(var),
+                dtype: ty.dtype,
+                input: Some((position, false)),
+            });
             Held::Memory(self.in_slot(self.common.layout.slots.len() - 1, var))
         } else {
             let address = self.fixed_word(word, types::I64);

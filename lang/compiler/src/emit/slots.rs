@@ -3,7 +3,7 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, InstBuilder};
-use sumac_array::{Result, bail};
+use sumac_array::{DType, Result, bail};
 
 use super::values::{Count, Held, Memory};
 use super::{Emitter, Slot};
@@ -33,18 +33,21 @@ impl Emitter<'_, '_> {
     }
 
     /// A slot of this size that nothing needs.
-    pub fn vacant_slot(&mut self, bytes: Option<usize>) -> Result<usize> {
+    pub fn vacant_slot(&mut self, bytes: Option<usize>, dtype: DType) -> Result<usize> {
         if self.procedure.is_some() {
             bail!("it is recursive and makes arrays of more than {} elements", crate::ir::TINY);
         }
         let is_vacant = |(position, slot): (usize, &Slot)| {
             let is_needed = |owner: &Var| self.storage.is_live(*owner, &self.busy);
-            (slot.bytes == bytes && slot.input.is_none() && !self.pinned.contains(&position))
+            (slot.bytes == bytes
+                && (bytes.is_some() || slot.dtype == dtype)
+                && slot.input.is_none()
+                && !self.pinned.contains(&position))
                 && !self.owners.get(position).and_then(Option::as_ref).is_some_and(is_needed)
         };
         let slot = self.common.layout.slots.iter().enumerate().position(is_vacant).unwrap_or_else(|| {
             let word = self.words(2);
-            self.common.layout.slots.push(Slot { word, bytes, input: None });
+            self.common.layout.slots.push(Slot { word, bytes, dtype, input: None });
             self.common.layout.slots.len() - 1
         });
         self.pinned.push(slot);
@@ -54,11 +57,19 @@ impl Emitter<'_, '_> {
 
     /// Makes a slot that grows hold this many bytes, of which the first `kept` stay as they are.
     pub fn reserve(&mut self, slot: usize, bytes: ir::Value, kept: ir::Value) -> Result<()> {
+        self.reserve_times(2, slot, bytes, kept)
+    }
+
+    /// The same. A new buffer is `factor` times as large as it must be, if there is memory for that.
+    fn reserve_times(&mut self, factor: usize, slot: usize, bytes: ir::Value, kept: ir::Value) -> Result<()> {
+        if self.exit.is_none() {
+            bail!("it could not be resumed if memory ran out");
+        }
         let word = self.common.layout.slots[slot].word;
         let room = self.load_word(word + 1);
         let is_short = self.builder.ins().icmp(IntCC::UnsignedLessThan, room, bytes);
         self.when(is_short, true, |this| {
-            this.run(routines::grow(word), &[bytes, kept]);
+            this.run(routines::grow(word, factor), &[bytes, kept]);
             Ok(())
         })
     }
@@ -67,7 +78,7 @@ impl Emitter<'_, '_> {
     pub fn temporary(&mut self, like: &Memory) -> Result<Memory> {
         let size = self.product(&like.shape);
         let bytes = if let Count::Fixed(size) = size { Some(size as usize * like.dtype.size()) } else { None };
-        let slot = self.vacant_slot(bytes)?;
+        let slot = self.vacant_slot(bytes, like.dtype)?;
         if bytes.is_none() {
             let (bytes, kept) = (self.in_bytes(size, like.dtype), self.integer(0));
             self.reserve(slot, bytes, kept)?;
@@ -79,7 +90,7 @@ impl Emitter<'_, '_> {
     /// Room for the value of `var`.
     pub fn allocate(&mut self, var: Var) -> Result<Memory> {
         if self.unit.is_room(var) {
-            let slot = self.vacant_slot(None)?;
+            let slot = self.vacant_slot(None, self.unit.types[var].dtype)?;
             return Ok(self.in_slot(slot, var));
         }
         let like = Memory::dense(self, self.frame, var);
@@ -110,14 +121,34 @@ impl Emitter<'_, '_> {
         Some(slot)
     }
 
+    /// The slot that a row-major part lies in, made to start with that part, if nothing `live` needs the rest.
+    pub fn claim_from(&mut self, part: Var, live: &Vars) -> Option<usize> {
+        let Some(Held::Memory(memory)) = self.held[part].clone() else { return None };
+        let fills_slot = |var: &Var| matches!(self.held[*var], Some(Held::Memory(Memory { slot: Some(_), .. })));
+        let whole = std::iter::successors(Some(part), |var| self.parents.get(var).copied()).find(fills_slot)?;
+        if self.bytes(whole).is_some() || !self.is_dense(&memory) {
+            return None;
+        }
+        let slot = self.claim(whole, live)?;
+        let word = self.common.layout.slots[slot].word;
+        let (start, room) = (self.load_word(word), self.load_word(word + 1));
+        let dropped = self.builder.ins().isub(memory.address, start);
+        // A part with no elements may start anywhere.
+        let dropped = self.builder.ins().umin(dropped, room);
+        let (start, room) = (self.builder.ins().iadd(start, dropped), self.builder.ins().isub(room, dropped));
+        self.store_word(word, start);
+        self.store_word(word + 1, room);
+        Some(slot)
+    }
+
     /// A slot that holds a copy of `var`.
     pub fn copy_to_slot(&mut self, var: Var) -> Result<usize> {
-        let (source, slot) = (self.held(var), self.vacant_slot(self.bytes(var))?);
+        let (source, slot) = (self.held(var), self.vacant_slot(self.bytes(var), self.unit.types[var].dtype)?);
         let word = self.common.layout.slots[slot].word;
         if let (Held::Memory(Memory { address, slot: Some(own), .. }), true) = (&source, self.unit.is_room(var)) {
-            // Its length is not known here, so all of its room is copied.
+            // Its length is not known here, so all of its room is copied. Room to spare would double at each copy.
             let (bytes, kept) = (self.load_word(self.common.layout.slots[*own].word + 1), self.integer(0));
-            self.reserve(slot, bytes, kept)?;
+            self.reserve_times(1, slot, bytes, kept)?;
             let target = self.load_word(word);
             self.run(routines::copy_bytes(), &[target, *address, bytes]);
             return Ok(slot);

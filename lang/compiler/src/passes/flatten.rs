@@ -220,6 +220,7 @@ impl Flattener {
             }
             Control::Resize(_) => vec![scopes.resize(inputs[0], types.swap_remove(0))],
             Control::Pack => vec![scopes.pack(inputs[0], types.swap_remove(0))],
+            Control::Trim => vec![scopes.emit(Op::Trim, inputs, types.swap_remove(0), stays)],
             Control::Append(_) => vec![scopes.emit(Op::Append, inputs, types.swap_remove(0), stays)],
             Control::Save => vec![scopes.emit(Op::Save, inputs, integer(), stays)],
             Control::Load(_) => scopes.place(Op::Load, inputs, types, Vec::new(), false),

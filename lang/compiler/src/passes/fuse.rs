@@ -147,7 +147,9 @@ fn fuse_block(unit: &Unit, block: &mut Block, uses: &[usize]) {
             None => (is_write || is_fold).then(|| statement.inputs[usize::from(is_write)]),
         };
         let Some(extent) = extent.filter(|&var| !unit.is_tiny(var) && own != Some(Way::Own)) else {
-            if !statement.blocks.is_empty() || matches!(statement.op, Op::Write(..) | Op::Scatter(_) | Op::Append) {
+            if !statement.blocks.is_empty()
+                || matches!(statement.op, Op::Write(..) | Op::Scatter(_) | Op::Append | Op::Trim)
+            {
                 open.clear();
             }
             fused.push(Some(statement));

@@ -86,10 +86,20 @@ impl Scopes {
         let Scope { block, mark, .. } = self.open.pop().unwrap_or_default();
         // An array that the block has made is handed on as it is. Any other may have to be copied, into a larger buffer.
         let is_own = |var: Var| {
-            self.depths[var] == self.open.len() && results.iter().filter(|&&other| other == var).count() == 1
+            let root = self.root(var);
+            self.depths[root] == self.open.len()
+                && results.iter().filter(|&&other| self.root(other) == root).count() == 1
         };
         let exit = results.iter().any(|&var| self.unit.is_room(var) && !is_own(var)).then_some(mark);
         Block { params, results, exit, ..block }
+    }
+
+    /// The variable in whose buffer this one may lie.
+    fn root(&self, var: Var) -> Var {
+        match self.definitions.get(&var) {
+            Some((op, inputs)) if op.is_view(&self.unit, inputs) && !self.unit.is_tiny(var) => self.root(inputs[0]),
+            _ => var,
+        }
     }
 
     pub fn constant(&mut self, array: &Array) -> Var {
@@ -143,10 +153,11 @@ impl Scopes {
         let is_check = matches!(conduct, Conduct::Fails | Conduct::Stays { fails: true });
         // These may find no memory, or be interrupted in the engine.
         let may_stop = match op {
-            Op::Read(_) | Op::Resize => false,
+            Op::Resize => false,
             Op::Reduce(..) | Op::Contract(..) | Op::Scan(..) => inputs.iter().any(|&var| !self.unit.is_tiny(var)),
             Op::Save => true,
             Op::Pack => stays,
+            Op::Write(..) | Op::Scatter(_) => inputs.iter().any(|&var| self.unit.size(var).is_none()),
             _ => varies(&ty.shape),
         };
         let var = self.declare_at(ty, depth);
@@ -162,7 +173,7 @@ impl Scopes {
     /// Adds a statement that stays where it is.
     pub fn place(&mut self, op: Op, inputs: Vec<Var>, types: Vec<Type>, blocks: Vec<Block>, fails: bool) -> Vec<Var> {
         let outputs: Vec<Var> = types.into_iter().map(|ty| self.declare(ty)).collect();
-        let may_stop = op == Op::Loop(false) && inputs.iter().any(|&var| self.unit.is_room(var));
+        let may_stop = matches!(op, Op::Loop(_)) && inputs.iter().any(|&var| self.unit.is_room(var));
         let (exit, site) = ((fails || may_stop).then_some(self.scope().mark), self.site);
         let statement = Statement {
             op,

@@ -36,10 +36,15 @@ impl Storage {
         find_live(unit, &mut without_exits, Vars::default(), false);
         find_live(unit, &mut body, Vars::default(), true);
         storage.find_roots(unit, &body);
+        // A copy whose size varies may find no memory, and then needs a way out.
+        let mut may_stop = Vars::default();
+        body.visit(&mut |statement| may_stop.extend(statement.exit.and(statement.outputs.first().copied())));
         body.visit(&mut |statement| {
             for target in consumed(statement).iter().filter(|&&target| !statement.live.contains(target)) {
-                let is_part =
-                    |&var: &Var| unit.size(var).is_none_or(|own| unit.size(*target).is_none_or(|size| own < size));
+                let is_part = |&var: &Var| match unit.size(var) {
+                    Some(own) => unit.size(*target).is_none_or(|size| own < size),
+                    None => may_stop.contains(var),
+                };
                 let parts = storage.members[storage.roots[*target]].iter().copied().filter(is_part);
                 storage.detached.extend(parts.filter(|&var| var != storage.roots[var] && is_needed(statement, var)));
             }
@@ -75,12 +80,7 @@ impl Storage {
     fn find_roots(&mut self, unit: &Unit, body: &Block) {
         self.roots = (0..unit.types.len()).collect();
         body.visit(&mut |statement| {
-            let is_view = match statement.op {
-                Op::Read(_) | Op::Reshape | Op::Dense | Op::Resize => true,
-                Op::Pack => unit.size(statement.inputs[0]).is_none(),
-                _ => false,
-            };
-            if let (true, &[result]) = (is_view, &statement.outputs[..])
+            if let (true, &[result]) = (statement.op.is_view(unit, &statement.inputs), &statement.outputs[..])
                 && !unit.is_tiny(result)
                 && !self.detached.contains(result)
             {
@@ -125,7 +125,7 @@ fn writes(block: &Block) -> bool {
 /// The operands whose buffers a statement takes over, if it can.
 fn consumed(statement: &Statement) -> &[Var] {
     match statement.last() {
-        Statement { op: Op::Write(..) | Op::Scatter(_) | Op::Append, inputs, .. } => &inputs[..1],
+        Statement { op: Op::Write(..) | Op::Scatter(_) | Op::Append | Op::Trim, inputs, .. } => &inputs[..1],
         Statement { op: Op::Loop(_), inputs, .. } => &inputs[2..],
         _ => &[],
     }

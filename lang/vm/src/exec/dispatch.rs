@@ -64,6 +64,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn dispatch_from(&mut self, frame: Frame, start: usize) -> Result<Reg> {
+        assert!(start < frame.proto.code.len());
         let code = frame.proto.code.as_ptr();
         macro_rules! registers {
             () => {

@@ -56,12 +56,12 @@ pub struct Stretch {
     pub until: Option<usize>,
 }
 
-pub fn live_before(frame: Frame, pc: usize) -> flow::Registers {
+pub fn live_before(frame: Frame, pc: usize) -> flow::RegisterSet {
     frame.proto.liveness.get_or_init(|| Liveness::new(frame.proto)).before(frame.proto, pc)
 }
 
 /// Whether `part` is `whole`, or lies in it.
-fn contains(whole: &Value, part: &Value) -> bool {
+pub fn contains(whole: &Value, part: &Value) -> bool {
     identical(whole, part) || whole.children().iter().take(64).any(|child| contains(child, part))
 }
 
@@ -95,6 +95,7 @@ impl Machine<'_> {
 
     pub(super) fn trace(&mut self, frame: Frame, mut pc: usize, stretch: Stretch) -> Ending {
         loop {
+            self.trim(frame, pc)?;
             if self.tracer().needs_mark {
                 self.mark(frame, pc)?;
             }

@@ -55,6 +55,8 @@ pub struct Tracer {
     /// Whether anything has been overwritten that the last mark holds.
     needs_mark: bool,
     writes: usize,
+    /// Arrays whose first length varies, each with a slice of it that may come to take its place, and its scope.
+    slices: Vec<([Value; 2], usize)>,
     /// The counter at the end of the loop that was traced last.
     count: Option<Tensor>,
     sources: Sources,

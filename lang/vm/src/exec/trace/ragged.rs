@@ -8,6 +8,7 @@ use sumac_syntax::ast::BinaryOp;
 
 use super::super::comprehension::is_like;
 use super::super::step::Flow;
+use super::flow::contains;
 use super::slices::{count_steps, flipped, integer};
 use super::step::{find, is_ragged, is_staged, replaced};
 use super::{Frame, Machine, lengths};
@@ -155,7 +156,7 @@ impl Machine<'_> {
                 let length = lengths::of(list.count()?);
                 let same = lengths::unpacked(&Control::Pack.apply_one(std::slice::from_ref(&longer))?, &length)?;
                 let same = same.with_weak(list.is_weak()).into();
-                self.vm.stack[frame.registers()].iter_mut().for_each(|value| *value = replaced(value, &list, &same));
+                self.replace_in_registers(frame, &list, &same);
                 longer.into()
             }
             (Some(Def { name: "flip", .. }), [reg]) if is_vector(reg) => {
@@ -222,6 +223,38 @@ impl Machine<'_> {
         let longer = lengths::declare(&super::loops::successor(&lengths::of(list.shape()[0]))?)?;
         self.note_write();
         Control::Append(longer).apply_one(&[list.clone(), item])
+    }
+
+    /// Hands the buffer of an array that nothing will read to a slice of it that is kept. So `q = q[1:]` and
+    /// `q = q[:-1]` copy nothing, as in the interpreter.
+    pub(super) fn trim(&mut self, frame: Frame, pc: usize) -> Result<()> {
+        if self.tracer().slices.is_empty() || !self.is_root(frame) {
+            return Ok(());
+        }
+        let live = self.slots_at(frame, pc);
+        let is_kept = |part: &Value| live.0.iter().flatten().any(|value| contains(value, part));
+        let mut slices = std::mem::take(&mut self.tracer().slices);
+        slices.retain(|([_, part], _)| is_kept(part));
+        let scope = self.tracer().scope;
+        for ([_, part], _) in slices.extract_if(.., |([whole, _], own)| *own == scope && !is_kept(whole)) {
+            let rows = part.to_tensor()?;
+            if is_placeholder(rows.shape()[0])
+                && !lengths::varies(&rows.shape()[1..])
+                && !rows.is_batched()
+                && !rows.is_taped()
+            {
+                let length = lengths::of(rows.shape()[0]);
+                let own = lengths::unpacked(&Control::Trim.apply_one(std::slice::from_ref(&rows))?, &length)?;
+                self.replace_in_registers(frame, &part, &own.with_weak(rows.is_weak()).into());
+                self.note_write();
+            }
+        }
+        self.tracer().slices = slices;
+        Ok(())
+    }
+
+    fn replace_in_registers(&mut self, frame: Frame, old: &Value, new: &Value) {
+        self.vm.stack[frame.registers()].iter_mut().for_each(|value| *value = replaced(value, old, new));
     }
 
     /// Adds to the items of a comprehension.
