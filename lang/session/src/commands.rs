@@ -11,7 +11,7 @@ use sumac_syntax::ast::{Command, Ident, Stmt};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::context::{Fate, fresh_stream};
+use crate::context::{Fate, Mode, fresh_stream};
 use crate::escape::{one_line, printable};
 use crate::history::stale::Stale;
 use crate::history::{History, Version};
@@ -52,6 +52,11 @@ impl Session {
                 say(world, &format!("time: {}", duration(started.elapsed())))?;
                 world.result(value, fate);
                 Ok(())
+            }
+            Command::Mute(muted) => {
+                let (context, scope) = (self.context.clone(), self.scope.clone());
+                let run = || self.statement(source, muted, Fate::Returned, world);
+                context.framed(&scope, source, Mode::Muted, run).0.map(drop)
             }
             Command::Explain(explained) => {
                 let (result, plan) = sumac_graph::explain(|| self.rehearse(source, explained, world));

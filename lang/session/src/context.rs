@@ -1,7 +1,9 @@
 //! What running statements share, and how one is run and entered in history.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -69,6 +71,8 @@ impl Drop for Scratch<'_> {
 pub enum Mode {
     /// The statement at this place in the frame's source.
     Live(Span),
+    /// Beneath a statement that is to give no output.
+    Muted,
     /// For its value or its plan only: it has no effects, and leaves the random generator as it was.
     Dry,
     /// A statement of history, run again.
@@ -82,6 +86,7 @@ pub struct Frame {
     pub mode: Mode,
     pub draws: Draws,
     pub files: Files,
+    pub written: BTreeSet<PathBuf>,
     /// The names that it has asked history about.
     pub lifted: Vec<Name>,
 }
@@ -149,7 +154,7 @@ impl Context {
     ) -> (T, Frame) {
         let before = self.random.get();
         let own_stream = match &mode {
-            Mode::Live(_) => None,
+            Mode::Live(_) | Mode::Muted => None,
             Mode::Dry => Some(before),
             Mode::Replay(replay) => replay.step.as_ref().map(|step| step.draws.before),
         };
@@ -160,6 +165,7 @@ impl Context {
             mode,
             draws,
             files: Files::default(),
+            written: BTreeSet::new(),
             lifted: Vec::new(),
         });
         self.random.set(own_stream.unwrap_or(before));
@@ -222,9 +228,20 @@ impl Context {
             _ => Form::Statement,
         };
         let obstacle = result.is_err().then_some(Obstacle::Unfinished);
-        let Frame { draws, files, .. } = frame;
-        let run =
-            Run { source: source.clone(), span: stmt.span, form, obstacle, draws, files, duration: started.elapsed() };
+        let Frame { draws, files, written, .. } = frame;
+        // One that reads what it writes has to write it again.
+        let is_writer = self.frames.borrow().iter().any(|frame| matches!(frame.mode, Mode::Muted))
+            || (!written.is_empty() && !written.iter().any(|path| files.has(path)));
+        let run = Run {
+            source: source.clone(),
+            span: stmt.span,
+            form,
+            obstacle,
+            draws,
+            files,
+            is_writer,
+            duration: started.elapsed(),
+        };
         let is_random = |name: &str| vm.library().def(name).is_some_and(|def| def.effect == Effect::Random);
         let mentions = &Mentions::of_statement(stmt);
         let mut history = scope.history.borrow_mut();
@@ -242,7 +259,16 @@ impl Context {
     pub fn adopt(&self, scope: &Scope, source: Rc<Source>, names: &[Name], obstacle: Obstacle) {
         let draws = Draws::none(self.random.get());
         let (span, files, duration) = (Default::default(), Files::default(), Default::default());
-        let run = Run { source, span, form: Form::Statement, obstacle: Some(obstacle), draws, files, duration };
+        let run = Run {
+            source,
+            span,
+            form: Form::Statement,
+            obstacle: Some(obstacle),
+            draws,
+            files,
+            is_writer: false,
+            duration,
+        };
         let touched = Touched { reads: &[], writes: names, mentions: &Mentions::default(), draws: &|_| false };
         scope.history.borrow_mut().record(run, &touched, &|name| scope.globals.get(name));
     }

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumac_array::{ErrorKind, Result, error};
 use sumac_runtime::{Environment, Name, Value};
 
 use crate::context::{Fate, Mode, fresh_stream};
 use crate::history::stale::Due;
-use crate::history::{History, LAST_SHOWN, Mentions, Obstacle, Step, Version};
+use crate::history::{History, LAST_SHOWN, Mentions, Obstacle, Step, Version, ancestors};
 use crate::session::listed;
 use crate::world::Outside;
 use crate::{Session, replay};
@@ -18,6 +19,8 @@ struct Refresh<'a, 'w> {
     refreshed: Vec<Name>,
     /// The statements that could not run again, and why.
     refused: Vec<(Rc<Step>, String)>,
+    /// By a statement's order: the places of all that it came from.
+    origins: FxHashMap<u64, FxHashSet<u64>>,
 }
 
 /// A name that a statement can write, as it was before that statement ran again.
@@ -37,7 +40,8 @@ impl Session {
             session.scope.history.borrow().stale().iter().map(|stale| stale.version.name.clone()).collect()
         };
         let (order, before) = (self.scope.history.borrow().refresh_order(), stale_names(self));
-        let mut refresh = Refresh { session: self, world, refreshed: Vec::new(), refused: Vec::new() };
+        let mut refresh =
+            Refresh { session: self, world, refreshed: Vec::new(), refused: Vec::new(), origins: FxHashMap::default() };
         let globals = refresh.session.scope.globals.clone();
         let outcome = globals.apart_from_loops(|| order.iter().try_for_each(|due| refresh.visit(due)));
         let Refresh { mut refreshed, mut refused, .. } = refresh;
@@ -64,7 +68,7 @@ impl Session {
         if refused.is_empty() && !left.is_empty() {
             world.warn(error!("still stale: {}", listed(&left); "`:stale` says why"));
         }
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         refreshed.retain(|name| seen.insert(name.clone()));
         Ok(refreshed)
     }
@@ -105,7 +109,10 @@ impl Refresh<'_, '_> {
         let (step, scope) = (&due.step, self.session.scope.clone());
         let mut mentions = Mentions::of_statement(&step.parse()?);
         mentions.writes.extend(step.writes.iter().filter(|name| &***name != LAST_SHOWN).cloned());
-        if let Some(reason) = refusal(&scope.history.borrow(), due, &mentions) {
+        let history = scope.history.borrow();
+        let reason = refusal(&history, due, &mentions).or_else(|| self.circle(&history, step));
+        drop(history);
+        if let Some(reason) = reason {
             self.refused.push((step.clone(), reason));
             return Ok(());
         }
@@ -130,6 +137,18 @@ impl Refresh<'_, '_> {
         }
         self.refused.extend(outcome?.map(|reason| (step.clone(), reason)));
         Ok(())
+    }
+
+    /// After `mu = mean(x); x -= mu`, the new `x` is no edit that the first statement could have read.
+    fn circle(&mut self, history: &History, step: &Step) -> Option<String> {
+        let (reads, origins) = (step.real_reads(), &mut self.origins);
+        let mut later = reads.iter().filter_map(|read| history.get(&read.name)).map(Version::real);
+        let found = later.find(|&now| {
+            let places =
+                || ancestors(std::slice::from_ref(now), |own| own.real_reads()).iter().map(|own| own.place).collect();
+            now.step.place > step.place && origins.entry(now.step.order).or_insert_with(places).contains(&step.place)
+        })?;
+        Some(format!("its input `{}` has since been made from it", found.name))
     }
 
     fn hold(&self, name: &Name, step: &Step) -> Held {

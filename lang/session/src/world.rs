@@ -148,6 +148,7 @@ impl Environment for Outside<'_> {
 
     fn note_write(&mut self, path: &Path) {
         self.context.saved.borrow_mut().note(path);
+        self.context.note(|frame| _ = frame.written.insert(path.to_owned()));
     }
 
     fn is_replaying(&self) -> bool {

@@ -333,6 +333,7 @@ pub enum Command {
     /// From 3 to 17.
     Digits(usize),
     Time(Box<Stmt>),
+    Mute(Box<Stmt>),
     Explain(Box<Stmt>),
     Load(String),
     Save(String),

@@ -23,6 +23,7 @@ pub const COMMANDS: &[CommandHelp] = &[
     entry("digits", "3…17", "Sets the fewest significant digits that arrays and tables show."),
     entry("time", "STATEMENT", "Runs a statement and says how long it took."),
     entry("explain", "STATEMENT", "Prints a statement's plan, and assigns nothing."),
+    entry("mute", "STATEMENT", "Runs a statement, but prints nothing and writes no file."),
     entry("why", "name", "Prints the smallest script that reproduces a value."),
     entry("graph", "[name]", "Draws what a name was made from."),
     entry("stale", "", "Lists names made from one that has changed since."),
@@ -103,7 +104,12 @@ impl<'a> Parser<'a> {
             "save" => self.path(input).map(|(rest, path)| (rest, Command::Save(path)))?,
             _ => {
                 let (rest, stmt) = self.plain_statement(input)?;
-                return Ok((rest, if name == "time" { Command::Time(stmt) } else { Command::Explain(stmt) }));
+                let command = match name {
+                    "time" => Command::Time,
+                    "mute" => Command::Mute,
+                    _ => Command::Explain,
+                };
+                return Ok((rest, command(stmt)));
             }
         };
         if at_statement_end(rest) { Ok((rest, command)) } else { Err(misused()) }

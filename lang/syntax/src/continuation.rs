@@ -37,7 +37,7 @@ fn ending(stmt: &Stmt) -> Ending {
         StmtKind::Function(function) if function.name.iter().any(|name| name.span.start == stmt.span.start) => {
             Ending::Open
         }
-        StmtKind::Command(Command::Time(inner) | Command::Explain(inner)) => ending(inner),
+        StmtKind::Command(Command::Time(inner) | Command::Mute(inner) | Command::Explain(inner)) => ending(inner),
         _ => Ending::Closed,
     }
 }

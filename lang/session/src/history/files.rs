@@ -72,6 +72,10 @@ impl Files {
         self.0.is_empty()
     }
 
+    pub fn has(&self, path: &Path) -> bool {
+        self.0.contains_key(path)
+    }
+
     /// One file, as it is now.
     pub fn of(path: &Path) -> Files {
         Files(BTreeMap::from([(path.to_owned(), fingerprint(path))]))

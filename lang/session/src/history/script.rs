@@ -146,6 +146,9 @@ impl Writer {
             self.warnings.push(error!("the script may give other values: {change}"));
         }
         let text = step.text().trim_end().replace("\r\n", "\n");
+        if step.is_writer {
+            self.text += ":mute ";
+        }
         self.line(&match step.form {
             Form::Shown => format!("_ = {text}"),
             Form::Rust if !text.ends_with(":end") => text + "\n:end",

@@ -75,6 +75,7 @@ pub struct Run {
     pub obstacle: Option<Obstacle>,
     pub draws: Draws,
     pub files: Files,
+    pub is_writer: bool,
     pub duration: Duration,
 }
 
@@ -113,6 +114,8 @@ pub struct Step {
     pub form: Form,
     pub draws: Draws,
     pub files: Files,
+    /// Whether it writes files that it does not need itself. They may be newer by the time that a script repeats it.
+    pub is_writer: bool,
     /// Those of its files that another program had changed when history last looked.
     pub(super) edited: RefCell<Vec<Name>>,
     pub writes: Vec<Name>,
@@ -129,9 +132,24 @@ impl Step {
         inputs: Inputs,
         writes: Vec<Name>,
     ) -> Step {
-        let (Rank { order, place }, Run { source, span, form, obstacle, draws, files, .. }) = (rank, run);
+        let (Rank { order, place }, Run { source, span, form, obstacle, draws, files, is_writer, .. }) = (rank, run);
         let (edited, inputs, obstacle) = (RefCell::default(), RefCell::new(inputs), Cell::new(obstacle));
-        Step { order, place, identity, is_steered, source, span, form, draws, files, edited, writes, inputs, obstacle }
+        Step {
+            order,
+            place,
+            identity,
+            is_steered,
+            source,
+            span,
+            form,
+            draws,
+            files,
+            is_writer,
+            edited,
+            writes,
+            inputs,
+            obstacle,
+        }
     }
 
     pub fn prior(&self, name: &str) -> Option<Rc<Version>> {
