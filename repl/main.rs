@@ -16,6 +16,9 @@ use std::io::Write;
 
 use arguments::{Call, Task};
 
+/// XLA's plugins have no other setting that keeps their progress notes off the terminal.
+const XLA_LOG_LEVEL: &str = "TF_CPP_MIN_LOG_LEVEL";
+
 /// How the process ends.
 #[derive(Clone, Copy, PartialEq)]
 enum Status {
@@ -44,6 +47,10 @@ impl Status {
 
 /// Does what the process's arguments ask for, and exits.
 fn main() -> ! {
+    if std::env::var_os(XLA_LOG_LEVEL).is_none() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(XLA_LOG_LEVEL, "2") };
+    }
     sumac_system::terminal::enable_escapes();
     let Call { task, limits, colour } = arguments::parse();
     let outcome = match task {

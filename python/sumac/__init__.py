@@ -12,6 +12,7 @@ In IPython, `%load_ext sumac` adds `%%sumac` cells.
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from ._errors import Error, Warning
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 __all__ = ["Error", "Function", "Object", "Session", "Warning", "__version__", "load_ipython_extension"]
+
+# XLA's plugins have no other setting that keeps their progress notes off the terminal.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:

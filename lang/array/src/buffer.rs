@@ -37,7 +37,8 @@ struct Notes {
 /// A reference-counted block, in one allocation.
 pub(crate) struct Buffer(NonNull<Header>);
 
-// SAFETY: the count is atomic, and the data is written only through a unique reference.
+// SAFETY: the count is atomic, and the data is written only through a unique reference, or where no reference sees it
+// yet, by whoever has won that stretch from `claim`.
 unsafe impl Send for Buffer {}
 // SAFETY: as above.
 unsafe impl Sync for Buffer {}

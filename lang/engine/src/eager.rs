@@ -155,6 +155,7 @@ pub(crate) fn gather(source: &Array, indices: &[Array], positions: &[usize], sha
     let axes: strided::Axes<2> = strided::merged::<2>(strided::zip(item, strides));
     let item_bytes = strided::volume::<2>(&axes) * size;
     let is_dense = matches!(axes[..], [] | [Axis { strides: [1, 1], .. }]);
+    assert_eq!(offsets.len() * item_bytes, shape.iter().product::<usize>() * size);
     // SAFETY: each offset is that of an item of the source, and the result has room for an item per offset.
     unsafe {
         let result = Array::uninit(shape, source.dtype())?;

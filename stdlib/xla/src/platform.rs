@@ -62,11 +62,6 @@ fn is_gpu(platform: &str) -> bool {
 }
 
 fn start(path: &Path) -> Result<Plugin> {
-    if std::env::var_os("TF_CPP_MIN_LOG_LEVEL").is_none() {
-        // SAFETY: Rust's own reads of the environment take a lock, and no other thread of Sumac's calls C's `getenv`.
-        // The plugin, which reads this as it loads, has no other way to keep its progress notes off the terminal.
-        unsafe { std::env::set_var("TF_CPP_MIN_LOG_LEVEL", "2") };
-    }
     let api = Api::load(path)?;
     let settings = match platform_by_name(path) {
         Some("cpu") => vec![Setting::off(WORKER_THREAD)],

@@ -115,14 +115,16 @@ fn for_each_lane<T: Element, R: Element>(
     work: impl Fn(&[T], &mut [R], &mut [u64], &Flag) -> Result<()> + Sync,
 ) -> Result<Array> {
     let (values, length) = (array.values::<T>()?, array.shape().last().map_or(1, |&length| length.max(1)));
-    let (mut result, flag) = (room::<R>(array.shape())?, interrupt::current());
+    // SAFETY: both sorts fill each lane of the result, and write their spare words before they read them.
+    let (mut result, flag) = (unsafe { room::<R>(array.shape())? }, interrupt::current());
     let chunk = if length > JOB * 16 { values.len().max(1) } else { (JOB / 4).next_multiple_of(length) };
     threads::for_each_item(values.chunks(chunk).zip(result.values_mut::<R>()?.chunks_mut(chunk)), &|_,
                                                                                                     (
         values,
         results,
     )| {
-        let mut spare = room::<u64>(&[words, length])?;
+        // SAFETY: as above.
+        let mut spare = unsafe { room::<u64>(&[words, length])? };
         let spare = spare.values_mut()?;
         flag.check()?;
         values.chunks(length).zip(results.chunks_mut(length)).try_for_each(|(lane, out)| work(lane, out, spare, &flag))
@@ -130,9 +132,10 @@ fn for_each_lane<T: Element, R: Element>(
     Ok(result)
 }
 
-/// An array whose elements are all written before they are read.
-fn room<T: Element>(shape: &[usize]) -> Result<Array> {
-    // SAFETY: the callers write first. Only bools have invalid bit patterns, and those start as zeros.
+/// # Safety
+/// Each element must be written before it is read.
+unsafe fn room<T: Element>(shape: &[usize]) -> Result<Array> {
+    // SAFETY: passed on from the caller. Only bools have invalid bit patterns, and those start as zeros.
     if T::DTYPE.is_bool() { Array::zeros(shape, T::DTYPE) } else { unsafe { Array::uninit(shape, T::DTYPE) } }
 }
 
