@@ -74,6 +74,19 @@ def test_a_duration_comes_with_its_unit(tmp_path):
     assert_all(tmp_path, "", {'load("t.parquet").wait': [1500]}, warns="timedelta64[ms]")
 
 
+def test_a_range_index_is_a_column_as_others_are(tmp_path):
+    frame = pd.DataFrame({"v": [1.5, 2.5, 3]})
+    ranges = [(2020, 2023, 1, "year"), (0, 3, 1, "n"), (9, 2, -3, None), (1, 6, 2, "v"), (0, 3, 1, None)]
+    for *ends, name in ranges:
+        frame.index = pd.RangeIndex(*ends, name=name)
+        frame.to_parquet(tmp_path / "t.parquet")
+        want = pa.Table.from_pandas(frame, preserve_index=(*ends, name) != ranges[-1]).to_pydict()
+        cases = {f't["{column}"]': values for column, values in want.items()} | {"fields(t)": list(want)}
+        assert_all(tmp_path, 't = load("t.parquet")', cases)
+    pq.write_table(pa.Table.from_pandas(frame.rename_axis("n")).slice(1), tmp_path / "t.parquet")
+    assert_all(tmp_path, "", {'fields(load("t.parquet"))': ["v"]}, warns="there are 2 rows")
+
+
 def test_more_texts_than_are_shared(tmp_path):
     names = [f"n{k % 17_000}" for k in range(18_000)]
     pq.write_table(pa.table({"name": names}), tmp_path / "t.parquet")

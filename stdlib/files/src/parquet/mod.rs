@@ -10,7 +10,7 @@ use std::io::{Read, Seek, SeekFrom};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use serde_json::Value as Json;
-use sumac_array::{Error, Result, bail, error, interrupt, memory, threads};
+use sumac_array::{Array, DType, Error, Result, bail, error, interrupt, memory, threads};
 use sumac_runtime::{Table, TextArray, TextBatch, Value};
 
 use self::column::{Column, Decoded};
@@ -69,7 +69,12 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
             }
         }
     }
-    input.warnings.extend(counted_times(metadata.file_metadata()));
+    let notes = pandas_notes(metadata.file_metadata());
+    input.warnings.extend(counted_times(&notes));
+    if let Some((name, index)) = range_index(&notes, rows, &mut input.warnings)? {
+        let is_free = |name: &String| fields.iter().all(|field| field.0 != *name);
+        fields.push((name.filter(is_free).unwrap_or("__index_level_0__".to_owned()), index.into()));
+    }
     let count = fields.len();
     let table = Table::new(fields.into_iter().collect())?;
     if table.names().len() < count {
@@ -78,10 +83,36 @@ pub(crate) fn read(input: &mut Input) -> Result<Value> {
     Ok(table.into())
 }
 
-/// Parquet has no type for pandas' durations and periods, so only pandas' own notes tell them from integers.
-fn counted_times(metadata: &FileMetaData) -> Vec<Error> {
+fn pandas_notes(metadata: &FileMetaData) -> Json {
     let notes = metadata.key_value_metadata().into_iter().flatten().find(|pair| pair.key == "pandas");
-    let notes: Json = notes.and_then(|pair| serde_json::from_str(pair.value.as_deref()?).ok()).unwrap_or_default();
+    notes.and_then(|pair| serde_json::from_str(pair.value.as_deref()?).ok()).unwrap_or_default()
+}
+
+/// The name and values of an evenly spaced index, which pandas keeps only in its notes. Mere row numbers give none.
+fn range_index(notes: &Json, rows: usize, warnings: &mut Vec<Error>) -> Result<Option<(Option<String>, Array)>> {
+    let index = &notes["index_columns"][0];
+    let [Some(start), Some(stop), Some(step)] =
+        ["start", "stop", "step"].map(|key| index[key].as_i64().map(i128::from))
+    else {
+        return Ok(None);
+    };
+    let name = match &index["name"] {
+        Json::Null if (start, step) == (0, 1) => return Ok(None),
+        Json::Null => None,
+        name => Some(name.as_str().map_or_else(|| name.to_string(), String::from)),
+    };
+    // Arrow keeps the notes when it filters or joins tables.
+    if (stop - start + step - step.signum()).checked_div(step).map(|count| count.max(0)) != Some(rows as i128) {
+        warnings.push(error!("pandas' index, from {start} to {stop} by {step}, was left out: there are {rows} rows"));
+        return Ok(None);
+    }
+    let mut values = Array::zeros(&[rows], DType::I64)?;
+    values.values_mut::<i64>()?.iter_mut().zip(0..).for_each(|(value, row)| *value = (start + row * step) as i64);
+    Ok(Some((name, values)))
+}
+
+/// Parquet has no type for pandas' durations and periods, so only pandas' own notes tell them from integers.
+fn counted_times(notes: &Json) -> Vec<Error> {
     let warning = |column: &Json| {
         let (name, dtype) = (column["field_name"].as_str()?, column["numpy_type"].as_str()?);
         let is_count = ["timedelta64[", "duration[", "period["].iter().any(|kind| dtype.starts_with(kind));
