@@ -126,7 +126,7 @@ fn save(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         (Format::Npy, _) => npy::write(out, value),
         (Format::Npz, _) => npz::write(out, value, compress),
         (Format::Safetensors, _) => safetensors::write(out, value),
-        (Format::Csv | Format::Tsv | Format::Text, _) => delimited::write(out, value, delimiter),
+        (Format::Csv | Format::Tsv | Format::Text, _) => delimited::write(out, value, delimiter, &mut warnings),
         (Format::Json, _) => json::write(out, value),
         (Format::MatrixMarket, _) => matrix_market::write(out, value),
         (Format::Mat, _) => mat::write(out, value, compress),

@@ -101,6 +101,9 @@ fn doubt(
         (Storage::Text, Some(sort @ (Sort::Word | Sort::Bool)), _) => {
             (sort, "is not a number, so the column stays text", CORRECT)
         }
+        (Storage::Text, Some(sort @ (Sort::ListedPoint | Sort::ListedComma | Sort::ListedSpace)), _) => {
+            (sort, "may be a list or a code, so the column stays text", SETTLE)
+        }
         (Storage::Text, Some(sort), _) => (sort, "has the other decimal mark, so the column stays text", SETTLE),
         (Storage::Text | Storage::Words, ..) => return None,
         (.., Decimal::Comma) if is_unsure => (Sort::AmbiguousComma, "was read with a decimal comma", SETTLE),

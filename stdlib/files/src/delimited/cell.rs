@@ -31,6 +31,11 @@ pub(super) enum Sort {
     /// `1.234` or `1,234`: a fraction if this is the decimal mark, else thousands.
     AmbiguousPoint,
     AmbiguousComma,
+    /// An integer with thousands marks that could as well be an address, a list or a telephone number:
+    /// `192.168.100.200`, `101,102,103`, `+49 170 123`.
+    ListedPoint,
+    ListedComma,
+    ListedSpace,
     /// Digits with a leading zero, as in `007`.
     Code,
     Word,
@@ -38,8 +43,16 @@ pub(super) enum Sort {
     Long,
 }
 
-pub(super) const NUMBERS: [Sort; 5] =
-    [Sort::Plain, Sort::Point, Sort::Comma, Sort::AmbiguousPoint, Sort::AmbiguousComma];
+pub(super) const NUMBERS: [Sort; 8] = [
+    Sort::Plain,
+    Sort::Point,
+    Sort::Comma,
+    Sort::AmbiguousPoint,
+    Sort::AmbiguousComma,
+    Sort::ListedPoint,
+    Sort::ListedComma,
+    Sort::ListedSpace,
+];
 
 #[derive(Clone, Copy)]
 pub(super) struct Cell {
@@ -95,6 +108,7 @@ pub(super) fn classify(bytes: &[u8]) -> Cell {
         // Numbers with thousands marks or Fortran's exponent, and infinities.
         _ if bytes.is_ascii() => match (with_decimal(bytes, b'.'), with_decimal(bytes, b',')) {
             (Some(number), _) if number.to_f64().is_nan() => Cell::of(Sort::Missing),
+            (Some(number), _) | (_, Some(number)) if let Some(sort) = listed(bytes) => Cell { sort, number },
             (Some(number), Some(_)) => Cell { sort: Sort::Plain, number },
             (Some(number), None) => Cell { sort: Sort::Point, number },
             (None, Some(number)) => Cell { sort: Sort::Comma, number },
@@ -142,6 +156,24 @@ fn with_decimal(bytes: &[u8], decimal: u8) -> Option<Number> {
     });
     let len = plain.iter_mut().zip(kept).map(|(slot, byte)| *slot = byte).count();
     if rest.is_empty() { integer(&plain[..len]) } else { fast_float2::parse(&plain[..len]).ok().map(Number::Float) }
+}
+
+/// The sort of a number whose three or more groups could each stand alone.
+fn listed(bytes: &[u8]) -> Option<Sort> {
+    let digits = bytes.strip_prefix(b"+").unwrap_or(bytes);
+    let mark = *digits.iter().find(|byte| !byte.is_ascii_digit())?;
+    let groups = || digits.split(|&byte| byte == mark);
+    if groups().count() < 3 || !groups().flatten().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let are_full = bytes[0] != b'+' && groups().all(|group| matches!(group, [b'1'..=b'9', _, _]));
+    let is_address = || groups().count() == 4 && groups().all(|group| group.len() < 3 || group <= b"255".as_slice());
+    match mark {
+        b'.' if are_full || is_address() => Some(Sort::ListedPoint),
+        b',' if are_full => Some(Sort::ListedComma),
+        b' ' if bytes[0] == b'+' || groups().all(|group| group.len() == 3) => Some(Sort::ListedSpace),
+        _ => None,
+    }
 }
 
 /// Groups of three, or India's groups of two before the last.

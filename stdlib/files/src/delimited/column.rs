@@ -61,6 +61,11 @@ impl Evidence {
         self.count(&NUMBERS)
     }
 
+    /// Whether all its numbers are of this sort.
+    pub fn is_all(&self, sort: Sort) -> bool {
+        self.count(&[sort]) == self.numbers()
+    }
+
     pub fn is_blank(&self) -> bool {
         self.0.iter().skip(Sort::Empty as usize + 1).all(|sighting| sighting.count == 0)
     }
@@ -85,13 +90,17 @@ impl Evidence {
     }
 
     /// A sort of cell that is no number under this mark. Between commas, a point never marks thousands unasked.
-    pub fn stray(&self, decimal: Decimal, points_are_decimal: bool) -> Option<Sort> {
+    /// What may be a list is a number only if numbers `are_expected`, or another cell bears that out.
+    pub fn stray(&self, decimal: Decimal, points_are_decimal: bool, are_expected: bool) -> Option<Sort> {
         let strays = [
             (Sort::Word, true),
             (Sort::Bool, self.numbers() > 0),
             (Sort::Comma, decimal == Decimal::Point),
             (Sort::Point, decimal == Decimal::Comma),
             (Sort::AmbiguousPoint, decimal == Decimal::Comma && points_are_decimal),
+            (Sort::ListedPoint, decimal == Decimal::Point),
+            (Sort::ListedComma, decimal == Decimal::Comma || !(are_expected || self.has(Sort::Point))),
+            (Sort::ListedSpace, !are_expected && self.is_all(Sort::ListedSpace)),
         ];
         strays.into_iter().find(|&(sort, is_stray)| is_stray && self.has(sort)).map(|(sort, _)| sort)
     }

@@ -103,9 +103,13 @@ impl Reading<'_> {
         let has_labels = !rest.is_empty() && row.cells.iter().enumerate().all(is_label);
         // pandas numbers the columns of a matrix. Two such numbers could well be a first point.
         let is_numbered = has_labels && counts_up(row) && row.values() == self.width;
+        let is_matrix = rest.iter().flat_map(|row| &row.cells).all(|cell| cell.integer().is_some());
         let is_header =
             (heads_numbers && !is_measured) || (has_name && has_labels) || ((has_name || has_corner) && counts_up(row));
-        (is_header || is_numbered && self.width > 2, is_numbered || has_name && !(heads_numbers && counts_up(row)))
+        (
+            is_header || is_numbered && self.width > 2 && !is_matrix,
+            is_numbered || has_name && !(heads_numbers && counts_up(row)),
+        )
     }
 
     /// R's `write.table` quotes the names of rows and columns, and gives the column of row names no name.

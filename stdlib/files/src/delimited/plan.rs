@@ -39,10 +39,13 @@ pub(super) fn plan(scan: &Scan, layout: &Layout, options: &Options) -> Result<Ve
         let name = kept.contains(&index).then(|| names[index - kept.start].clone());
         let given = name.as_ref().and_then(|name| options.types.get(name).copied().or(options.every_type));
         let decimal = options.decimal.unwrap_or(evidence.decimal(layout.delimiter));
-        let stray = evidence.stray(decimal, options.decimal.is_none() && layout.delimiter == Delimiter::Byte(b','));
+        let points_are_decimal = options.decimal.is_none() && layout.delimiter == Delimiter::Byte(b',');
+        let stray = evidence.stray(decimal, points_are_decimal, options.decimal.is_some() || given.is_some());
+        let is_addresses = evidence.has(Sort::ListedPoint) && evidence.is_all(Sort::ListedPoint);
         let storage = match given {
             Some(Type::Number(_)) => Storage::Numbers(decimal),
             None if stray.is_none() && !evidence.has(Sort::Code) => Storage::Numbers(decimal),
+            None if is_addresses => Storage::Words,
             None if evidence.count(&[Sort::Word, Sort::Code, Sort::Bool]) <= evidence.numbers() => Storage::Text,
             _ => Storage::Words,
         };

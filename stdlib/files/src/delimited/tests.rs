@@ -78,6 +78,8 @@ fn a_valid_table_is_read_as_written() {
             ("Staff,,\nMarch,,\np,q,r\nx,y,z\n", "p=<x> q=<y> r=<z>", ""),
             ("0,1,2\n0.5,1.0,2.5\n", "0=0.5 1=1.0 2=2.5", "as the header"),
             ("0,1\n0.5,0.9\n", "0.0,1.0;0.5,0.9", "as data"),
+            ("1920,2000,2048\n1080,1200,1536\n", "1920,2000,2048;1080,1200,1536", "as data"),
+            ("2020,2021,2022\n1.5,2,3\n", "2020=1.5 2021=2 2022=3", "as the header"),
             ("0,1,2\n3,4.5,5\n", "0.0,1.0,2.0;3.0,4.5,5.0", ""),
             ("Results,\na,b\n1,2\n", "a=1 b=2", ""),
             ("Results,,\n1,2,3\n4,5,6\n", "1,2,3;4,5,6", ""),
@@ -106,11 +108,37 @@ fn nothing_is_dropped_in_silence() {
             ("n,v\nx,1\ny,2.54\n,\nTotal:,3.5\n", "n=<x/y> v=1.0,2.54", "line 5, \"Total:\", holds the sums"),
             ("year,v\n2020,1\n2021,2\nGrand total,3\n", "year=2020,2021 v=1,2", "was left out"),
             ("n,v\nx,1\ny,2\nTotal,4\n", "n=<x/y/Total> v=1,2,4", "is not the sum"),
+            ("n,v\nShell,1\nBP,2\nTotal SE,3\n", "n=<Shell/BP/Total SE> v=1,2,3", "by chance"),
+            ("n,v\nAspirin,0\nIbuprofen,0\nSoma,0\n", "n=<Aspirin/Ibuprofen/Soma> v=0,0,0", "by chance"),
+            ("n,v\na,5\nTotal,5\n", "n=<a/Total> v=5,5", "by chance"),
+            ("n,v\na,5\nb,0\nTotal,5\n", "n=<a/b/Total> v=5,0,5", "by chance"),
+            ("n,v\na,12.25\nb,30.5\nTotal cost,42.75\n", "n=<a/b> v=12.25,30.5", "was left out"),
             ("n,v\nx,y\nsum,z\n", "n=<x/sum> v=<y/z>", ""),
         ],
     );
     check(&Options { totals: true, ..csv() }, &[("n,v\nx,1\nTotal,1\n", "n=<x/Total> v=1,1", "")]);
     check(&Options { header: Some(false), ..csv() }, &[("p,\nq,1.5\n", "column1=<p/q> column2=NaN,1.5", "")]);
+}
+
+#[test]
+fn groups_of_digits_are_not_always_thousands() {
+    check(
+        &csv(),
+        &[
+            ("a,n\n192.168.100.200,1\n192.168.101.201,2\n", "a=<192.168.100.200/192.168.101.201> n=1,2", ""),
+            ("a;n\n10.100.100.200;1\n10.0.0.1;2\n", "a=<10.100.100.200/10.0.0.1> n=1,2", ""),
+            ("a\n10.100.100.200\n", "a=<10.100.100.200>", ""),
+            ("a;n\n1.200.100.000;1\n1.234.567;2\n", "a=1200100000,1234567 n=1,2", ""),
+            ("a;n\n1.200.100.000;1\n850.000;2\n", "a=<1.200.100.000/850.000> n=1,2", "may be a list"),
+            ("a,n\n\"101,102,103\",1\n\"104,105\",2\n", "a=<101,102,103/104,105> n=1,2", "may be a list"),
+            ("a,n\n\"101,102,103\",1\n\"4,104,105\",2\n", "a=101102103,4104105 n=1,2", ""),
+            ("a,n\n+49 170 123,1\n612 345 078,2\n", "a=<+49 170 123/612 345 078> n=1,2", "may be a list"),
+            ("a,n\n+49 170 123,1\n-1 234,2\n", "a=49170123,-1234 n=1,2", ""),
+        ],
+    );
+    let marked = |decimal| Options { decimal: Some(decimal), ..csv() };
+    check(&marked(Decimal::Point), &[("a,n\n\"101,102,103\",1\n", "a=101102103 n=1", "")]);
+    check(&marked(Decimal::Comma), &[("a;n\n1.200.100.000;1\n", "a=1200100000 n=1", "")]);
 }
 
 #[test]

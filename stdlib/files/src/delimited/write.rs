@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
-use sumac_array::{Array, DType, Result, Scalar, bail, shape};
+use sumac_array::{Array, DType, Error, Result, Scalar, bail, error, shape};
 use sumac_runtime::{Table, Text, Value};
 
 use super::cell::{Sort, classify, is_formula};
-use crate::input::io_error;
+use super::column::Evidence;
+use super::records::Delimiter;
+use crate::input::{io_error, quote};
 
 /// Cells to be written, in row-major order.
 pub(crate) enum Column<'a> {
@@ -30,6 +32,20 @@ impl<'a> Column<'a> {
         Ok(Column::Numbers(array))
     }
 
+    /// Whether every `step`th cell from `first` on is text that `load` would take for numbers.
+    fn loses_type(&self, first: usize, step: usize, delimiter: u8) -> bool {
+        let (Column::Text(texts), mut evidence) = (self, Evidence::default()) else { return false };
+        for text in texts.iter().skip(first).step_by(step) {
+            let cell = classify(text.as_bytes());
+            if matches!(cell.sort, Sort::Word | Sort::Code) || is_formula(text) {
+                return false;
+            }
+            evidence.note(cell, 0);
+        }
+        let decimal = evidence.decimal(Delimiter::Byte(delimiter));
+        !evidence.is_blank() && evidence.stray(decimal, delimiter == b',', false).is_none()
+    }
+
     /// A row that starts with `""` cannot be taken for a blank one.
     fn write(&self, out: &mut dyn Write, position: usize, column: usize, style: Style) -> io::Result<()> {
         match self {
@@ -49,10 +65,10 @@ struct Style {
     width: usize,
 }
 
-pub(crate) fn write(out: &mut dyn Write, value: &Value, delimiter: u8) -> Result<()> {
+pub(crate) fn write(out: &mut dyn Write, value: &Value, delimiter: u8, warnings: &mut Vec<Error>) -> Result<()> {
     match value {
-        Value::Table(table) => write_table(out, table, delimiter),
-        Value::Record(record) => write_table(out, &Table::new((**record).clone())?, delimiter),
+        Value::Table(table) => write_table(out, table, delimiter, warnings),
+        Value::Record(record) => write_table(out, &Table::new((**record).clone())?, delimiter, warnings),
         Value::Text(_) => bail!("this format holds a table, not text"; "use `write_text(path, text)`"),
         _ => {
             let cells = Column::of(value)?;
@@ -71,6 +87,10 @@ pub(crate) fn write(out: &mut dyn Write, value: &Value, delimiter: u8) -> Result
                     "reshape it, or save it as .npy")
                 }
             };
+            if (0..width).any(|column| cells.loses_type(column, width, delimiter)) {
+                warnings.push(error!("this text will not load as text, since the format has no types";
+                    "load it with types=\"text\", or save it as .npy"));
+            }
             let style = Style { delimiter, width };
             let row = |row| style.write_row(out, &|out, column| cells.write(out, row * width + column, column, style));
             (0..rows).try_for_each(row).map_err(io_error)
@@ -78,8 +98,14 @@ pub(crate) fn write(out: &mut dyn Write, value: &Value, delimiter: u8) -> Result
     }
 }
 
-fn write_table(out: &mut dyn Write, table: &Table, delimiter: u8) -> Result<()> {
+fn write_table(out: &mut dyn Write, table: &Table, delimiter: u8, warnings: &mut Vec<Error>) -> Result<()> {
     let columns = Column::of_table(table)?;
+    let lost = table.names().iter().zip(&columns).filter(|(_, column)| column.loses_type(0, 1, delimiter));
+    let lost: Vec<String> = lost.map(|(name, _)| quote(name)).collect();
+    if !lost.is_empty() {
+        warnings.push(error!("the text in {} will not load as text, since the format has no types", lost.join(", ");
+            "load it with types={{{}: \"text\"}}, or save it as .parquet", lost.join(": \"text\", ")));
+    }
     let style = Style { delimiter, width: columns.len() };
     // Quotes mark a header that would pass for data.
     let is_odd = table.names().iter().any(|name| classify(name.as_bytes()).sort != Sort::Word);
