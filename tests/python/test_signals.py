@@ -18,6 +18,7 @@ ARRAYS = {
     "steps": np.float64(rng.integers(0, 5, 120)),
     "knots": np.cumsum(rng.uniform(0.01, 1, 40)),
     "at": np.array([[-1, 0.5, 3], [7.25, 11, 30]]),
+    "gaps": np.r_[1:11, np.nan, 1:11, np.inf, 1:11],
     "sos": signal.butter(11, 0.3, output="sos"),
 }
 BANDS = ["0.2", '0.7, "highpass"', '[0.1, 0.3], "bandpass"', '[0.2, 0.9], "band"', '[0.25, 0.4], "bandstop"']
@@ -42,6 +43,8 @@ CASES = {
         sosfilt(sos, x) ;; sosfilt(sos, z) ;; sosfilt(sos, A, axis=0, zi=x[:84].reshape(6, 2, 7)) ;; sosfilt(sos[:2], z, zi=z[:4].reshape(2, 2))
         sosfiltfilt(sos, x) ;; sosfiltfilt(sos, A, axis=0) ;; sosfiltfilt(sos[:3], A, padtype="constant", padlen=6)
         vjp(x => sosfiltfilt(sos, x), x)[0] ==> sosfiltfilt(sos, x) ;; vmap(k => lfilter([1], [1, k], A))([0.1, 0.5]) ==> [lfilter([1], [1, k], A) for k in (0.1, 0.5)]
+        lfilter([0.5, 0.5], 1, gaps) ;; lfilter([2], [4], gaps) ;; lfilter([1, 0, 3], 2, gaps) ;; lfilter([1, 2], [1, 0.5], gaps)
+        lfilter([1, 2, 3], 1, gaps[:13], zi=[1, 2]) ;; lfilter([1, 2, 3], 1, gaps[:12], zi=[1, 2]) ;; filtfilt([1, 2, 1], 4, gaps)
         sosfilt(sos, f32(x)).dtype == f32 ==> True
     """),
     "spectra": [

@@ -50,6 +50,9 @@ fn run<T: Element + Add<Output = T> + Sub<Output = T> + Mul<Output = T>>(inputs:
     each_lane(&mut y, &mut states, |lane, samples: &mut [T], state| {
         let start = lane / lanes_per_filter * width;
         let (b, a, order) = (&b[start..][..width], &a[start..][..width], width - 1);
+        if a[1..].iter().all(|&weight| weight == T::default()) {
+            return feed_forward(b, samples, state);
+        }
         for sample in samples {
             let (x, y) = (*sample, state[0] + b[0] * *sample);
             for k in 1..order {
@@ -59,6 +62,20 @@ fn run<T: Element + Add<Output = T> + Sub<Output = T> + Mul<Output = T>>(inputs:
         }
     })?;
     Ok(y)
+}
+
+/// Without feedback a NaN or an infinity passes, where zero times it would stay in the state for ever.
+fn feed_forward<T: Element + Add<Output = T> + Mul<Output = T>>(b: &[T], samples: &mut [T], state: &mut [T]) {
+    let order = b.len() - 1;
+    // A lone gain comes padded with a zero.
+    let is_gain = order == 1 && b[1] == T::default();
+    for sample in samples {
+        let (x, y) = (*sample, state[0] + b[0] * *sample);
+        for k in 1..order {
+            state[k - 1] = state[k] + b[k] * x;
+        }
+        (state[order - 1], *sample) = (if is_gain { b[1] } else { b[order] * x }, y);
+    }
 }
 
 impl Opaque for Filter {
