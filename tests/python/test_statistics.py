@@ -200,6 +200,16 @@ def test_hypothesis_tests_match_scipy():
     compare(cases, {"stats": stats}, rtol=1e-9, floor=0, tied=rng.integers(0, 5, 14), **arrays)
 
 
+def test_constant_data_is_not_judged_by_its_rounding():
+    # SciPy is given eighths, whose means are exact.
+    calls = ["ttest_1samp(a, a[0])", "ttest_ind(a, b)", "ttest_ind(a, b, equal_var=false)", "ttest_ind(a, 2 * b)"]
+    calls += ["ttest_rel(b, 0 * b)", "f_oneway(a, a[:2], b)", "f_oneway(a, 2 * b)", "pearsonr(a, [1, 2, 4])"]
+    cases = [f"{call}.{field} ==> stats.{call}.{field}" for call in calls for field in ("statistic", "pvalue")]
+    cases += ["fit.r2 ==> nan", "fit.coefficients.pvalue ==> [0, nan]"]
+    setup = 'a, b = full(3, 0.1), full(7, 0.1); fit = regress(table({y: b, x: (0..7)^2}), "y", "x")'
+    compare(cases, {"stats": stats, "a": np.full(3, 0.125), "b": np.full(7, 0.125)}, setup)
+
+
 def test_regression_matches_the_normal_equations():
     x, group = rng.normal(size=30), rng.integers(0, 3, 30)
     y = 2 * x + group + rng.normal(size=30)
