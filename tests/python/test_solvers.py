@@ -41,6 +41,24 @@ def test_kinks_bounds_and_fits():
     check(cases, 1e-8, 1e-12)
 
 
+def test_models_whose_slope_meets_zero_times_infinity():
+    x, rise = np.array([0, 1, 2, 4, 8, 16.0]), np.array([0, 0.21, 0.48, 0.8, 0.93, 0.99])
+    fits = [
+        ("p[0] / (1 + (p[1] / x)^p[2])", rise, [1, 1, 1]),
+        ("p[0] * exp(-(x / p[1])^p[2])", 1 - rise, [1, 1, 0.5]),
+        ("sqrt(p[0] * x)", rise, [1]),
+    ]
+    cases = {"root(p => sqrt(p * [0, 1]) + [p[0] - 1, -2], [2, 1])": [1, 4]}
+    for model, y, start in fits:
+        peer = eval(f"lambda x, *p: {model.replace('^', '**')}")
+        with np.errstate(divide="ignore"):
+            p, cov = optimize.curve_fit(peer, x, y, start, ftol=1e-14, xtol=1e-14)
+        call = f"curve_fit((x, p) => {model}, {x.tolist()}, {y.tolist()}, {start})"
+        cases |= {f"{call}.p": p, f"{call}.stderr": sqrt(np.diag(cov))}
+    check(cases, 1e-5)
+    assert run("\n".join(f"print({code})" for code in cases)).stderr == ""
+
+
 def test_linear_and_quadratic_programs():
     expected = optimize.linprog(Q[:3], P, abs(Q), [[1, 1, 1]], [0.1], (-1, 1))
     rest = "abs(Q), [[1, 1, 1], [2, 2, 2]], [0.1, 0.2], (-1, 1)"
