@@ -70,7 +70,7 @@ pub fn read_all<T: AsRef<str>>(texts: &[T]) -> Result<Vec<Option<Moment>>> {
     let mut proofs = [None, None];
     for text in texts.iter().map(|text| text.as_ref().trim()) {
         interrupt::check()?;
-        let unknown = || error!("cannot read {} as a date", quoted(text); "{BY_FORMAT}");
+        let unknown = || error!("cannot read {} as a date", quoted(text); "{}", by_format(text));
         let spelling = (!is_missing(text)).then(|| Spelling::of(text).ok_or_else(unknown)).transpose()?;
         if let Some(day_first) = spelling.as_ref().and_then(Spelling::proves_day_first) {
             proofs[usize::from(!day_first)].get_or_insert(text);
@@ -89,18 +89,44 @@ pub fn read_all<T: AsRef<str>>(texts: &[T]) -> Result<Vec<Option<Moment>>> {
         match spelling.moment(day_first) {
             Some(moment) => moment.map(Some).map_err(|fault| invalid(text.as_ref(), &fault)),
             None => {
-                bail!("{} could have its day or its month first, so it needs a format", quoted(text.as_ref()); "{BY_FORMAT}")
+                bail!("{} could have its day or its month first, so it needs a format", quoted(text.as_ref()); "{}", by_format(text.as_ref().trim()))
             }
         }
     };
     spellings.into_iter().zip(texts).map(resolve).collect()
 }
 
+/// The format of a date in numbers that starts with its day, with the text's own separators.
+fn day_first_format(text: &str) -> String {
+    let is_half_day = text.ends_with(['m', 'M']);
+    let mut fields = ["%d", "%m", "%Y", if is_half_day { "%I" } else { "%H" }, "%M", "%S"].into_iter();
+    let mut format = String::new();
+    for run in text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        let written = String::from_utf8_lossy(run);
+        let has_minutes = format.contains("%M");
+        match run {
+            [b'0'..=b'9', ..] if format.ends_with("%S.") => format += "%f",
+            [b'0'..=b'9', ..] => {
+                format += fields.next().map_or("", |field| if field == "%Y" && run.len() == 2 { "%y" } else { field })
+            }
+            [gap @ .., b'+' | b'-' | b'Z'] if has_minutes => return format + &written[..gap.len()] + "%z",
+            [gap @ .., b'a' | b'A' | b'p' | b'P', b'm' | b'M'] => return format + &written[..gap.len()] + "%p",
+            _ => format += &written,
+        }
+    }
+    format
+}
+
 fn is_missing(text: &str) -> bool {
     ["", "NA", "N/A", "#N/A", "NaN", "NaT", "null"].iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
-const BY_FORMAT: &str = "write `date(text, \"%d/%m/%Y\")`, or with another format of `strptime`";
+fn by_format(text: &str) -> String {
+    let numbers: Vec<&str> = text.splitn(4, |character: char| !character.is_ascii_digit()).take(3).collect();
+    let is_numeric = matches!(numbers[..], [day, month, year] if [day, month].iter().all(|part| matches!(part.len(), 1 | 2)) && !year.is_empty());
+    let format = day_first_format(if is_numeric { text } else { "31/12/2024" });
+    format!("write `date(text, {format:?})`, or with another format of `strptime`")
+}
 
 /// Reads a date by a format of C's `strptime`. A day or month that the format lacks is the first.
 pub fn read_with(text: &str, format: &str) -> Result<Option<Moment>> {

@@ -170,7 +170,13 @@ impl Signature {
 
     #[cold]
     fn misuse(&self, message: String) -> Error {
-        Error::new(message).with_hint(format!("call it as {self}"))
+        // pandas has a method of this name, which takes other arguments.
+        let other = if &*self.name == "groupby" {
+            "; for a table, write `summarize(t, \"key\", g => {x: mean(g.x)})`"
+        } else {
+            ""
+        };
+        Error::new(message).with_hint(format!("call it as {self}{other}"))
     }
 }
 
