@@ -170,7 +170,9 @@ pub fn reference(library: &Library) -> Vec<(String, String)> {
     }
     let refused = families.iter().flat_map(|(_, defs)| defs).copied();
     index += &format!(
-        "\n## What cannot be exported\n\n`to_stablehlo` and `to_linalg` have no form for these functions.\n\n{}\n",
+        "\n## What cannot be exported\n\n`to_stablehlo` and `to_linalg` have no form for these functions, where what they \
+         compute (for tables, which rows they pick) depends on the arguments. Nor have they one for the p-values of tests, or for \
+         the tails and draws of distributions that rest on such functions, as `StudentT` and `Gamma` do.\n\n{}\n",
         names(refused.filter(|def| !def.exportable && !matches!(def.body, Body::Constant(_))))
     );
     let pages = families.iter().map(|(heading, defs)| (path(heading), family_page(heading, defs)));

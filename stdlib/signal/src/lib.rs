@@ -41,14 +41,12 @@ const FILTERS: &[Def] = &[
          `(b, a)`, \"zpk\" for zeros, poles and gain, or \"sos\" for sections, which stay accurate at high orders.",
         &CODE,
     )
-    .not_exportable()
     .examples(&[("round(butter(2, 0.25)[1], 4)", "[1.0, -0.9428, 0.3333]")]),
     Def::source(
         "cheby1(N, rp, Wn, btype=\"lowpass\", analog=false, output=\"ba\", fs=none)",
         "As `butter`, but a Chebyshev filter, which falls off faster and ripples by `rp` decibels in its pass band.",
         &CODE,
     )
-    .not_exportable()
     .examples(&[("round(cheby1(2, 1.0, 0.25)[1], 4)", "[1.0, -0.9865, 0.4468]")]),
     Def::source(
         "firwin(numtaps, cutoff, *, width=none, window=\"hamming\", pass_zero=true, scale=true, fs=none)",
@@ -56,7 +54,6 @@ const FILTERS: &[Def] = &[
          passes, or is a `btype` of `butter`. Given the `width` of the bands' edges, it chooses a Kaiser window.",
         &CODE,
     )
-    .not_exportable()
     .examples(&[("round(firwin(3, 0.5), 4)", "[0.0462, 0.9076, 0.0462]")]),
     Def::source(
         "freqz(b, a=1, worN=512, whole=false, *, fs=2*pi)",
@@ -92,7 +89,6 @@ const FILTERS: &[Def] = &[
          ends, \"interp\" uses the last window's polynomial, and the other modes are those of `gaussian_filter`.",
         &CODE,
     )
-    .not_exportable()
     .examples(&[("round(savgol_filter([0.0, 3.0, 0.0, 3.0], 3, 1), 6)", "[1.0, 1.0, 2.0, 2.0]")]),
     Def::source(
         "convolve2d(in1, in2, mode=\"full\", boundary=\"fill\", fillvalue=0)",
@@ -108,7 +104,6 @@ const FILTERS: &[Def] = &[
          The kernel reaches `truncate` deviations, or `radius` elements.",
         &CODE,
     )
-    .not_exportable()
     .examples(&[("round(gaussian_filter([0.0, 1.0, 0.0], 0.5), 3)", "[0.107, 0.787, 0.107]")]),
     Def::source(
         "median_filter(input, size, *, mode=\"reflect\", cval=0.0, axes=none)",
@@ -116,7 +111,6 @@ const FILTERS: &[Def] = &[
          largest. The modes are those of `gaussian_filter`.",
         &CODE,
     )
-    .not_exportable()
     .examples(&[("median_filter([1.0, 9.0, 2.0, 3.0], 3)", "[1.0, 2.0, 3.0, 3.0]")]),
 ];
 
@@ -128,7 +122,6 @@ const SIGNAL: &[Def] = &[
          \"parzen\", \"bohman\", `(\"tukey\", share)`, `(\"kaiser\", beta)` or `(\"gaussian\", deviation)`.",
         &CODE,
     )
-    .not_exportable()
     .examples(&[("round(get_window(\"hann\", 4), 6)", "[0.0, 0.5, 1.0, 0.5]"), ("round(get_window(8.0, 3, false), 4)", "[0.0023, 1.0, 0.0023]")]),
     Def::source(
         "welch(x, fs=1.0, window=\"hann\", nperseg=none, noverlap=none, nfft=none, detrend=\"constant\", return_onesided=true, \
@@ -137,7 +130,6 @@ const SIGNAL: &[Def] = &[
          \"constant\", \"linear\" or `false`, `scaling` is \"density\" or \"spectrum\", and `average` is \"mean\" or \"median\".",
         &CODE,
     )
-    .not_exportable()
     .examples(&[("round(welch([1.0, 0.0, -1.0, 0.0, 1.0, 0.0], nperseg=4)[1], 4)", "[0.6667, 1.3333, 0.6667]")]),
     Def::source(
         "spectrogram(x, fs=1.0, window=(\"tukey\", 0.25), nperseg=none, noverlap=none, nfft=none, detrend=\"constant\", \
@@ -146,7 +138,6 @@ const SIGNAL: &[Def] = &[
          are those of `welch`. `mode` is \"psd\", \"complex\", \"magnitude\", \"angle\" or \"phase\".",
         &CODE,
     )
-    .not_exportable()
     .examples(&[("spectrogram([1.0, 0.0, -1.0, 0.0, 2.0, 0.0, -2.0, 0.0], nperseg=4)[1]", "[2.0, 6.0]")]),
     Def::source(
         "find_peaks(x, height=none, threshold=none, distance=none, prominence=none, width=none, wlen=none, rel_height=0.5, \
@@ -199,6 +190,5 @@ const SIGNAL: &[Def] = &[
          `none`, is extrapolated.",
         &INTERPOLATION,
     )
-    .not_exportable()
     .examples(&[("interpn(([0.0, 1.0], [0.0, 2.0]), [0.0, 4.0; 2.0, 6.0], [[0.5, 0.5]])", "[2.0]")]),
 ];

@@ -78,6 +78,5 @@ const DEFS: &[Def] = &[
          and a run with fewer than `min_periods` numbers gives NaN.",
         &ROLLING,
     )
-    .not_exportable()
     .examples(&[("rolling([1.0, 2.0, 4.0, 8.0], 2, mean)", "[nan, 1.5, 3.0, 6.0]")]),
 ];

@@ -32,8 +32,7 @@ pub(crate) const DEFS: &[Def] = &[
          Unlike `solve`, it does not estimate the condition number.",
         lu_solve,
     )
-    .examples(&[("lu_solve(lu_factor([[1, 3], [2, 4]]), [7, 10])", "[1.0, 2.0]")])
-    .not_exportable(),
+    .examples(&[("lu_solve(lu_factor([[1, 3], [2, 4]]), [7, 10])", "[1.0, 2.0]")]),
 ];
 
 /// Holds the name of the function that it serves.

@@ -44,19 +44,15 @@ pub(crate) const DEFS: &[Def] = &[
         .examples(&[("round(logpdf(Normal(), 50.0), 4)", "-1250.9189")]),
     Def::source("cdf(distribution, x)", "The probability of at most `x`.", &CODE)
         .method_of("family")
-        .not_exportable()
         .examples(&[("round(cdf(StudentT(3), 1.0), 4)", "0.8045")]),
     Def::source("sf(distribution, x)", "The probability of more than `x`, accurate where `1 - cdf` is not.", &CODE)
         .method_of("family")
-        .not_exportable()
         .examples(&[("round(sf(ChiSquared(2), 6.0), 4)", "0.0498")]),
     Def::source("ppf(distribution, q)", "The quantile: the least `x` whose `cdf` is at least `q`.", &CODE)
         .method_of("family")
-        .not_exportable()
         .examples(&[("round(ppf(StudentT(10), 0.9), 4)", "1.3722")]),
     Def::source("isf(distribution, q)", "The least `x` whose `sf` is at most `q`.", &CODE)
         .method_of("family")
-        .not_exportable()
         .examples(&[("round(isf(ChiSquared(1), 0.05), 4)", "3.8415")]),
     Def::source(
         "sample(distribution, *size, dtype=none)",
@@ -66,7 +62,6 @@ pub(crate) const DEFS: &[Def] = &[
     )
     .method_of("family")
     .random()
-    .not_exportable()
     .examples(&[("seed(0); round(sample(Normal(100, 15), 2), 1)", "[100.2, 95.7]")]),
     Def::source(
         "Normal(mu=0.0, sigma=1.0)",

@@ -5,7 +5,7 @@ use sumac_runtime::{Def, Module};
 static CODE: Module = Module::new(&[include_str!("means.sm"), include_str!("ranks.sm"), include_str!("regression.sm")]);
 
 const fn entry(signature: &'static str, help: &'static str, examples: &'static [(&'static str, &'static str)]) -> Def {
-    Def::source(signature, help, &CODE).not_exportable().examples(examples)
+    Def::source(signature, help, &CODE).examples(examples)
 }
 
 pub(crate) const DEFS: &[Def] = &[
@@ -35,13 +35,13 @@ pub(crate) const DEFS: &[Def] = &[
         "Tests by ranks whether one sample tends to be the larger. The p-value is \"exact\" if a sample has at most 8 \
          observations and none tie, and else \"asymptotic\".",
         &[("round(mannwhitneyu([1.0, 2.0, 3.0], [4.0, 5.0, 6.0]).pvalue, 4)", "0.1")],
-    ),
+    ).not_exportable(),
     entry(
         "ks_2samp(data1, data2, alternative=\"two-sided\")",
         "Kolmogorov and Smirnov's test of whether two samples have one distribution. It is exact up to 10,000 \
          observations in each.",
         &[("round(ks_2samp([1.0, 2.0, 3.0], [4.0, 5.0, 6.0]).pvalue, 4)", "0.1")],
-    ),
+    ).not_exportable(),
     entry(
         "chi2_contingency(observed, correction=true)",
         "Tests whether the axes of an array of counts are independent: `{statistic, pvalue, dof, expected_freq}`. \
@@ -70,5 +70,5 @@ pub(crate) const DEFS: &[Def] = &[
          confidence interval from `low` to `high`. A text column becomes contrasts with its first level in sorted order. \
          The `n` rows that miss no value are fitted, and the others' residuals are NaN.",
         &[("round(regress(table({y: [1, 3, 5, 8], t: 0..4}), \"y\", [\"t\"]).coefficients.estimate, 4)", "[0.8, 2.3]")],
-    ),
+    ).not_exportable(),
 ];

@@ -57,7 +57,6 @@ pub(crate) const DEFS: &[Def] = &[
         "`gamma(n + 1)`, and 0 for a negative `n`. With `exact` it is an integer.",
         &ELEMENTARY,
     )
-    .not_exportable()
     .examples(&[("factorial(5.0)", "120.0"), ("factorial(20, exact=true)", "2432902008176640000")]),
     Def::source(
         "comb(N, k, *, exact=false, repetition=false)",
