@@ -136,7 +136,7 @@ fn grammar() -> Command {
                 .help("Computes on N threads [default: one per core]"),
             option("max-memory", "SIZE")
                 .value_parser(sumac_session::parse_size)
-                .help("Limits the memory of arrays, as in 512M or 4G [default: what the machine allows]"),
+                .help("Limits the memory of arrays, as in 512M or 4G [default: nine tenths of what the machine allows]"),
             option("color", "WHEN").value_parser(["auto", "always", "never"]).help("Colours the output"),
         ])
         .subcommand(kernel_grammar())

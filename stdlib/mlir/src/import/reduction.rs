@@ -9,7 +9,7 @@ use sumac_array::{DType, Result, View, bail, interrupt, shape};
 use sumac_graph::Tensor;
 
 /// Windows of up to this many elements are summed one element after another, as the specification's interpreter and
-/// XLA do. The steps fuse into one kernel.
+/// XLA do. The steps fuse into one loop.
 const SEQUENTIAL_WINDOW: usize = 32;
 
 /// The inputs and the initial values, in the dtypes of the region's arguments.

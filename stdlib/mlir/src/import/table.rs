@@ -105,7 +105,7 @@ impl OpDef {
             Rule::Unary(rule) => rule(&call.tensor(0)?)?,
             Rule::Binary(rule) => {
                 let (a, b) = (call.tensor(0)?, call.tensor(1)?);
-                // These dialects write every broadcast out, but the kernels have quicker forms for a scalar.
+                // These dialects write every broadcast out, but the loops have quicker forms for a scalar.
                 match (splat_of(&a), splat_of(&b)) {
                     _ if a.shape() != b.shape() => rule(&a, &b)?,
                     (_, Some(b)) => rule(&a, &Tensor::scalar(b))?,
