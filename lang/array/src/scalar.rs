@@ -99,7 +99,7 @@ impl Scalar {
         let result = self.wrapping_cast(dtype);
         if dtype.is_integer() && self.dtype() != dtype {
             if self.to_f64().is_nan() {
-                bail!("cannot convert NaN to {dtype}"; "replace it first, with `nan_to_num` or `where`");
+                bail!("cannot convert NaN to {dtype}"; "make the array float with `f64(…)`, or replace the NaN with `nan_to_num`");
             }
             if result.to_integer() != Some(cast_as!(self, i128)) {
                 bail!("{self} is out of range for {dtype}");
