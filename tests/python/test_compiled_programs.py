@@ -146,8 +146,14 @@ def queue_loop(seed):
         part = pick(["1:", "1:", ":-1", ":-1", "2:-1", "k % 3:", ":k % 9", "::2", "::-1", "9:3"])
         forms = [f"{q} = append({q}, {item})"] * 5 + [f"{q} = {q}[{part}]"] * 3
         forms += [f"{q} = {other}", f"{q} = {other}[{part}]", f"{q} = rest({q})", f"s += sum({q}[{part}] * 1.0)"]
-        forms += [f"if len({q}) > 0 {{ head = {q}[0]; {q} = {q}[1:]; {q} = append({q}, {item}); s += sum(head * 2.0) }}"]
-        forms += [f"if len({q}) > 1 {{ {q}[1] = {item} }}", f"s += sum({q}[-1] * 1.0)", "if k % 16 == 15 { print(len(q)) }"]
+        forms += [
+            f"if len({q}) > 0 {{ head = {q}[0]; {q} = {q}[1:]; {q} = append({q}, {item}); s += sum(head * 2.0) }}"
+        ]
+        forms += [
+            f"if len({q}) > 1 {{ {q}[1] = {item} }}",
+            f"s += sum({q}[-1] * 1.0)",
+            "if k % 16 == 15 { print(len(q)) }",
+        ]
         forms += [f"while len({q}) > k % 5 + 1 {{ {q} = {q}[{pick(['1:', ':-1'])}] }}"]
         if depth:
             forms += [f"if k % {pick('235')} == 0 {{ {statement(0)} }} else {{ {statement(0)} }}"] * 3
@@ -167,23 +173,31 @@ def test_queues_and_stacks_leave_what_the_interpreter_leaves():
     assert errors.count(None) / SEEDS > 0.6, "most loops should finish"
 
 
-def test_a_window_takes_no_more_memory_than_its_length():
-    source = """
-        x = sin(0..5000); q = [0]; s = 0.0; peak() = f64(split(split(read_text("/proc/self/status"), "VmHWM:")[1])[0])
-        :explain for k in 1..5000 { q = append(q, k); if len(q) > 9 { q = q[1:] } }
-        q = [0]; before = peak()
-        for k in 1..5000 {
-            while len(q) > 0 and x[q[-1]] <= x[k] { q = q[:-1] }
-            q = append(q, k); old = q
-            if q[0] <= k - 5 { q = q[1:] }
-            s += x[q[0]] + 0 * len(old)
+def test_a_sliding_maximum_fits_in_little_memory():
+    loop = """for k in 1..5000 {
+        while len(q) > 0 and x[q[-1]] <= x[k] { q = q[:-1] }
+        q = append(q, k)
+        if q[0] <= k - 5 { q = q[1:] }
+        s += x[q[0]]
+    }"""
+    source = f"x = sin(0..5000); q = [0]; s = 0.0\n:explain {loop}\n{loop}\nprint(s)"
+    *explained, total = run(source, None, "--max-memory", "20M").stdout.splitlines()
+    assert "machine code for the loop at line 2" in explained
+    assert float(total) == pytest.approx(sum(max(map(math.sin, range(max(k - 4, 0), k + 1))) for k in range(1, 5000)))
+
+
+def test_a_search_stays_compiled_on_a_graph_of_another_size():
+    search = """fn reach(n) {
+        seen = zeros(n, dtype=bool); seen[0] = true; q = [0]
+        while len(q) > 0 {
+            v = q[0]; q = q[1:]
+            for j in 1..3 { w = (2 * v + j) % n; if not seen[w] { seen[w] = true; q = append(q, w) } }
         }
-        print(s, peak() - before)
-    """
-    *explained, last = run(source, None, "--max-memory", "500M").stdout.splitlines()
-    total, kibibytes = map(float, last.split())
-    assert "machine code for the loop at line 3" in explained and kibibytes < 50_000
-    assert total == pytest.approx(sum(max(map(math.sin, range(max(k - 4, 0), k + 1))) for k in range(1, 5000)))
+        sum(seen)
+    }"""
+    printed = run(f"{search}\n:explain t = (reach(9000), reach(9001))\nprint(reach(9000), reach(9001))").stdout
+    assert "machine code for the loop at line 3" in printed and "but for" not in printed and "no machine" not in printed
+    assert printed.endswith("9000 9001\n")
 
 
 @pytest.mark.parametrize("step", ["q = q[1:]", "old = q; q = q[1:]", "old = q", "q[1:] = q[:-1]"])

@@ -118,7 +118,10 @@ impl Scopes {
     pub fn pack(&mut self, source: Var, ty: Type) -> Var {
         match self.definitions.get(&source) {
             Some((Op::Resize, inputs)) if self.unit.is_room(inputs[0]) => inputs[0],
-            Some((Op::Append, _)) => self.emit(Op::Pack, vec![source], ty, Conduct::Free),
+            // These fill a slot that can grow, so nothing is copied.
+            Some((Op::Append | Op::Write(..) | Op::Scatter(_), _)) if self.unit.size(source).is_none() => {
+                self.emit(Op::Pack, vec![source], ty, Conduct::Free)
+            }
             _ => self.emit(Op::Pack, vec![source], ty, Conduct::Stays { fails: false }),
         }
     }
