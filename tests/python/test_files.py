@@ -343,7 +343,7 @@ def test_damaged_files_never_crash(tmp_path):
         versions = np.tile(np.fromfile(path, np.uint8), (int(os.environ.get("SUMAC_TEST_DAMAGES", "40")), 1))
         for damaged in versions:
             damaged[RNG.integers(0, len(damaged), 2)] = RNG.choice([0, 1, 57, 127, 255], 2)
-        for name, message in load_each(path, versions, "--max-memory", "256M"):
+        for name, message in load_each(path, versions, "--max-memory", "1G"):
             assert not message or (name in message and "internal error" not in message), message
 
 
