@@ -115,6 +115,13 @@ GROUPS = {
         Bernoulli(p).pdf(b); Categorical(logits=x).logpdf(k); Dirichlet(p).logpdf(softmax(x)); MultivariateNormal(x[:3], S @ S.T).pdf(y[:3]);
         betaln(p, 2); sinc(x)""",
     "normal tails": "ndtr(q); ndtri(q)",
+    "tails": each("cdf sf ppf isf", "Exponential(p), p"),
+    "statistics": """ttest_1samp(x, 0).statistic; ttest_ind(x, y).statistic; ttest_rel(x, y).statistic; f_oneway(x, y, p).statistic;
+        chi2_contingency(abs(A)).statistic; pearsonr(x, y).statistic; spearmanr(x, y).statistic; rankdata(x); factorial(k)""",
+    "filters": """gaussian_filter(x, 0.5); median_filter(x, 3); savgol_filter(x, 5, 2); rolling(x, 3, mean); get_window("hann", 6) * x;
+        firwin(6, 0.3) * x; butter(5, 0.3)[0] * x; cheby1(5, 1, 0.3)[0] * x; lu_solve(lu_factor([[1.0, 3], [2, 4]]), x[:2]);
+        interpn((0..4, 0..6), A, reshape(p, 3, 2))""",
+    "spectra": "welch(x, nperseg=4)[1]; spectrogram(x, nperseg=4)[2]",
     "more signal": """abs(fftn(T)); abs(ifftn(T)); abs(freqz(x, y, 4)[1]); convolve2d(A, S); resample(x, 5); unwrap(y); dct(A);
         CubicSpline(0..6, x)(p); PchipInterpolator(0..6, x)(p); head(x, 2); tail(x, 2); drop({a: x, c: y}, "c").a""",
     "sparse": "speye(6) @ x; diags(x) @ y; dense(sparse(A)); nnz(speye(2)) * x; issparse(x) * x",
@@ -130,7 +137,7 @@ GROUPS = {
 TEXTUAL = """join strip replace upper lower startswith endswith contains isalpha isnumeric isspace ord timestamp year
     month day weekday hour minute"""
 # test_xla.py has these.
-ELSEWHERE = {"rand", "randn", "randint", "uniform", "normal", "choice", "permutation", "xla"}
+ELSEWHERE = {"rand", "randn", "randint", "uniform", "normal", "choice", "permutation", "sample", "xla"}
 STRUCTURAL = {"range", "enumerate", "zip", "fields", "table", *TEXTUAL.split()}
 
 
