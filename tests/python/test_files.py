@@ -16,7 +16,7 @@ import pytest
 import safetensors.numpy
 import scipy.io
 import scipy.sparse
-from harness import run
+from harness import SLOWDOWN, run
 from PIL import Image
 
 RNG = np.random.default_rng(4)
@@ -339,11 +339,13 @@ def test_truncated_files_are_errors(tmp_path):
 
 
 def test_damaged_files_never_crash(tmp_path):
+    # Valgrind's own memory counts against the limit.
+    limit = "256M" if SLOWDOWN == 1 else "1G"
     for path in whole_files(tmp_path):
         versions = np.tile(np.fromfile(path, np.uint8), (int(os.environ.get("SUMAC_TEST_DAMAGES", "40")), 1))
         for damaged in versions:
             damaged[RNG.integers(0, len(damaged), 2)] = RNG.choice([0, 1, 57, 127, 255], 2)
-        for name, message in load_each(path, versions, "--max-memory", "1G"):
+        for name, message in load_each(path, versions, "--max-memory", limit):
             assert not message or (name in message and "internal error" not in message), message
 
 
