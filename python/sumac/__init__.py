@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["Error", "Function", "Object", "Session", "Warning", "__version__", "load_ipython_extension"]
 
 # XLA's plugins have no other setting that keeps their progress notes off the terminal.
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:

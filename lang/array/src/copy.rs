@@ -1,11 +1,9 @@
 //! Filling new memory: with zeros, or with a strided array in row-major order.
 
-use rayon::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
-use crate::interrupt::{self, Flag};
 use crate::shape::advance;
-use crate::{Array, Element, Result, Shape, with_dtype};
+use crate::{Array, Element, Result, Shape, interrupt, threads, with_dtype};
 
 const PARALLEL: usize = 1 << 17;
 /// Filling this many bytes takes long enough to heed an interrupt.
@@ -17,8 +15,13 @@ type Axes = SmallVec<[(usize, isize); 4]>;
 
 /// Runs the jobs of filling so many bytes.
 fn in_parts(jobs: usize, bytes: usize, job: &(dyn Fn(usize) + Sync)) -> Result<()> {
-    let flag = (bytes >= LONG).then(interrupt::current);
-    (0..jobs).into_par_iter().try_for_each(|k| flag.iter().try_for_each(Flag::check).map(|()| job(k)))
+    let run = || {
+        threads::for_each(jobs, &|k| {
+            job(k);
+            Ok(())
+        })
+    };
+    if bytes >= LONG { run() } else { interrupt::shielded(run) }
 }
 
 /// # Safety

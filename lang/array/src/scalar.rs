@@ -94,12 +94,15 @@ impl Scalar {
         }
     }
 
+    /// What to do about a NaN that is to become an integer.
+    pub const NAN_HINT: &str = "make the array float with `f64(…)`, or replace the NaN with `nan_to_num`";
+
     /// Converts, truncating a fraction. NaN, or a number that the integer type cannot hold, is an error.
     pub fn cast(self, dtype: DType) -> Result<Scalar> {
         let result = self.wrapping_cast(dtype);
         if dtype.is_integer() && self.dtype() != dtype {
             if self.to_f64().is_nan() {
-                bail!("cannot convert NaN to {dtype}"; "make the array float with `f64(…)`, or replace the NaN with `nan_to_num`");
+                bail!("cannot convert NaN to {dtype}"; "{}", Scalar::NAN_HINT);
             }
             if result.to_integer() != Some(cast_as!(self, i128)) {
                 bail!("{self} is out of range for {dtype}");

@@ -61,7 +61,7 @@ pub(crate) fn output_dtype(routine: &Loop) -> DType {
 pub(crate) fn failure(message: String) -> Error {
     const HINTS: [(&str, &str); 3] = [
         ("integer overflow", "use floats, with `f64(…)` or a decimal point"),
-        ("cannot convert NaN", "make the array float with `f64(…)`, or replace the NaN with `nan_to_num`"),
+        ("cannot convert NaN", sumac_array::Scalar::NAN_HINT),
         ("cannot store the fraction", "make the array float with `f64(…)`, or round the value"),
     ];
     if let Some((exponent, _)) = message.strip_prefix("integer overflow: 10 ^ ").and_then(|rest| rest.split_once(' ')) {

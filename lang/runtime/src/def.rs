@@ -64,6 +64,8 @@ pub struct Def {
     pub shortcut: Option<Shortcut>,
     /// See [`Def::method_of`].
     pub receiver_field: Option<&'static str>,
+    /// See [`Def::advice`].
+    pub advice: Option<&'static str>,
 }
 
 impl Def {
@@ -86,6 +88,7 @@ impl Def {
             exportable: true,
             shortcut: None,
             receiver_field: None,
+            advice: None,
         }
     }
 
@@ -111,6 +114,11 @@ impl Def {
 
     pub const fn examples(self, examples: &'static [(&'static str, &'static str)]) -> Def {
         Def { examples, ..self }
+    }
+
+    /// Adds to the hint for a call that does not fit, where other tools have the name with other parameters.
+    pub const fn advice(self, advice: &'static str) -> Def {
+        Def { advice: Some(advice), ..self }
     }
 
     pub const fn random(self) -> Def {

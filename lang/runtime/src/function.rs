@@ -88,7 +88,8 @@ impl From<&'static Def> for Value {
 
 impl LibraryFunction {
     pub(crate) fn value(def: &'static Def, sparse: Option<SparseMethod>) -> Value {
-        let signature = Signature::parse(def.signature);
+        let mut signature = Signature::parse(def.signature);
+        signature.advice = def.advice;
         Value::Function(Rc::new(Function::Library(LibraryFunction {
             def,
             signature,

@@ -33,8 +33,14 @@ pub trait Environment {
     /// Takes the next stream. Each call that draws takes exactly one.
     fn next_stream(&mut self) -> RandomStream;
 
-    /// Sets what [`Environment::next_stream`] gives next.
+    /// What [`Environment::next_stream`] would give, without taking it.
+    fn upcoming_stream(&self) -> RandomStream;
+
+    /// Sets that, so that later draws no longer depend on earlier ones.
     fn seed(&mut self, next: RandomStream);
+
+    /// Sets it for the sake of repeating some draws, or back afterwards. Later draws still depend on earlier ones.
+    fn wind(&mut self, next: RandomStream);
 
     /// To be called before a file is read. In a replay it fails if the file has changed.
     fn note_read(&mut self, path: &Path) -> Result<()>;

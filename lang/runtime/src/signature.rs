@@ -16,6 +16,8 @@ use crate::{Name, Record, Value};
 pub struct Signature {
     pub name: Name,
     pub params: Vec<Param>,
+    /// See [`crate::Def::advice`].
+    pub(crate) advice: Option<&'static str>,
     /// How many parameters come before any `*`.
     positional: usize,
 }
@@ -48,7 +50,7 @@ pub enum Listing {
 impl Signature {
     pub fn new(name: Name, params: Vec<Param>) -> Signature {
         let positional = params.iter().take_while(|param| param.kind == ParamKind::Positional).count();
-        Signature { name, params, positional }
+        Signature { name, params, advice: None, positional }
     }
 
     pub fn parse(text: &str) -> Signature {
@@ -170,13 +172,8 @@ impl Signature {
 
     #[cold]
     fn misuse(&self, message: String) -> Error {
-        // pandas has a method of this name, which takes other arguments.
-        let other = if &*self.name == "groupby" {
-            "; for a table, write `summarize(t, \"key\", g => {x: mean(g.x)})`"
-        } else {
-            ""
-        };
-        Error::new(message).with_hint(format!("call it as {self}{other}"))
+        let advice = self.advice.map_or_else(String::new, |advice| format!("; {advice}"));
+        Error::new(message).with_hint(format!("call it as {self}{advice}"))
     }
 }
 

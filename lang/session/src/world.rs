@@ -130,6 +130,15 @@ impl Environment for Outside<'_> {
         taken
     }
 
+    fn upcoming_stream(&self) -> RandomStream {
+        self.context.random.get()
+    }
+
+    fn wind(&mut self, next: RandomStream) {
+        self.context.random.set(next);
+        self.context.note(|frame| frame.draws.after = frame.draws.after.and(Some(next)));
+    }
+
     fn seed(&mut self, next: RandomStream) {
         self.context.random.set(next);
         self.context.note(|frame| (frame.draws.after, frame.draws.seeds) = (Some(next), true));
@@ -161,10 +170,6 @@ impl Environment for Outside<'_> {
 }
 
 impl World for Outside<'_> {
-    fn upcoming_stream(&self) -> RandomStream {
-        self.context.random.get()
-    }
-
     fn line_of(&self, location: Location) -> Option<usize> {
         Some(self.context.sources.borrow().get(location.source.0)?.line_of(location.span))
     }

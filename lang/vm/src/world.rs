@@ -1,7 +1,7 @@
 //! What a running program needs from the session around it.
 
 use sumac_array::Result;
-use sumac_runtime::{Environment, RandomStream, Value};
+use sumac_runtime::{Environment, Value};
 use sumac_syntax::ast::{Expr, Ident};
 
 use crate::{Location, SourceId, Vm};
@@ -10,9 +10,6 @@ use crate::{Location, SourceId, Vm};
 pub trait World: Environment {
     /// `sumac_array::site::current()` is the call, which tells the importing file.
     fn import(&mut self, vm: &mut Vm, path: &str) -> Result<Value>;
-
-    /// What [`Environment::next_stream`] would give, without taking it.
-    fn upcoming_stream(&self) -> RandomStream;
 
     /// Counting from 1.
     fn line_of(&self, location: Location) -> Option<usize>;

@@ -28,6 +28,7 @@ pub(crate) const STATISTICS: &[Def] = &[Def::native(
     "A table `{key, value}` of `f` over each group of values that share a key, sorted by key. For a table, see `summarize`.",
     groupby,
 )
+.advice("for a table, write `summarize(t, \"key\", g => {x: mean(g.x)})`")
 .not_exportable()
 .examples(&[
     ("groupby([7, 3, 7], [1.0, 5.0, 2.0], sum).value", "[5.0, 3.0]"),

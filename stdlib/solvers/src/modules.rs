@@ -183,6 +183,10 @@ const PRIVATE: &[Def] = &[
     Def::native("derivative_order()", "The highest derivative that may be taken of what is computed now.", |_, _| {
         Ok(Value::length(sumac_graph::derivative_order()))
     }),
+    Def::native("next_draw()", "Text that changes whenever random numbers are drawn.", |host, _| {
+        interpreted()?;
+        Ok(format!("{:?}", host.upcoming_stream()).as_str().into())
+    }),
     Def::native("is_taped(x)", "Whether its derivative is being recorded.", |_, args| {
         interpreted()?;
         Ok(args.tensor(0)?.is_taped().into())

@@ -11,7 +11,7 @@ use sumac_graph::{
     is_staging_control_flow,
 };
 use sumac_runtime::{
-    Closure, Def, Function, Host, MAX_DEPTH, RandomStream, Record, Tree, Tuple, Value, with_lent_host,
+    Closure, Def, Function, Host, MAX_DEPTH, Record, Tree, Tuple, Value, with_lent_host,
 };
 
 pub(crate) const DEFS: &[Def] = &[
@@ -191,12 +191,6 @@ fn collect_like(argument: &Value, given: &Value, pulled: &mut Vec<Tensor>) -> Re
     Ok(())
 }
 
-fn peek_stream(host: &mut dyn Host) -> RandomStream {
-    let next = host.next_stream();
-    host.seed(next);
-    next
-}
-
 /// `call` is the function and its arguments, which `run` applies.
 fn checkpointed(
     host: &mut dyn Host,
@@ -206,7 +200,7 @@ fn checkpointed(
     if !is_differentiating() || is_batching() || (is_exporting() && is_staging_control_flow()) {
         return run(host, call.children());
     }
-    let (mut traced, mut is_traced, stream) = (Vec::new(), Vec::new(), peek_stream(host));
+    let (mut traced, mut is_traced, stream) = (Vec::new(), Vec::new(), host.upcoming_stream());
     let exported_stream = sumac_graph::upcoming_stream();
     let plain = replaced(&call, 0, &mut |tensor| {
         is_traced.push(tensor.is_taped());
@@ -218,8 +212,8 @@ fn checkpointed(
         return Ok(result);
     }
     let pull = move |host: &mut dyn Host, [arguments, results, cotangents]: [&[Tensor]; 3]| {
-        let resumed = peek_stream(host);
-        host.seed(stream);
+        let resumed = host.upcoming_stream();
+        host.wind(stream);
         let again = Linearized::new(arguments, &mut |watched| {
             let (mut marks, mut watched) = (is_traced.iter(), watched.iter());
             let call = replaced(&plain, 0, &mut |tensor| {
@@ -228,7 +222,7 @@ fn checkpointed(
             })?;
             Ok(Tree::flatten(&sumac_graph::drawing_from(|| exported_stream.clone(), || run(host, call.children()))?)?.1)
         });
-        host.seed(resumed);
+        host.wind(resumed);
         let again = again?;
         check_repeated(results, &again.outputs())?;
         again.pull(cotangents)

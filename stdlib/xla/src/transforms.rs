@@ -79,12 +79,6 @@ struct Call {
     stream: Option<RandomStream>,
 }
 
-fn upcoming_stream(host: &mut dyn Host) -> RandomStream {
-    let stream = host.next_stream();
-    host.seed(stream);
-    stream
-}
-
 /// Calls a function on arrays of which some are traced.
 pub fn call(
     host: &mut dyn Host,
@@ -93,7 +87,7 @@ pub fn call(
     reads: Reads,
     inputs: &[Tensor],
 ) -> Result<Value> {
-    let stream = recording.draws.then(|| upcoming_stream(host));
+    let stream = recording.draws.then(|| host.upcoming_stream());
     let call = Call { offload: offload.clone(), recording: recording.clone(), reads, stream };
     Ok(recording.result.fill(&lending(host, || Tensor::call(call, inputs))?))
 }
@@ -139,9 +133,10 @@ impl Opaque for Call {
         let cotangents: Vec<Value> = (0..at.outputs.len()).map(given).collect::<Result<_>>()?;
         let both = Value::tuple([self.recording.kind.arguments.fill(at.inputs), cotangents.into()]);
         let pulled = with_lent_host("xla", |host| {
-            let resumed = self.stream.map(|first| (upcoming_stream(host), host.seed(first)).0);
+            let resumed = host.upcoming_stream();
+            host.wind(self.stream.unwrap_or(resumed));
             let pulled = self.again(host, &self.offload.derive(Rule::Pull(at.wanted.to_vec())), both, self.axes());
-            resumed.into_iter().for_each(|stream| host.seed(stream));
+            host.wind(resumed);
             pulled
         })?;
         Ok(spread(at.wanted, pulled.children().iter().map(unpacked).collect::<Result<Vec<_>>>()?))

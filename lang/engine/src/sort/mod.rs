@@ -96,16 +96,12 @@ fn convert<A: Copy + Sync, B: Send>(
     targets: &mut [B],
     f: impl Fn(A, usize) -> B + Copy + Sync,
 ) -> Result<()> {
-    let run = move |job: usize, (sources, targets): (&[A], &mut [B])| {
+    threads::for_each_item(sources.chunks(JOB).zip(targets.chunks_mut(JOB)), &move |job, (sources, targets)| {
         for (k, (&source, target)) in sources.iter().zip(targets).enumerate() {
             *target = f(source, job * JOB + k);
         }
         Ok(())
-    };
-    match sources.len() <= JOB {
-        true => run(0, (sources, targets)),
-        false => threads::for_each_item(sources.chunks(JOB).zip(targets.chunks_mut(JOB)), &run),
-    }
+    })
 }
 
 /// Calls `work` with each lane, the same lane of the result, and room for `words` words per element.
@@ -118,11 +114,8 @@ fn for_each_lane<T: Element, R: Element>(
     // SAFETY: both sorts fill each lane of the result, and write their spare words before they read them.
     let (mut result, flag) = (unsafe { room::<R>(array.shape())? }, interrupt::current());
     let chunk = if length > JOB * 16 { values.len().max(1) } else { (JOB / 4).next_multiple_of(length) };
-    threads::for_each_item(values.chunks(chunk).zip(result.values_mut::<R>()?.chunks_mut(chunk)), &|_,
-                                                                                                    (
-        values,
-        results,
-    )| {
+    let jobs = values.chunks(chunk).zip(result.values_mut::<R>()?.chunks_mut(chunk));
+    threads::for_each_item(jobs, &|_, (values, results)| {
         // SAFETY: as above.
         let mut spare = unsafe { room::<u64>(&[words, length])? };
         let spare = spare.values_mut()?;

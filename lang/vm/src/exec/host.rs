@@ -70,6 +70,14 @@ impl Environment for Machine<'_> {
         self.world.next_stream()
     }
 
+    fn upcoming_stream(&self) -> RandomStream {
+        self.world.upcoming_stream()
+    }
+
+    fn wind(&mut self, next: RandomStream) {
+        self.world.wind(next);
+    }
+
     fn seed(&mut self, next: RandomStream) {
         self.world.seed(next);
     }

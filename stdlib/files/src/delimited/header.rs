@@ -121,6 +121,15 @@ impl Reading<'_> {
             && rows.iter().all(|row| row.fields.len() == self.width && row.fields[0].quoted && !row.after_gap)
     }
 
+    /// For each column, whether it is [marked](are_marked) as text, and stays in quotes throughout the sample.
+    pub fn marked_as_text(&self, place: &Placement) -> Vec<bool> {
+        let rows = self.rows.get(place.data()..).unwrap_or_default();
+        let Some(first) = rows.first() else { return Vec::new() };
+        let is_quoted = |column: usize| rows.iter().all(|row| row.fields.get(column).is_some_and(|cell| cell.quoted));
+        let marked = are_marked(&self.rows[place.top].fields, &first.fields);
+        marked.into_iter().enumerate().map(|(column, is_marked)| is_marked && is_quoted(column)).collect()
+    }
+
     /// A name for each column, from the header `row`.
     pub fn names_in(&self, row: &Row) -> Vec<String> {
         let names = row.fields.iter().map(|field| field.text().trim().to_owned());
@@ -155,6 +164,17 @@ impl Reading<'_> {
         let names_one = row.text.iter().any(|&byte| byte.is_ascii_alphabetic() || byte == b'%');
         names_one && row.values() == 0 && !self.numeric.is_empty() && row.fields.iter().enumerate().all(is_unit)
     }
+}
+
+/// Which columns a header and a first row mark as text. Many programs quote numbers, but they quote every name, every
+/// cell, or only what needs it. The mark is needless quotes on both, beside a column that has none.
+pub(super) fn are_marked(names: &[Field], cells: &[Field]) -> Vec<bool> {
+    let is_simple = |field: &Field| {
+        !field.is_empty() && field.bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"._+-".contains(byte))
+    };
+    let pairs = || names.iter().zip(cells);
+    let has_bare = pairs().any(|(name, cell)| !name.is_empty() && !name.quoted && !cell.quoted);
+    pairs().map(|(name, cell)| has_bare && name.quoted && cell.quoted && (is_simple(name) || is_simple(cell))).collect()
 }
 
 fn is_year(cell: &Cell) -> bool {

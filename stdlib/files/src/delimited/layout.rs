@@ -17,6 +17,8 @@ pub(super) struct Layout {
     pub delimiter: Delimiter,
     pub width: usize,
     pub header: Option<Vec<String>>,
+    /// The columns that their quotes mark as text.
+    pub marked: Vec<bool>,
     /// From the first row of data to the end of the last.
     pub body: Range<usize>,
     /// The offset at which the rows that were looked at end.
@@ -164,8 +166,9 @@ impl Reading<'_> {
         });
         warnings.extend(repeated.map(|name| error!("the header repeats {}, so later ones got a number", quote(name))));
         let sample_end = self.rows.last().map_or(start, |row| row.end);
-        let mut layout =
-            Layout { delimiter: self.delimiter, width: self.width, header, body: 0..0, sample_end, has_margins };
+        let marked = if place.has_header && !options.is_sheet { self.marked_as_text(&place) } else { Vec::new() };
+        let Reading { delimiter, width, .. } = *self;
+        let mut layout = Layout { delimiter, width, header, marked, body: 0..0, sample_end, has_margins };
         layout.body = layout.without_trailer(text, start..text.len());
         Ok(layout)
     }

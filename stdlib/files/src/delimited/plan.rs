@@ -38,6 +38,7 @@ pub(super) fn plan(scan: &Scan, layout: &Layout, options: &Options) -> Result<Ve
     let column = |(index, Scanned { evidence, .. }): (usize, &Scanned)| {
         let name = kept.contains(&index).then(|| names[index - kept.start].clone());
         let given = name.as_ref().and_then(|name| options.types.get(name).copied().or(options.every_type));
+        let given = given.or((layout.marked.get(index) == Some(&true)).then_some(Type::Text));
         let decimal = options.decimal.unwrap_or(evidence.decimal(layout.delimiter));
         let points_are_decimal = options.decimal.is_none() && layout.delimiter == Delimiter::Byte(b',');
         let stray = evidence.stray(decimal, points_are_decimal, options.decimal.is_some() || given.is_some());

@@ -7,7 +7,8 @@ use sumac_runtime::{Table, Text, Value};
 
 use super::cell::{Sort, classify, is_formula};
 use super::column::Evidence;
-use super::records::Delimiter;
+use super::header::are_marked;
+use super::records::{Delimiter, Records};
 use crate::input::{io_error, quote};
 
 /// Cells to be written, in row-major order.
@@ -47,9 +48,18 @@ impl<'a> Column<'a> {
     }
 
     /// A row that starts with `""` cannot be taken for a blank one.
-    fn write(&self, out: &mut dyn Write, position: usize, column: usize, style: Style) -> io::Result<()> {
+    fn write(
+        &self,
+        out: &mut dyn Write,
+        position: usize,
+        column: usize,
+        style: Style,
+        is_marked: bool,
+    ) -> io::Result<()> {
         match self {
-            Column::Text(texts) => style.write_text(out, &texts[position], column == 0 && texts[position].is_empty()),
+            Column::Text(texts) => {
+                style.write_text(out, &texts[position], is_marked || column == 0 && texts[position].is_empty())
+            }
             Column::Numbers(array) => match array.get_flat(position) {
                 Some(Scalar::F32(value)) => write!(out, "{:?}", f64::from(value)),
                 Some(scalar) => write!(out, "{scalar}"),
@@ -92,7 +102,8 @@ pub(crate) fn write(out: &mut dyn Write, value: &Value, delimiter: u8, warnings:
                     "load it with types=\"text\", or save it as .npy"));
             }
             let style = Style { delimiter, width };
-            let row = |row| style.write_row(out, &|out, column| cells.write(out, row * width + column, column, style));
+            let row =
+                |row| style.write_row(out, &|out, column| cells.write(out, row * width + column, column, style, false));
             (0..rows).try_for_each(row).map_err(io_error)
         }
     }
@@ -100,18 +111,31 @@ pub(crate) fn write(out: &mut dyn Write, value: &Value, delimiter: u8, warnings:
 
 fn write_table(out: &mut dyn Write, table: &Table, delimiter: u8, warnings: &mut Vec<Error>) -> Result<()> {
     let columns = Column::of_table(table)?;
-    let lost = table.names().iter().zip(&columns).filter(|(_, column)| column.loses_type(0, 1, delimiter));
-    let lost: Vec<String> = lost.map(|(name, _)| quote(name)).collect();
-    if !lost.is_empty() {
-        warnings.push(error!("the text in {} will not load as text, since the format has no types", lost.join(", ");
-            "load it with types={{{}: \"text\"}}, or save it as .parquet", lost.join(": \"text\", ")));
+    let (names, style) = (table.names(), Style { delimiter, width: columns.len() });
+    let marks: Vec<bool> = columns.iter().map(|column| column.loses_type(0, 1, delimiter)).collect();
+    // Quotes also mark a header that would pass for data.
+    let is_odd = names.iter().any(|name| classify(name.as_bytes()).sort != Sort::Word);
+    let header = |out: &mut dyn Write| {
+        style.write_row(out, &|out, column| style.write_text(out, &names[column], is_odd || marks[column]))
+    };
+    let row = |out: &mut dyn Write, row| {
+        style.write_row(out, &|out, column| columns[column].write(out, row, column, style, marks[column]))
+    };
+    if marks.contains(&true) {
+        let (mut text, mut fields) = (Vec::new(), [Vec::new(), Vec::new()]);
+        header(&mut text).and_then(|()| row(&mut text, 0)).map_err(io_error)?;
+        let mut records = Records { text: &text, delimiter: Delimiter::Byte(delimiter), offset: 0 };
+        fields.iter_mut().for_each(|fields| _ = records.read(fields));
+        let kept = are_marked(&fields[0], &fields[1]);
+        let lost = (0..names.len()).filter(|&column| marks[column] && kept.get(column) != Some(&true));
+        let lost: Vec<String> = lost.map(|column| quote(&names[column])).collect();
+        if !lost.is_empty() {
+            warnings
+                .push(error!("the text in {} will not load as text, since the format has no types", lost.join(", ");
+                "load it with types={{{}: \"text\"}}, or save it as .parquet", lost.join(": \"text\", ")));
+        }
     }
-    let style = Style { delimiter, width: columns.len() };
-    // Quotes mark a header that would pass for data.
-    let is_odd = table.names().iter().any(|name| classify(name.as_bytes()).sort != Sort::Word);
-    style.write_row(out, &|out, column| style.write_text(out, &table.names()[column], is_odd)).map_err(io_error)?;
-    let row = |row| style.write_row(out, &|out, column| columns[column].write(out, row, column, style));
-    (0..table.rows()).try_for_each(row).map_err(io_error)
+    header(out).and_then(|()| (0..table.rows()).try_for_each(|at| row(out, at))).map_err(io_error)
 }
 
 impl Style {

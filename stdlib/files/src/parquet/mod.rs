@@ -10,7 +10,7 @@ use std::io::{Read, Seek, SeekFrom};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use serde_json::Value as Json;
-use sumac_array::{Array, DType, Error, Result, bail, error, interrupt, memory, threads};
+use sumac_array::{Array, Error, Result, bail, error, interrupt, memory, threads};
 use sumac_runtime::{Table, TextArray, TextBatch, Value};
 
 use self::column::{Column, Decoded};
@@ -106,9 +106,7 @@ fn range_index(notes: &Json, rows: usize, warnings: &mut Vec<Error>) -> Result<O
         warnings.push(error!("pandas' index, from {start} to {stop} by {step}, was left out: there are {rows} rows"));
         return Ok(None);
     }
-    let mut values = Array::zeros(&[rows], DType::I64)?;
-    values.values_mut::<i64>()?.iter_mut().zip(0..).for_each(|(value, row)| *value = (start + row * step) as i64);
-    Ok(Some((name, values)))
+    Ok(Some((name, Array::from_fn(&[rows], |row| (start + row as i128 * step) as i64)?)))
 }
 
 /// Parquet has no type for pandas' durations and periods, so only pandas' own notes tell them from integers.
