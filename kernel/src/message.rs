@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
@@ -112,12 +111,11 @@ impl Codec {
     }
 
     fn encode(&self, mut frames: Vec<Bytes>, origin: &Origin, kind: &str, content: &Value) -> Vec<Bytes> {
-        let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let header = json!({
             "msg_id": self.fresh_id(),
             "session": self.session,
             "username": "sumac",
-            "date": iso_8601(now),
+            "date": format!("{:.6}", jiff::Timestamp::now()),
             "msg_type": kind,
             "version": PROTOCOL_VERSION,
         });
@@ -147,26 +145,6 @@ fn to_hex(bytes: &[u8]) -> String {
 fn from_hex(text: &[u8]) -> Option<Vec<u8>> {
     let digit = |byte: &u8| char::from(*byte).to_digit(16);
     text.chunks(2).map(|pair| Some((digit(pair.first()?)? * 16 + digit(pair.get(1)?)?) as u8)).collect()
-}
-
-fn iso_8601(since_epoch: Duration) -> String {
-    let seconds = since_epoch.as_secs();
-    let leap_day =
-        |year: u64| u64::from(year.is_multiple_of(4) && !year.is_multiple_of(100) || year.is_multiple_of(400));
-    let (mut year, mut month, mut day) = (1970, 1, seconds / 86_400);
-    while day >= 365 + leap_day(year) {
-        day -= 365 + leap_day(year);
-        year += 1;
-    }
-    for length in [31, 28 + leap_day(year), 31, 30, 31, 30, 31, 31, 30, 31, 30] {
-        if day < length {
-            break;
-        }
-        day -= length;
-        month += 1;
-    }
-    let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
-    format!("{year}-{month:02}-{:02}T{hour:02}:{minute:02}:{second:02}.{:06}Z", day + 1, since_epoch.subsec_micros())
 }
 
 #[cfg(test)]
@@ -205,12 +183,5 @@ mod tests {
                 }
             }
         }
-    }
-
-    #[test]
-    fn dates_cross_leap_days_and_years() {
-        assert_eq!(iso_8601(Duration::ZERO), "1970-01-01T00:00:00.000000Z");
-        assert_eq!(iso_8601(Duration::from_micros(951_868_799_000_001)), "2000-02-29T23:59:59.000001Z");
-        assert_eq!(iso_8601(Duration::from_secs(1_735_689_599)), "2024-12-31T23:59:59.000000Z");
     }
 }

@@ -1,4 +1,4 @@
-"""Library results that rounding or scaling used to spoil, against exact arithmetic."""
+"""Library results that rounding or scaling can spoil, against exact arithmetic."""
 
 import math
 from decimal import Decimal, localcontext

@@ -52,7 +52,7 @@ pub enum Work {
     Copy,
 }
 
-pub struct Stage {
+pub struct Sweep {
     pub work: Work,
     /// The result, and then the operands.
     pub places: Vec<Place>,
@@ -62,7 +62,7 @@ pub struct Tiled {
     /// Of at least two axes, none of them empty.
     pub shape: Shape,
     pub element_size: usize,
-    pub stages: Vec<Stage>,
+    pub sweeps: Vec<Sweep>,
     pub scratches: usize,
     /// A reduction of all that comes to this row-major place. Its result is the first array.
     pub fold: Option<(&'static Folds, Place)>,
@@ -79,14 +79,14 @@ fn tile_shape(shape: &[usize], most: usize) -> [usize; 2] {
 }
 
 impl Tiled {
-    /// Whether the tiles of an array with these last two strides are row-major, if any stage needs that.
+    /// Whether the tiles of an array with these last two strides are row-major, if any sweep needs that.
     pub fn are_tiles_dense(shape: &[usize], strides: [Option<isize>; 2]) -> bool {
         let [height, width] = tile_shape(shape, TILE);
         strides[1] == Some(1) && (height == 1 || strides[0] == Some(width as isize))
     }
 
     /// # Safety
-    /// For each array the words must be its address and its strides, and it must have this shape and the stages' types.
+    /// For each array the words must be its address and its strides, and it must have this shape and the sweeps' types.
     /// An array that is written must not overlap any other, unless they are the same.
     pub unsafe fn run(&self, words: &[usize]) {
         let most = if self.scratches == 0 && self.fold.is_none() { STREAMED_TILE } else { TILE };
@@ -148,9 +148,9 @@ impl Tiled {
                 (first, [strides[rank - 2] as isize, strides[rank - 1] as isize])
             }
         };
-        // SAFETY: each stage was made for its places, and reads only scratches that earlier ones have filled.
+        // SAFETY: each sweep was made for its places, and reads only scratches that earlier ones have filled.
         unsafe {
-            for Stage { work, places } in &self.stages {
+            for Sweep { work, places } in &self.sweeps {
                 match work {
                     Work::Wide(code) => {
                         let mut own = SmallVec::<[usize; 40]>::from_slice(&[rows, columns * size]);

@@ -3,7 +3,7 @@
 //! A loop is a System V function of one address, that of these words: the number of rows, the bytes in a row, and for
 //! the result and then each leaf, its address and the bytes from one row to the next. Neither count may be zero.
 
-use sumac_engine::simd::Level;
+use sumac_engine::simd::Isa;
 use sumac_engine::{Func, funcs};
 
 /// Whether a loop can compute this function of floats.
@@ -32,7 +32,7 @@ pub fn takes(func: &Func) -> bool {
 }
 
 pub fn is_available() -> bool {
-    cfg!(target_arch = "x86_64") && Level::current() > Level::Baseline
+    cfg!(target_arch = "x86_64") && Isa::current() > Isa::Baseline
 }
 
 /// # Safety
@@ -250,7 +250,7 @@ pub fn assemble(steps: &[Step], result: usize, is_double: bool) -> Option<Vec<u8
     const COMPARE: u8 = 0x3b;
     const STORE: u8 = 0x89;
     const LOAD: u8 = 0x8b;
-    let mut code = Assembler { bytes: Vec::new(), is_double, is_512: Level::current() == Level::Avx512 };
+    let mut code = Assembler { bytes: Vec::new(), is_double, is_512: Isa::current() == Isa::Avx512 };
     let width: u8 = if code.is_512 { 64 } else { 32 };
 
     // Each leaf's home, and the word that holds its address.

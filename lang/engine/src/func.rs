@@ -4,7 +4,7 @@ use std::fmt;
 use std::mem::MaybeUninit;
 
 use sumac_array::{C128, DType, Error, Result, Scalar, error, with_dtype};
-use sumac_simd::{Kind, Loop, Operands, Table};
+use sumac_simd::{LaneType, Loop, Operands, Table};
 
 /// A function of one to three elements of one dtype, with a vector loop per dtype. Made by [`func!`](crate::func).
 #[derive(Clone, Copy)]
@@ -47,8 +47,8 @@ macro_rules! func {
 }
 
 #[inline]
-pub(crate) fn kind(dtype: DType) -> Kind {
-    Kind::ALL[dtype as usize]
+pub(crate) fn kind(dtype: DType) -> LaneType {
+    LaneType::ALL[dtype as usize]
 }
 
 #[inline]

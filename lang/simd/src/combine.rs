@@ -1,6 +1,6 @@
 //! The loops that write into part of an array, in order, so that repeated positions accumulate.
 
-use crate::{C128, Kind};
+use crate::{C128, LaneType};
 
 /// How a new value meets the one already in place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,12 +61,12 @@ unsafe fn apply<T: Copy>(rows: &Rows, combine: impl Fn(T, T) -> (T, bool)) -> bo
 impl Combine {
     /// The loop, if this way of combining takes this kind of element.
     #[allow(clippy::eq_op, clippy::bool_comparison)]
-    pub fn find(self, kind: Kind) -> Option<CombineRows> {
+    pub fn find(self, kind: LaneType) -> Option<CombineRows> {
         macro_rules! by_kind {
             (|$old:pat_param, $new:ident| $combine:expr; $($kind:ident $element:ty),+) => {
                 match kind {
                     // SAFETY: passed on from the caller of the loop.
-                    $(Kind::$kind => Some((|rows| unsafe {
+                    $(LaneType::$kind => Some((|rows| unsafe {
                         apply(rows, |$old: $element, $new: $element| $combine)
                     }) as CombineRows),)+
                     #[allow(unreachable_patterns)]
@@ -83,8 +83,12 @@ impl Combine {
         match (self, kind) {
             (Combine::Set, _) => by_kind!(|_, new| (new, false);
                 Bool u8, I32 u32, I64 u64, U32 u32, U64 u64, F32 u32, F64 u64, C128 C128),
-            (Combine::Add, Kind::I32 | Kind::I64) => by_kind!(|old, new| old.overflowing_add(new); I32 i32, I64 i64),
-            (Combine::Mul, Kind::I32 | Kind::I64) => by_kind!(|old, new| old.overflowing_mul(new); I32 i32, I64 i64),
+            (Combine::Add, LaneType::I32 | LaneType::I64) => {
+                by_kind!(|old, new| old.overflowing_add(new); I32 i32, I64 i64)
+            }
+            (Combine::Mul, LaneType::I32 | LaneType::I64) => {
+                by_kind!(|old, new| old.overflowing_mul(new); I32 i32, I64 i64)
+            }
             (Combine::Add | Combine::WrappingAdd, _) => {
                 by_kind!(|old, new| (old + new, false); F32 f32, F64 f64, C128 C128)
                     .or(by_kind!(|old, new| (old.wrapping_add(new), false); I32 u32, I64 u64, U32 u32, U64 u64))

@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 
 use crate::deviations::Deviations;
-use crate::{Body, C128, Kind, Lane, Versions};
+use crate::{Body, C128, Lane, LaneType, Versions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reducer {
@@ -263,7 +263,7 @@ impl<F: Fold> Body for Across<F> {
 
     #[inline(always)]
     unsafe fn run(tile: &Tile) -> bool {
-        let is_float = const { matches!(F::Out::KIND, Kind::F32 | Kind::F64) };
+        let is_float = const { matches!(F::Out::KIND, LaneType::F32 | LaneType::F64) };
         // SAFETY: passed on from the caller. A constant width lets short rows vectorise together.
         unsafe {
             match (tile.columns, tile.row_step) {
@@ -392,11 +392,11 @@ impl Folds {
     }
 
     /// The loops, if the reducer takes this kind of element.
-    pub fn find(reducer: Reducer, kind: Kind) -> Option<&'static Folds> {
+    pub fn find(reducer: Reducer, kind: LaneType) -> Option<&'static Folds> {
         macro_rules! by_kind {
             ($fold:ty; $($kind:ident $element:ty),+) => {
                 match kind {
-                    $(Kind::$kind => Some(const {
+                    $(LaneType::$kind => Some(const {
                         type T = $element;
                         &Folds::of::<$fold>()
                     }),)+
@@ -411,7 +411,7 @@ impl Folds {
         macro_rules! wrapping {
             ($fold:ty) => { by_kind!($fold; I32 u32, I64 u64, U32 u32, U64 u64, F32 f32, F64 f64, C128 C128) };
         }
-        let signed = matches!(kind, Kind::I32 | Kind::I64);
+        let signed = matches!(kind, LaneType::I32 | LaneType::I64);
         match reducer {
             Reducer::Sum if signed => by_kind!(ExactSum<T>; I32 i32, I64 i64),
             Reducer::Prod if signed => by_kind!(ExactProd<T>; I32 i32, I64 i64),
@@ -424,8 +424,8 @@ impl Folds {
             Reducer::ArgMax => ordered!(Position<Max<T>>),
             Reducer::ArgMin => ordered!(Position<Min<T>>),
             Reducer::Deviations => match kind {
-                Kind::F32 => Some(&Deviations::<f32>::FOLDS),
-                Kind::F64 => Some(&Deviations::<f64>::FOLDS),
+                LaneType::F32 => Some(&Deviations::<f32>::FOLDS),
+                LaneType::F64 => Some(&Deviations::<f64>::FOLDS),
                 _ => None,
             },
         }

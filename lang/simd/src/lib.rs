@@ -1,14 +1,14 @@
 //! Sumac's inner loops: each is compiled once per instruction set and chosen at run time.
 //!
 //! Apart from matrix products, every loop fixes its own order of operations and its own rounding, so on one machine
-//! results have the same bits at every [`Level`] and one element at a time.
+//! results have the same bits at every [`Isa`] and one element at a time.
 
 pub mod casts;
 pub mod combine;
 pub mod complex;
 mod deviations;
 pub mod fold;
-mod level;
+mod isa;
 pub mod linear;
 mod math;
 pub mod moves;
@@ -24,10 +24,10 @@ pub mod tables;
 pub mod transcendental;
 mod vector;
 
-pub use level::{Body, Level, Versions};
+pub use isa::{Body, Isa, Versions};
 pub use math::{cos, cos_near, erf, exp, expm1, is_far, log, log1p, power_of_two, sigmoid, sin, sin_near, split, tanh};
 pub use num_complex::Complex64 as C128;
 pub use power::Power;
 pub use real::Real;
-pub use table::{Direct, Formula, Kind, Lane, Loop, Operands, Table};
+pub use table::{Direct, Formula, Lane, LaneType, Loop, Operands, Table};
 pub use vector::{finish_streaming, prefetch, stream};

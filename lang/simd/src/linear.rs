@@ -5,7 +5,7 @@
 
 use std::marker::PhantomData;
 
-use crate::{Body, Kind, Real, Versions};
+use crate::{Body, LaneType, Real, Versions};
 
 pub const MAX_TERMS: usize = 6;
 /// The most terms in a sum where some term has two factors.
@@ -83,10 +83,10 @@ fn find_for<T: Real>(terms: usize, products: usize) -> Option<Versions<Terms>> {
 
 /// The loop for `terms` terms, where bit `k` of `products` marks a term with two factors. The first two terms commute,
 /// and a lone product must be the first of them.
-pub fn find(kind: Kind, terms: usize, products: usize) -> Option<Versions<Terms>> {
+pub fn find(kind: LaneType, terms: usize, products: usize) -> Option<Versions<Terms>> {
     match kind {
-        Kind::F32 => find_for::<f32>(terms, products),
-        Kind::F64 => find_for::<f64>(terms, products),
+        LaneType::F32 => find_for::<f32>(terms, products),
+        LaneType::F64 => find_for::<f64>(terms, products),
         _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! The inner loops of matrix products. They use fused multiply-adds, so their last bits depend on the [`Level`].
+//! The inner loops of matrix products. They use fused multiply-adds, so their last bits depend on the [`Isa`].
 //!
 //! The left operand is read where it lies, through a pointer per row and a list of runs along the summed axis. That is
 //! what lets a convolution, or a product over several axes, run without first copying it into a matrix.
@@ -7,7 +7,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use crate::vector::{Vector, prefetch};
-use crate::{C128, Kind, Level};
+use crate::{C128, Isa, LaneType};
 
 /// The most rows in one [`Strip`].
 pub const ROWS: usize = 6;
@@ -65,7 +65,7 @@ pub struct Blend {
     pub accumulate: bool,
 }
 
-/// The loops for one element type at one level.
+/// The loops for one element type with one instruction set.
 pub struct Products {
     pub panel_width: usize,
     pub strip: unsafe fn(&Strip),
@@ -355,20 +355,20 @@ macro_rules! products {
 impl Products {
     /// For `f32`, `f64` or, given any other kind, complex numbers.
     #[inline]
-    pub fn find(kind: Kind) -> &'static Products {
+    pub fn find(kind: LaneType) -> &'static Products {
         #[cfg(target_arch = "x86_64")]
         use std::arch::x86_64::{__m256, __m256d, __m512, __m512d};
-        match (kind, Level::current()) {
+        match (kind, Isa::current()) {
             #[cfg(target_arch = "x86_64")]
-            (Kind::F32, Level::Avx512) => products!(__m512, "avx512f"),
+            (LaneType::F32, Isa::Avx512) => products!(__m512, "avx512f"),
             #[cfg(target_arch = "x86_64")]
-            (Kind::F64, Level::Avx512) => products!(__m512d, "avx512f"),
+            (LaneType::F64, Isa::Avx512) => products!(__m512d, "avx512f"),
             #[cfg(target_arch = "x86_64")]
-            (Kind::F32, Level::Avx2) => products!(__m256, "avx2,fma"),
+            (LaneType::F32, Isa::Avx2) => products!(__m256, "avx2,fma"),
             #[cfg(target_arch = "x86_64")]
-            (Kind::F64, Level::Avx2) => products!(__m256d, "avx2,fma"),
-            (Kind::F32, _) => products!([f32; 4]),
-            (Kind::F64, _) => products!([f64; 2]),
+            (LaneType::F64, Isa::Avx2) => products!(__m256d, "avx2,fma"),
+            (LaneType::F32, _) => products!([f32; 4]),
+            (LaneType::F64, _) => products!([f64; 2]),
             _ => products!([C128; 1]),
         }
     }
@@ -378,7 +378,7 @@ impl Products {
 mod tests {
     use super::*;
 
-    /// The engine's tests reach only the levels that the machine has, so this one runs AVX-512's shapes of tile
+    /// The engine's tests reach only the instruction sets that the machine has, so this one runs AVX-512's shapes of tile
     /// anywhere.
     #[test]
     fn wide_tiles_equal_the_plain_loops() {

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use crate::Level;
+use crate::Isa;
 
 /// The most words that one network sorts.
 const NETWORK: usize = 128;
@@ -30,7 +30,7 @@ pub struct Quicksort(());
 
 impl Quicksort {
     pub fn available() -> Option<Quicksort> {
-        (Level::current() == Level::Avx512).then_some(Quicksort(()))
+        (Isa::current() == Isa::Avx512).then_some(Quicksort(()))
     }
 
     /// How often words may be split before they are taken to be arranged against the choice of pivots.

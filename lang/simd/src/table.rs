@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
-use crate::{Body, C128, Level, Versions};
+use crate::{Body, C128, Isa, Versions};
 
 /// The element types, in the order of the array crate's dtypes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum LaneType {
     Bool,
     I32,
     I64,
@@ -17,21 +17,29 @@ pub enum Kind {
     C128,
 }
 
-impl Kind {
-    pub const ALL: [Kind; 8] =
-        [Kind::Bool, Kind::I32, Kind::I64, Kind::U32, Kind::U64, Kind::F32, Kind::F64, Kind::C128];
+impl LaneType {
+    pub const ALL: [LaneType; 8] = [
+        LaneType::Bool,
+        LaneType::I32,
+        LaneType::I64,
+        LaneType::U32,
+        LaneType::U64,
+        LaneType::F32,
+        LaneType::F64,
+        LaneType::C128,
+    ];
 }
 
 /// A type that loops work on.
 pub trait Lane: Copy + PartialEq + 'static {
-    const KIND: Kind;
+    const KIND: LaneType;
     const NAME: &'static str;
 }
 
 macro_rules! lanes {
     ($($rust:ty, $kind:ident, $name:literal;)*) => {$(
         impl Lane for $rust {
-            const KIND: Kind = Kind::$kind;
+            const KIND: LaneType = LaneType::$kind;
             const NAME: &'static str = $name;
         }
     )*};
@@ -126,7 +134,7 @@ pub struct Direct {
 
 impl Direct {
     pub fn address(self) -> usize {
-        (if Level::can_fuse() { self.fused } else { self.plain }).expose_provenance()
+        (if Isa::can_fuse() { self.fused } else { self.plain }).expose_provenance()
     }
 }
 
@@ -138,7 +146,7 @@ unsafe impl Send for Direct {}
 /// One function on one element type.
 #[derive(Clone, Copy)]
 pub struct Loop {
-    pub output: Kind,
+    pub output: LaneType,
     /// Whether some input is an error.
     pub can_fail: bool,
     /// For a function of floats or of 64-bit integers that cannot fail, and gives no complex number.
@@ -149,8 +157,8 @@ pub struct Loop {
 
 impl Loop {
     pub const fn of<K: Formula<N>, const N: usize>(can_fail: bool) -> Loop {
-        let is_direct =
-            matches!(K::In::KIND, Kind::F32 | Kind::F64 | Kind::I64 | Kind::U64) && !matches!(K::Out::KIND, Kind::C128);
+        let is_direct = matches!(K::In::KIND, LaneType::F32 | LaneType::F64 | LaneType::I64 | LaneType::U64)
+            && !matches!(K::Out::KIND, LaneType::C128);
         let plain = direct::<K, N> as *const ();
         let direct = if is_direct && !can_fail { Some(Direct { plain, fused: plain }) } else { None };
         let vector = Versions::of::<Elementwise<K, N>>();
@@ -182,7 +190,7 @@ pub struct Table {
     pub arity: usize,
     /// Roughly, the time per element in units of one addition.
     pub cost: u32,
-    /// By the operands' [`Kind`].
+    /// By the operands' [`LaneType`].
     pub loops: [Option<Loop>; 8],
 }
 

@@ -1,12 +1,12 @@
 //! The `f32` and `f64` loops of the commonest transcendental functions, for a table to `use`.
 //!
-//! They fuse multiply-adds if the machine can, at every level and for single elements too, so that the bits agree.
+//! They fuse multiply-adds if the machine can, with every instruction set and for single elements, so that bits agree.
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use crate::pack::Pack;
 use crate::register::{Register, Single};
-use crate::{Direct, Lane, Level, Loop, Operands, Real, Versions};
+use crate::{Direct, Isa, Lane, Loop, Operands, Real, Versions};
 
 trait Function {
     /// For the arguments beyond [`Real::NEAR`], if the formula cannot take them.
@@ -74,7 +74,7 @@ mod x86 {
         !is_far
     }
 
-    macro_rules! level {
+    macro_rules! isa {
         ($name:ident, $features:literal, $single:ty, $double:ty, $chains:literal) => {
             /// # Safety
             /// As [`Operands`] documents, and the processor must have these instructions.
@@ -91,8 +91,8 @@ mod x86 {
         };
     }
 
-    level!(avx2, "avx2,fma", __m256, __m256d, 2);
-    level!(avx512, "avx512f,avx512dq,bmi2", __m512, __m512d, 4);
+    isa!(avx2, "avx2,fma", __m256, __m256d, 2);
+    isa!(avx512, "avx512f,avx512dq,bmi2", __m512, __m512d, 4);
 }
 
 /// How many neighbours must all be usual for the baseline to use the quicker formula.
@@ -103,8 +103,8 @@ const STRETCH: usize = 64;
 /// # Safety
 /// As [`Operands`] documents.
 unsafe fn baseline<F: Function, T: Real>(operands: &Operands) -> bool {
-    // The baseline may be chosen on an x86 that fuses, and must then give the same bits as the other levels.
-    if cfg!(target_arch = "x86_64") && Level::can_fuse() {
+    // The baseline may be chosen on an x86 that fuses, and must then give the same bits as the other instruction sets.
+    if cfg!(target_arch = "x86_64") && Isa::can_fuse() {
         return false;
     }
     let pack = Pack::<Single<T, { cfg!(target_arch = "aarch64") }>>::single;
@@ -150,7 +150,7 @@ unsafe extern "C" fn fused<F: Function, T: Real>(x: T) -> T {
 /// # Safety
 /// As [`Operands`] documents.
 unsafe fn one_by_one<F: Function, T: Real>(&Operands { output, inputs, count }: &Operands) -> Result<(), String> {
-    let function: unsafe extern "C" fn(T) -> T = if Level::can_fuse() { fused::<F, T> } else { plain::<F, T> };
+    let function: unsafe extern "C" fn(T) -> T = if Isa::can_fuse() { fused::<F, T> } else { plain::<F, T> };
     // SAFETY: both operands have `count` elements, and the processor has what the function needs.
     (0..count).for_each(|k| unsafe { output.cast::<T>().add(k).write(function(*inputs[0].cast::<T>().add(k))) });
     Ok(())

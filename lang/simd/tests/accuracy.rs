@@ -1,6 +1,6 @@
-//! The vector maths against the platform's and libm's, over every exponent, at every instruction-set level.
+//! The vector maths against the platform's and libm's, over every exponent, at every instruction set.
 
-use sumac_simd::{self as simd, Lane, Level, Operands, Power, Real, Table, table, tables};
+use sumac_simd::{self as simd, Isa, Lane, Operands, Power, Real, Table, table, tables};
 
 /// The ready-made loops of a function, and loops made from its plain form.
 macro_rules! both_forms {
@@ -63,22 +63,22 @@ fn error<T: Real>(got: T, exact: f64) -> f64 {
 fn check<T: Real + Lane>(table: &Table, x: &[f64], y: &[f64], exact: impl Fn(f64, f64) -> f64) {
     let [x, y] = [x, y].map(|values| values.iter().map(|&value| T::of(value)).collect::<Vec<T>>());
     let routine = table.loops[T::KIND as usize].unwrap();
-    let run = |level: Option<Level>| {
-        level.map(Level::select);
+    let run = |isa: Option<Isa>| {
+        isa.map(Isa::select);
         let mut results = x.clone();
-        // At every level this length has whole packs, whole registers and a part of one.
+        // With every instruction set this length has whole packs, whole registers and a part of one.
         for ((output, x), y) in results.chunks_mut(93).zip(x.chunks(93)).zip(y.chunks(93)) {
             let inputs = [x.as_ptr().cast(), y.as_ptr().cast(), std::ptr::null()];
             let operands = Operands { output: output.as_mut_ptr().cast(), inputs, count: output.len() };
             // SAFETY: the three chunks are distinct, equally long, and of the loop's type.
-            unsafe { if level.is_some() { routine.run(&operands) } else { routine.run_scalar(&operands) } }.unwrap();
+            unsafe { if isa.is_some() { routine.run(&operands) } else { routine.run_scalar(&operands) } }.unwrap();
         }
         results
     };
     let results = run(None);
-    for level in Level::available() {
-        let same = run(Some(level)).iter().zip(&results).all(|(&a, b)| error(a, b.to_f64()) == 0.0);
-        assert!(same, "{} differs at {level:?}", table.name);
+    for isa in Isa::available() {
+        let same = run(Some(isa)).iter().zip(&results).all(|(&a, b)| error(a, b.to_f64()) == 0.0);
+        assert!(same, "{} differs at {isa:?}", table.name);
     }
     let errors = (0..x.len()).map(|k| (error(results[k], exact(x[k].to_f64(), y[k].to_f64())), k));
     let (worst, k) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();

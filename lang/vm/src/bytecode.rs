@@ -258,7 +258,7 @@ pub enum Detail {
     Closure(Rc<Proto>),
     Method(Name),
     Call(CallSite),
-    Nest(Nest),
+    Indexing(Indexing),
     Over(Over),
     Name(Name),
     Names(Vec<Ident>),
@@ -333,12 +333,12 @@ pub enum Sub {
 }
 
 /// What range inference needs to know about a nest of indices. Numbers refer to the group's operands.
-pub struct Nest {
-    pub indices: Vec<NestIndex>,
+pub struct Indexing {
+    pub indices: Vec<LoopIndex>,
     pub accesses: Vec<Access>,
 }
 
-pub struct NestIndex {
+pub struct LoopIndex {
     pub name: Ident,
     /// The operand of the start, which the end follows.
     pub given: Option<usize>,

@@ -8,7 +8,7 @@ use sumac_runtime::Value;
 use sumac_syntax::ast::Span;
 
 use crate::affine::{Affine, Linear};
-use crate::bytecode::{Access, Bounding, Leaf, Nest, Proto};
+use crate::bytecode::{Access, Bounding, Indexing, Leaf, Proto};
 use crate::{hints, operators, report, select};
 
 /// An affine subscript, which must stay below the length of its axis.
@@ -27,31 +27,31 @@ fn varies(value: &Value) -> bool {
 }
 
 /// For each index: its start, its end, and the length of the axes that it subscripts bare, or -1 if there are none.
-pub fn infer(nest: &Nest, operands: &[Value], proto: &Proto) -> Result<Vec<[Value; 3]>> {
+pub fn infer(indexing: &Indexing, operands: &[Value], proto: &Proto) -> Result<Vec<[Value; 3]>> {
     let bounds = |at: usize| [&operands[at], &operands[at + 1]];
     // Among the terms of a subscript, an operand that varies is numbered after the indices.
     let is_varying = |term: usize| {
-        nest.indices.get(term).is_none_or(|index| index.given.is_some_and(|at| bounds(at).into_iter().any(varies)))
+        indexing.indices.get(term).is_none_or(|index| index.given.is_some_and(|at| bounds(at).into_iter().any(varies)))
     };
     let mut ranges: Vec<Option<Range<i64>>> = Vec::new();
-    for index in &nest.indices {
+    for index in &indexing.indices {
         let known = |bound: &Value| if varies(bound) { Ok(0) } else { bound.to_int() };
         let bound = |at: usize| operators::check_bound(&operands[at]).and_then(|()| known(&operands[at]));
         let given = index.given.map(|at| Ok(bound(at)?..bound(at + 1)?)).transpose();
         ranges.push(given.map_err(|error| report::place(error, proto.locate(index.name.span)))?);
     }
     let mut constraints = Vec::new();
-    for access in &nest.accesses {
-        constrain(nest, access, operands, proto, &mut constraints)?;
+    for access in &indexing.accesses {
+        constrain(indexing, access, operands, proto, &mut constraints)?;
     }
-    let is_inferred = |term: usize| nest.indices.get(term).is_some_and(|index| index.given.is_none());
+    let is_inferred = |term: usize| indexing.indices.get(term).is_some_and(|index| index.given.is_none());
     let has_term = |constraint: &Constraint, test: &dyn Fn(usize) -> bool| {
         constraint.subscript.terms.iter().any(|term| test(term.0))
     };
     let unknown: Vec<Constraint> = constraints
         .extract_if(.., |constraint| constraint.bare.is_none() && has_term(constraint, &is_varying))
         .collect();
-    for (index, own) in nest.indices.iter().enumerate().filter(|(_, own)| own.given.is_none()) {
+    for (index, own) in indexing.indices.iter().enumerate().filter(|(_, own)| own.given.is_none()) {
         let mut bare = constraints.iter().filter(|constraint| constraint.bare == Some(index));
         if let Some(first) = bare.next()
             && let Some(other) = bare.find(|other| other.length != first.length)
@@ -68,7 +68,7 @@ pub fn infer(nest: &Nest, operands: &[Value], proto: &Proto) -> Result<Vec<[Valu
             if !unknown.is_empty() {
                 bail!("the range of an index varies");
             }
-            let name = &nest.indices[first].name;
+            let name = &indexing.indices[first].name;
             return Err(report::place(hints::unbounded_index(&name.name), proto.locate(name.span)));
         }
         for (range, end) in ranges.iter_mut().zip(ends) {
@@ -79,7 +79,7 @@ pub fn infer(nest: &Nest, operands: &[Value], proto: &Proto) -> Result<Vec<[Valu
         constraints.iter().find(|constraint| constraint.bare == Some(index)).map_or(-1, |bare| bare.length as i64)
     };
     let described = |(at, range): (usize, Range<i64>)| {
-        let [start, end] = match nest.indices[at].given.filter(|_| is_varying(at)) {
+        let [start, end] = match indexing.indices[at].given.filter(|_| is_varying(at)) {
             Some(given) => {
                 let [start, end] = bounds(given).map(|bound| Ok(bound.to_tensor()?.cast(DType::I64)?.weak()));
                 let start: Tensor = start?;
@@ -108,7 +108,7 @@ pub fn infer(nest: &Nest, operands: &[Value], proto: &Proto) -> Result<Vec<[Valu
 }
 
 fn constrain<'a>(
-    nest: &Nest,
+    indexing: &Indexing,
     access: &'a Access,
     operands: &[Value],
     proto: &Proto,
@@ -139,7 +139,7 @@ fn constrain<'a>(
             Bounding::Affine(form, leaves, span) => {
                 let mut forms = leaves.iter().map(|leaf| match *leaf {
                     Leaf::Index(index) => Some(Linear::index(index)),
-                    Leaf::Operand(at) if varies(&operands[at]) => Some(Linear::index(nest.indices.len() + at)),
+                    Leaf::Operand(at) if varies(&operands[at]) => Some(Linear::index(indexing.indices.len() + at)),
                     Leaf::Operand(at) if operands[at].dtype().is_some_and(DType::is_integer) => {
                         operands[at].to_int().ok().map(Linear::constant)
                     }
@@ -148,7 +148,8 @@ fn constrain<'a>(
                 let bare =
                     if let (Affine::Leaf, [Leaf::Index(index)]) = (form, &leaves[..]) { Some(*index) } else { None };
                 let is_varying = |leaf: &Leaf| matches!(*leaf, Leaf::Operand(at) if varies(&operands[at]));
-                let is_inferred = |leaf: &Leaf| matches!(*leaf, Leaf::Index(at) if nest.indices[at].given.is_none());
+                let is_inferred =
+                    |leaf: &Leaf| matches!(*leaf, Leaf::Index(at) if indexing.indices[at].given.is_none());
                 match (form.linear(&mut forms), lengths.get(axis)) {
                     (Some(subscript), Some(&length)) => {
                         constraints.push(Constraint { subscript, length, bare, access, span: *span });

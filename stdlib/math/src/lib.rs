@@ -11,7 +11,6 @@ mod groups;
 mod histogram;
 mod interpolate;
 mod joining;
-mod networks;
 mod padding;
 mod philox;
 mod quantiles;
@@ -34,11 +33,12 @@ mod whole;
 use sumac_runtime::Family;
 
 pub use create::{integer_range, tril, triu};
-pub use reduce::squared_size;
+pub use padding::pad;
+pub use reduce::{mean, shifted_logsumexp, squared_size};
 pub use scalar::exponential::LOG1P;
-pub use scalar::gamma_math::zeta;
-pub use scalar::logic::isclose;
+pub use scalar::logic::{isclose, isfinite};
 pub use scalar::special::{DIGAMMA, ERFC, ERFINV, GAMMALN, POLYGAMMA};
+pub use scalar::special_math::zeta;
 pub use shaping::diagonal;
 pub use take::take_items;
 
@@ -75,7 +75,6 @@ pub static FAMILIES: &[Family] = &[
     Family::new("Signal", fourier::DEFS),
     Family::new("Signal", signal::DEFS),
     Family::new("Signal", interpolate::DEFS),
-    Family::new("Networks", networks::DEFS),
     Family::new("Networks", scalar::activation::OPS),
     Family::new("Networks", scalar::activation::DEFS),
     Family::new("Random", random::DEFS),

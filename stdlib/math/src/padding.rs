@@ -27,7 +27,7 @@ const MODES: [&str; 10] =
     ["constant", "edge", "reflect", "symmetric", "wrap", "linear_ramp", "maximum", "minimum", "mean", "median"];
 
 /// Pads each axis with zeros, by its (before, after) widths.
-pub(crate) fn pad(x: &Tensor, widths: &[(usize, usize)]) -> Result<Tensor> {
+pub fn pad(x: &Tensor, widths: &[(usize, usize)]) -> Result<Tensor> {
     widths.iter().enumerate().try_fold(x.clone(), |x, (axis, &(before, after))| pad_axis(&x, axis, before, after))
 }
 

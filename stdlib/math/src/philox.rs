@@ -78,12 +78,12 @@ mod wide {
     use std::arch::x86_64::*;
     use std::mem::transmute;
 
-    use sumac_engine::simd::Level;
+    use sumac_engine::simd::Isa;
 
     use super::{BATCH, KEY_STEPS, MULTIPLIERS, ROUNDS};
 
     pub fn is_available() -> bool {
-        Level::current() == Level::Avx512
+        Isa::current() == Isa::Avx512
     }
 
     #[target_feature(enable = "avx512f")]

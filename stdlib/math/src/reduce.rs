@@ -182,7 +182,7 @@ fn position_of(a: &Args, reducer: Reducer) -> Result<Value> {
 }
 
 /// The mean along `axes`, which the result lacks.
-pub(crate) fn mean(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub fn mean(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     x.inexact()?.sum(axes)?.div(count(x, axes) as f64)
 }
 
@@ -240,7 +240,7 @@ fn finite_peak(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 
 /// `log(sum(exp(x)))` for an `x` whose largest element is 0. Keeping that element's 1 out of the sum saves the digits
 /// of small terms.
-pub(crate) fn shifted_logsumexp(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub fn shifted_logsumexp(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let peaks = x.eq(0)?.cast(x.dtype())?;
     map1(&LOG1P, &x.exp()?.sub(&peaks)?.sum(axes)?.add(peaks.sum(axes)?.sub(1)?)?)
 }

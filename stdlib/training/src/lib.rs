@@ -1,11 +1,16 @@
-//! What training a network needs beyond arrays and `grad`: trees of parameters, rules of one's own, and more layers.
+//! What training a network needs beyond arrays and `grad`: trees of parameters, rules of one's own, and layers.
 
+mod networks;
 mod rules;
 
 use sumac_runtime::{Def, Family, Module, Value, tree_map_with_path};
 
-pub static FAMILIES: &[Family] =
-    &[Family::new("Transforms", TREES), Family::new("Transforms", rules::DEFS), Family::new("Networks", LAYERS)];
+pub static FAMILIES: &[Family] = &[
+    Family::new("Transforms", TREES),
+    Family::new("Transforms", rules::DEFS),
+    Family::new("Networks", networks::DEFS),
+    Family::new("Networks", LAYERS),
+];
 
 const TREES: &[Def] = &[
     Def::native(

@@ -10,9 +10,7 @@ use sumac_graph::{
     Dialect, Linearized, Opaque, Pullback, Reducer, Tensor, Type, is_batching, is_differentiating, is_exporting,
     is_staging_control_flow,
 };
-use sumac_runtime::{
-    Closure, Def, Function, Host, MAX_DEPTH, Record, Tree, Tuple, Value, with_lent_host,
-};
+use sumac_runtime::{Closure, Def, Function, Host, MAX_DEPTH, Record, Tree, Tuple, Value, with_lent_host};
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native(

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use cranelift_codegen::ir::InstBuilder;
 use sumac_array::shape::contiguous_strides;
 use sumac_array::{DType, Result, Shape};
-use sumac_engine::simd::Level;
+use sumac_engine::simd::Isa;
 use sumac_engine::{Func, Lazy, Reducer, SmallProduct, SmallReduction, SmallScan, funcs};
 use sumac_graph::{Contraction, Labels, Opaque, Type};
 
@@ -190,7 +190,7 @@ impl Emitter<'_, '_> {
 
     /// The sum of products in order, rounded as the engine's strips round it.
     fn chain(&mut self, a: &[Number], b: &[Number], dtype: DType, wrapping: bool) -> Number {
-        let is_fused = dtype.is_float() && Level::current() > Level::Baseline;
+        let is_fused = dtype.is_float() && Isa::current() > Isa::Baseline;
         let (times, plus) =
             if wrapping { (&funcs::WRAPPING_MUL, &funcs::WRAPPING_ADD) } else { (&funcs::MUL, &funcs::ADD) };
         let zero = self.number(0.0, dtype);

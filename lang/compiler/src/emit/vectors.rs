@@ -1,10 +1,10 @@
-//! A group of elementwise statements as one vector loop, or as stages that pass tiles to one another.
+//! A group of elementwise statements as one vector loop, or as sweeps that pass tiles to one another.
 
 use cranelift_codegen::ir::{self, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use rustc_hash::FxHashMap;
 use sumac_array::{DType, Result, Shape};
-use sumac_engine::simd::Kind;
+use sumac_engine::simd::LaneType;
 use sumac_engine::simd::fold::Folds;
 use sumac_engine::{Func, Reducer, funcs};
 
@@ -15,17 +15,17 @@ use crate::code::Code;
 use crate::ir::{Op, Statement, Var};
 use crate::passes::{Way, way};
 use crate::routines;
-use crate::tiled::{self, LARGE, LEAST_TILE, Place, Stage, Tiled, Work};
+use crate::tiled::{self, LARGE, LEAST_TILE, Place, Sweep, Tiled, Work};
 use crate::wide::{self, Step, opcode, predicate};
 
-/// The stages of a group as they are being made.
+/// The sweeps of a group as they are being made.
 struct Plan<'g> {
     members: &'g [Statement],
     /// All of one shape. The first is the target.
     arrays: Vec<Memory>,
     /// Where each value is that need not be computed.
     places: FxHashMap<Var, Place>,
-    stages: Vec<Stage>,
+    sweeps: Vec<Sweep>,
     scratches: usize,
 }
 
@@ -44,7 +44,7 @@ impl Plan<'_> {
     }
 
     fn copy(&mut self, to: Place, from: Place) -> Place {
-        self.stages.push(Stage { work: Work::Copy, places: vec![to, from] });
+        self.sweeps.push(Sweep { work: Work::Copy, places: vec![to, from] });
         to
     }
 }
@@ -90,7 +90,7 @@ impl Emitter<'_, '_> {
             shape.as_ref().is_some_and(|own| tiled::is_parallel(own, group.members.iter().map(cost).sum()));
 
         let (members, places, leaves) = (group.members, FxHashMap::default(), 1..arrays.len());
-        let mut plan = Plan { members, arrays, places, stages: Vec::new(), scratches: 0 };
+        let mut plan = Plan { members, arrays, places, sweeps: Vec::new(), scratches: 0 };
         let is_staged = |member: &&Statement| matches!(way(unit, member), Some(Way::Staged(_)));
         let is_plain = |plan: &Plan, at: usize| matches!(plan.step(Place::Array(at)), Count::Fixed(0 | 1));
         let is_one_loop = plan.step(Place::Array(0)) == Count::Fixed(1) && leaves.clone().all(|at| is_plain(&plan, at));
@@ -123,7 +123,7 @@ impl Emitter<'_, '_> {
             plan.places.insert(*var, place);
         }
         let Some(shape) = shape.filter(|_| is_parallel || has_stages || !is_one_loop) else {
-            let made = self.stage(&mut plan, group.result, Place::Array(0))?;
+            let made = self.sweep(&mut plan, group.result, Place::Array(0))?;
             return made.map(|_| self.call_loop(plan)).transpose();
         };
 
@@ -135,25 +135,25 @@ impl Emitter<'_, '_> {
             }
             let Op::Map(func) = member.op else { continue };
             plan.places.insert(member.outputs[0], places[0]);
-            plan.stages.extend(func.loop_for(dtype).map(|routine| Stage { work: Work::Own(routine), places }));
+            plan.sweeps.extend(func.loop_for(dtype).map(|routine| Sweep { work: Work::Own(routine), places }));
         }
         let last = match (reducer, plan.step(Place::Array(0))) {
             (Some(_), _) => self.row_major_tile(&mut plan, group.result, &shape)?,
-            (None, Count::Fixed(1)) => self.stage(&mut plan, group.result, Place::Array(0))?,
+            (None, Count::Fixed(1)) => self.sweep(&mut plan, group.result, Place::Array(0))?,
             (None, _) => {
                 self.row_major_tile(&mut plan, group.result, &shape)?.map(|own| plan.copy(Place::Array(0), own))
             }
         };
         let Some(last) = last else { return Ok(None) };
-        let fold = reducer.and_then(|reducer| Some((Folds::find(reducer, Kind::ALL[dtype as usize])?, last)));
+        let fold = reducer.and_then(|reducer| Some((Folds::find(reducer, LaneType::ALL[dtype as usize])?, last)));
         let mut words = Vec::new();
         for array in &plan.arrays {
             words.push(array.address);
             words.extend(array.strides.iter().map(|&stride| self.value(stride)));
         }
-        let Plan { stages, scratches, .. } = plan;
+        let Plan { sweeps, scratches, .. } = plan;
         self.run(
-            routines::tiled(Tiled { shape, element_size: dtype.size(), stages, scratches, fold, is_parallel }),
+            routines::tiled(Tiled { shape, element_size: dtype.size(), sweeps, scratches, fold, is_parallel }),
             &words,
         );
         Ok(Some(()))
@@ -173,17 +173,17 @@ impl Emitter<'_, '_> {
             return Ok(Some(place));
         }
         let scratch = plan.scratch();
-        Ok(self.stage(plan, var, scratch)?.inspect(|&place| _ = plan.places.insert(var, place)))
+        Ok(self.sweep(plan, var, scratch)?.inspect(|&place| _ = plan.places.insert(var, place)))
     }
 
     /// Adds the loop that puts `var` in this place, unless it needs too many registers.
-    fn stage(&mut self, plan: &mut Plan, var: Var, to: Place) -> Result<Option<Place>> {
+    fn sweep(&mut self, plan: &mut Plan, var: Var, to: Place) -> Result<Option<Place>> {
         let mut steps = Steps { leaves: vec![to], ..Steps::default() };
         let result = self.steps_for(plan, &mut steps, var);
         let Some(bytes) = wide::assemble(&steps.steps, result, plan.arrays[0].dtype.size() == 8) else {
             return Ok(None);
         };
-        plan.stages.push(Stage { work: Work::Wide(Code::assembled(bytes)?), places: steps.leaves });
+        plan.sweeps.push(Sweep { work: Work::Wide(Code::assembled(bytes)?), places: steps.leaves });
         Ok(Some(to))
     }
 
@@ -204,8 +204,8 @@ impl Emitter<'_, '_> {
     }
 
     /// Calls the plan's one loop, which does the last two axes.
-    fn call_loop(&mut self, Plan { arrays, mut stages, .. }: Plan) -> Result<()> {
-        let Some(Stage { work: Work::Wide(code), places }) = stages.pop() else { return Ok(()) };
+    fn call_loop(&mut self, Plan { arrays, mut sweeps, .. }: Plan) -> Result<()> {
+        let Some(Sweep { work: Work::Wide(code), places }) = sweeps.pop() else { return Ok(()) };
         let Memory { shape, dtype, .. } = &arrays[0];
         let (outer, size) = (shape.len() - 2, self.product(shape));
         let has_elements = self.value(size);

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use smallvec::smallvec;
 use sumac_array::shape::contiguous_strides;
 use sumac_array::{Array, DType, Result, Shape};
-use sumac_simd::Level;
+use sumac_simd::Isa;
 
 use super::gemm::Gemm;
 use super::{Factor, Labels, Lengths, SmallProduct, fused, subnormal};
@@ -97,7 +97,7 @@ pub(super) fn multiply(a: &Factor, b: &Factor, wanted: &[u32], lengths: &Lengths
 unsafe fn by_library(gemm: &Gemm, a: &Array, b: &Array, shape: &[usize]) -> Option<Result<Array>> {
     let (&[m], &[n], &[k]) = (&gemm.rows[..], &gemm.columns[..], &gemm.summed[..]) else { return None };
     let dtype = a.dtype();
-    if (dtype.is_float() && Level::current() != Level::Baseline) || m.length.min(n.length).min(k.length) < 12 {
+    if (dtype.is_float() && Isa::current() != Isa::Baseline) || m.length.min(n.length).min(k.length) < 12 {
         return None;
     }
     // The library cannot be interrupted, so it gets a stretch of the summed axis at a time.

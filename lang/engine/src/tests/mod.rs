@@ -6,7 +6,7 @@ mod sorting;
 mod writes;
 
 use sumac_array::{Array, C128, DType, Result, Scalar, Shape, Step, View, shape};
-use sumac_simd::Level;
+use sumac_simd::Isa;
 
 use crate::{Reducer, funcs};
 
@@ -95,13 +95,13 @@ impl Random {
     }
 }
 
-/// Runs each case at one of the processor's levels, on one thread or three.
+/// Runs each case with one of the processor's instruction sets, on one thread or three.
 fn for_each_seed(default: u64, case: impl Fn(&mut Random) + Sync) {
     let seeds = std::env::var("SUMAC_SEEDS").map_or(default, |count| count.parse().unwrap());
     let pools = [1, 3].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     for seed in 0..seeds {
         let mut random = Random(seed);
-        random.pick(&Level::available().collect::<Vec<_>>()).select();
+        random.pick(&Isa::available().collect::<Vec<_>>()).select();
         let run = || pools[seed as usize % 2].install(|| case(&mut random));
         assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)).is_ok(), "seed {seed} failed");
     }

@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sumac_runtime::{Name, Value};
 use sumac_syntax::ast::Span;
 
+use super::by_name::TapeSite;
 use super::names::LeftVariable;
-use super::tapes::TapeSite;
 use crate::bytecode::{Detail, Group, Instr, Op, Operand, Proto, Reg};
 
 /// Each call copies the constants that live in registers, so a function keeps only this many there.

@@ -14,7 +14,7 @@ use super::scan::Scan;
 use super::stmt::Use;
 use super::walk::Node;
 use crate::affine::Affine;
-use crate::bytecode::{Detail, Instr, Nest, NestIndex, Op, Over, ProtoKind, Reg, Selector, Sub, flag};
+use crate::bytecode::{Detail, Indexing, Instr, LoopIndex, Op, Over, ProtoKind, Reg, Selector, Sub, flag};
 use crate::hints;
 
 /// Ordering a contraction takes time that grows steeply with its factors, so a longer product is just multiplied.
@@ -64,7 +64,7 @@ impl Compiler<'_> {
     pub fn define(&mut self, name: &Ident, indices: &[Binder], body: &Expr) -> Result<()> {
         let binders: Vec<&Binder> = indices.iter().collect();
         let (value, _) =
-            self.nest(Loops { binders: &binders, reducer: None, body, span: name.span, inner: false }, None)?;
+            self.indexing(Loops { binders: &binders, reducer: None, body, span: name.span, inner: false }, None)?;
         let is_index = binders.iter().any(|binder| binder.name.name == name.name);
         if !is_index && Node::Expr(body).mentions(&|read| *read == name.name) {
             let old = self.fetch(&name.name, name.span, flag::SOFT);
@@ -81,7 +81,7 @@ impl Compiler<'_> {
         let loops = Loops { binders: &binders, reducer: Some(reduce.reducer), body: &reduce.body, span, inner: false };
         match self.joined.remove(&std::ptr::from_ref(reduce)) {
             Some((ranges, first)) => self.over(loops, binders.len(), &ranges, first, wanted),
-            None => Ok(self.nest(loops, wanted)?.0),
+            None => Ok(self.indexing(loops, wanted)?.0),
         }
     }
 
@@ -142,7 +142,7 @@ impl Compiler<'_> {
     ) -> Result<()> {
         let binders = bound_indices(written);
         let loops = Loops { binders: &binders, reducer: None, body, span: place.span, inner: false };
-        let (value, ranges) = self.nest(loops, None)?;
+        let (value, ranges) = self.indexing(loops, None)?;
         let varies = |node: Node| node.mentions(&|name| binders.iter().any(|binder| binder.name.name == *name));
         let plain = |part| if let &PartSubscript::Plain(Subscript::Expr(ref expr)) = part { Some(expr) } else { None };
         let scatters = written.iter().filter_map(plain).any(|expr| varies(Node::Expr(expr)));
@@ -192,7 +192,7 @@ impl Compiler<'_> {
     }
 
     /// Infers ranges, and runs the loops. Gives the registers of the result and of the ranges.
-    fn nest(&mut self, loops: Loops, wanted: Option<Reg>) -> Result<(Reg, Reg)> {
+    fn indexing(&mut self, loops: Loops, wanted: Option<Reg>) -> Result<(Reg, Reg)> {
         let depth = self.code.scoped.len();
         let (ranges, name, early) = self.infer_ranges(loops)?;
         let result = self.over(loops, early, &name, 0, wanted)?;
@@ -239,13 +239,13 @@ impl Compiler<'_> {
             if index.early {
                 let given = index.binder.range.as_ref().map(|_| operands.len());
                 operands.extend(self.exprs(index.binder.range.iter().flat_map(|range| [&range.0, &range.1]))?);
-                indices.push(NestIndex { name: index.binder.name.clone(), given });
+                indices.push(LoopIndex { name: index.binder.name.clone(), given });
             }
         }
         let accesses = scan.accesses.iter().map(|access| self.hoist(access, &positions, &mut operands));
-        let nest = Nest { accesses: accesses.collect::<Result<_>>()?, indices };
+        let indexing = Indexing { accesses: accesses.collect::<Result<_>>()?, indices };
         let ranges = self.code.fresh();
-        self.code.collect(Op::Infer, &operands, Detail::Nest(nest), Some(ranges), loops.span);
+        self.code.collect(Op::Infer, &operands, Detail::Indexing(indexing), Some(ranges), loops.span);
         let name = self.hide(ranges);
         for &(reduce, first) in &scan.reducers {
             self.joined.insert(reduce, (name.clone(), positions[first]));
@@ -300,7 +300,7 @@ impl Compiler<'_> {
             }
         }
         if !inner.is_empty() {
-            let (value, _) = self.nest(Loops { binders: inner, inner: ragged, ..loops }, None)?;
+            let (value, _) = self.indexing(Loops { binders: inner, inner: ragged, ..loops }, None)?;
             self.return_from(value, loops.span);
         } else if factors.len() > 1 {
             let operands = self.exprs(factors.iter().copied())?;

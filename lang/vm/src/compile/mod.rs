@@ -6,6 +6,7 @@
 mod assign;
 mod attempt;
 mod builder;
+mod by_name;
 mod call;
 mod expr;
 mod hoist;
@@ -14,7 +15,6 @@ mod names;
 mod scan;
 mod scatter;
 mod stmt;
-mod tapes;
 mod walk;
 mod zipping;
 

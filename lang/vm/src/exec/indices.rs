@@ -18,8 +18,8 @@ fn lengths(ranges: &[Range<i64>]) -> Shape {
 impl Machine<'_> {
     pub(super) fn infer(&mut self, frame: Frame, instr: &Instr) -> Result<Value> {
         let group = frame.proto.group(instr);
-        let Detail::Nest(nest) = &group.detail else { unreachable!("inference has a nest") };
-        let ranges = inference::infer(nest, &self.operands(frame, group), frame.proto)?;
+        let Detail::Indexing(indexing) = &group.detail else { unreachable!("inference has its indexing") };
+        let ranges = inference::infer(indexing, &self.operands(frame, group), frame.proto)?;
         Ok(Value::tuple(ranges.into_iter().flatten()))
     }
 

@@ -7,6 +7,7 @@
 
 mod attempt;
 mod branch;
+mod by_name;
 mod call;
 mod comprehension;
 mod dispatch;
@@ -20,7 +21,6 @@ mod paths;
 mod quick;
 mod registers;
 mod step;
-mod tape;
 mod trace;
 mod unshare;
 mod watch;

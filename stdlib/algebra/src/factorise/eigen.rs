@@ -37,7 +37,8 @@ pub(crate) const DEFS: &[Def] = &[
     Def::native(
         "eigh(a, b=none, UPLO=\"L\")",
         "`(w, V)` with `a @ V == V * w`, for a symmetric or Hermitian matrix, of which it reads the lower triangle \
-         (\"L\") or the upper (\"U\"). w ascends; V is orthonormal, with each column's largest component positive. \
+         (\"L\") or the upper (\"U\"), which may stand in `b`'s place. \
+         w ascends; V is orthonormal, with each column's largest component positive. \
          With a positive definite `b`, `a @ V == b @ V * w` and `V.T @ b @ V` is the identity.",
         |host, args| hermitian(host, args, Hermitian { vectors: true }),
     )
@@ -112,7 +113,11 @@ impl Routine for Hermitian {
 fn hermitian(host: &mut dyn Host, args: &Args, routine: Hermitian) -> Result<Value> {
     // NumPy's second parameter is the triangle, and SciPy's is the second matrix.
     let has_matrix = !args.is_none("b") && args.value("b").as_text().is_none();
-    let is_lower = args.choice(if has_matrix || args.is_none("b") { "UPLO" } else { "b" }, &["L", "U"])? == 0;
+    let has_triangle = !has_matrix && !args.is_none("b");
+    if has_triangle && args.was_passed("UPLO") {
+        bail!("`{}` got two values for `UPLO`", args.name());
+    }
+    let is_lower = args.choice(if has_triangle { "b" } else { "UPLO" }, &["L", "U"])? == 0;
     let read =
         |name| square(routine.name(), &args.tensor(name)?).and_then(|a| if is_lower { Ok(a) } else { a.adjoint() });
     if has_matrix {

@@ -71,7 +71,7 @@ pub(crate) fn isnan(x: &Tensor) -> Result<Tensor> {
     map1(&ISNAN, x)
 }
 
-pub(crate) fn isfinite(x: &Tensor) -> Result<Tensor> {
+pub fn isfinite(x: &Tensor) -> Result<Tensor> {
     map1(&ISFINITE, x)
 }
 

@@ -41,9 +41,9 @@ pub(crate) mod bits;
 pub(crate) mod complex;
 mod complex_math;
 pub(crate) mod exponential;
-pub mod gamma_math;
 pub(crate) mod logic;
 pub(crate) mod special;
+pub mod special_math;
 pub(crate) mod trigonometric;
 
 use sumac_array::Result;

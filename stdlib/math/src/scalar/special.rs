@@ -9,7 +9,7 @@ use sumac_runtime::Def;
 
 use super::arithmetic::{COPYSIGN, FLOOR, RINT};
 use super::exponential::LOG1P;
-use super::gamma_math::{self, BERNOULLI, WINITZKI};
+use super::special_math::{self, BERNOULLI, WINITZKI};
 use super::trigonometric::{SIN, TAN};
 use super::{complement, map1, map2, over};
 
@@ -26,26 +26,26 @@ entries! {
     => Def::scalar("erfc(x)", "`1 - erf(x)`, accurate for large `x`.", &ERFC)
         .examples(&[("round(erfc(0.5), 6)", "0.4795")]);
 
-    ERFINV = float_op!("erfinv", cost 300, [x] { [f32, f64] -> T { gamma_math::erfinv(x as f64) as T } })
+    ERFINV = float_op!("erfinv", cost 300, [x] { [f32, f64] -> T { special_math::erfinv(x as f64) as T } })
     .partial(|p| over(1.0, &bell(p.out)?))
     .exports("chlo.erf_inv", "")
     .expands(|args| in_f64(args[0], erfinv_by_halley))
     => Def::scalar("erfinv(y)", "The inverse of `erf`.", &ERFINV).examples(&[("round(erfinv(0.5), 6)", "0.476936")]);
 
-    GAMMA = float_op!("gamma", cost 200, [x] { [f32, f64] -> T { gamma_math::gamma(x as f64) as T } })
+    GAMMA = float_op!("gamma", cost 200, [x] { [f32, f64] -> T { special_math::gamma(x as f64) as T } })
     .partial(|p| p.out.mul(map1(&DIGAMMA, p.x())?))
     .expands(|args| in_f64(args[0], gamma_by_logarithm))
     => Def::scalar("gamma(z)", "The gamma function: `gamma(n + 1)` is `n` factorial.", &GAMMA)
         .examples(&[("gamma(5.0)", "24.0")]);
 
-    GAMMALN = float_op!("gammaln", cost 100, [x] { [f32, f64] -> T { gamma_math::gammaln(x as f64) as T } })
+    GAMMALN = float_op!("gammaln", cost 100, [x] { [f32, f64] -> T { special_math::gammaln(x as f64) as T } })
     .partial(|p| map1(&DIGAMMA, p.x()))
     .exports("chlo.lgamma", "")
     .expands(|args| in_f64(args[0], gammaln_by_stirling))
     => Def::scalar("gammaln(x)", "`log(abs(gamma(x)))`, without overflow.", &GAMMALN)
         .examples(&[("round(gammaln(10.0), 6)", "12.801827")]);
 
-    DIGAMMA = float_op!("digamma", cost 200, [x] { [f32, f64] -> T { gamma_math::digamma(x as f64) as T } })
+    DIGAMMA = float_op!("digamma", cost 200, [x] { [f32, f64] -> T { special_math::digamma(x as f64) as T } })
     .partial(|p| map2(&POLYGAMMA, &1.into(), p.x()))
     .exports("chlo.digamma", "")
     .expands(|args| in_f64(args[0], digamma_by_series))
@@ -54,7 +54,7 @@ entries! {
 
     /// Of (order, x): the derivatives of [`DIGAMMA`].
     POLYGAMMA = float_op!("polygamma", cost 300, [n, x] {
-        [f32, f64] -> T { gamma_math::polygamma(n as f64, x as f64) as T }
+        [f32, f64] -> T { special_math::polygamma(n as f64, x as f64) as T }
     })
     .partial(|p| if p.wrt == 0 { Ok(0.into()) } else { map2(&POLYGAMMA, &p.x().add(1)?, p.y()) })
     .exports("chlo.polygamma", "");

@@ -157,8 +157,8 @@ impl Machine<'_> {
         let Mode::Procedure(procedure) = &mut tracer.calls[at].mode else { unreachable!("it was found as one") };
         procedure.cycle = procedure.cycle.max(cycle);
         let has_changed = procedure.arguments.widen(&arguments);
-        let is_nest = |form: &Form| matches!(form, Form::Either(variants) if variants.iter().any(|own| matches!(own, Form::Nest(..))));
-        if has_changed.is_err() || !is_innermost || procedure.arguments.any(&is_nest) {
+        let is_tree = |form: &Form| matches!(form, Form::Either(variants) if variants.iter().any(|own| matches!(own, Form::Tree(..))));
+        if has_changed.is_err() || !is_innermost || procedure.arguments.any(&is_tree) {
             tracer.is_unwinding = true;
             bail!("its recursion changes the kinds of its arguments");
         }

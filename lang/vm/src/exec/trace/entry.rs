@@ -98,7 +98,7 @@ impl Given {
                 let Some(leaves) = padded(value, ty).filter(|_| value.is_weak() == *weak) else { return false };
                 self.leaves.extend(leaves);
             }
-            Form::Nest(container, parts) => {
+            Form::Tree(container, parts) => {
                 if !container.is_of(value, parts.len())
                     || !parts.iter().zip(value.children()).all(|(part, child)| self.add(part, child))
                 {
@@ -160,7 +160,7 @@ impl Sources {
             (_, Some(Form::Foreign(_))) => true,
             (Some(_), _) if is_whole && !is_small(value, &mut { MOST_PARTS }) => true,
             (Some(Container::Tuple), _) if usage.is_appended_to && is_whole => true,
-            (Some(Container::Tuple | Container::Record(_)), Some(Form::Nest(container, parts)))
+            (Some(Container::Tuple | Container::Record(_)), Some(Form::Tree(container, parts)))
                 if !container.is_of(value, parts.len()) && usage.is_written =>
             {
                 true
@@ -194,7 +194,7 @@ impl Sources {
         usage: Usage,
     ) -> Result<(Form, Value)> {
         let earlier = match earlier {
-            Some(Form::Nest(own, parts)) if own.is_of(value, parts.len()) => &parts[..],
+            Some(Form::Tree(own, parts)) if own.is_of(value, parts.len()) => &parts[..],
             _ => &[],
         };
         let parts =
@@ -202,7 +202,7 @@ impl Sources {
         let (forms, children) = parts.collect::<Result<(Vec<_>, Vec<_>)>>()?;
         let traced = container.around(children);
         self.stand_ins.extend(matches!(container, Container::Closure(_)).then(|| traced.clone()));
-        Ok((Form::Nest(container, forms), traced))
+        Ok((Form::Tree(container, forms), traced))
     }
 }
 

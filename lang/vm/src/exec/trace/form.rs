@@ -24,7 +24,7 @@ pub enum Form {
     Number(Type, bool),
     /// A [`Filling`] whose rows have this type. It crosses in the same way.
     Filling(Type, bool),
-    Nest(Container, Vec<Form>),
+    Tree(Container, Vec<Form>),
     /// It crosses as the variant's number, and then arrays that the variants share.
     Either(Vec<Form>),
     /// On the way in, any value. On the way out, the one that came in with this number.
@@ -173,7 +173,7 @@ impl Form {
             return Ok(Form::Either(forms(&either.variants)?));
         }
         Ok(match Form::outermost(value)? {
-            Form::Nest(container, _) => Form::Nest(container, forms(value.children())?),
+            Form::Tree(container, _) => Form::Tree(container, forms(value.children())?),
             form => form,
         })
     }
@@ -198,7 +198,7 @@ impl Form {
         Ok(match Container::of(value) {
             Some(Container::Closure(_)) if value.children().is_empty() => Form::Fixed(value.clone()),
             Some(_) if !is_small(value, &mut { MOST_PARTS }) => bail!("it changes a large tuple or record"),
-            Some(container) => Form::Nest(container, value.children().iter().cloned().map(Form::Fixed).collect()),
+            Some(container) => Form::Tree(container, value.children().iter().cloned().map(Form::Fixed).collect()),
             None => Form::Fixed(value.clone()),
         })
     }
@@ -207,7 +207,7 @@ impl Form {
         let all = |forms: &[Form]| forms.iter().map(Form::opened).collect::<Result<_>>();
         Ok(match self {
             Form::Fixed(value) => Form::open(value)?,
-            Form::Nest(container, parts) => Form::Nest(container.clone(), all(parts)?),
+            Form::Tree(container, parts) => Form::Tree(container.clone(), all(parts)?),
             Form::Either(variants) => Form::Either(all(variants)?),
             other => other.clone(),
         })
@@ -223,7 +223,7 @@ impl Form {
             Form::Filling(ty, weak) => {
                 value.as_object().is_some_and(|Filling { rows, .. }| (&rows.ty(), rows.is_weak()) == (ty, *weak))
             }
-            Form::Nest(container, parts) => container.is_of(value, parts.len()),
+            Form::Tree(container, parts) => container.is_of(value, parts.len()),
             Form::Either(_) => false,
             Form::Foreign(_) => true,
         }
@@ -251,7 +251,7 @@ impl Form {
                 ty.shape[0] = ROOM;
                 has_changed = true;
             }
-            Form::Nest(_, parts) => {
+            Form::Tree(_, parts) => {
                 for (part, child) in parts.iter_mut().zip(value.children()) {
                     has_changed |= part.widen(child)?;
                 }
@@ -274,7 +274,7 @@ impl Form {
     /// Whether this form or one inside it passes the test.
     pub fn any(&self, test: &dyn Fn(&Form) -> bool) -> bool {
         test(self)
-            || matches!(self, Form::Nest(_, parts) | Form::Either(parts) if parts.iter().any(|part| part.any(test)))
+            || matches!(self, Form::Tree(_, parts) | Form::Either(parts) if parts.iter().any(|part| part.any(test)))
     }
 
     /// Whether its values differ in more than the elements and weakness of their arrays.
@@ -290,7 +290,7 @@ impl Form {
             Form::Fixed(_) | Form::Foreign(_) => Vec::new(),
             Form::Number(ty, _) => [ty.clone()].into_iter().chain(has_room(ty).then(integer)).collect(),
             Form::Filling(ty, _) => vec![ty.clone(), integer()],
-            Form::Nest(_, parts) => parts.iter().flat_map(Form::types).collect(),
+            Form::Tree(_, parts) => parts.iter().flat_map(Form::types).collect(),
             Form::Either(variants) => [vec![integer()], shared(variants).0].concat(),
         }
     }
@@ -315,7 +315,7 @@ impl Form {
                 leaves
                     .extend(value.as_object().into_iter().flat_map(|Filling { rows, length }| [rows, length]).cloned());
             }
-            Form::Nest(_, parts) => {
+            Form::Tree(_, parts) => {
                 parts
                     .iter()
                     .zip(value.children())
@@ -378,7 +378,7 @@ impl Form {
                 }
                 (rows, length) => rows.slice(0, 0, length.to_size()?)?.with_weak(*weak).into(),
             },
-            Form::Nest(container, parts) => {
+            Form::Tree(container, parts) => {
                 container.around(parts.iter().map(|part| part.build(leaves, foreign)).collect::<Result<_>>()?)
             }
             Form::Either(variants) => {

@@ -149,7 +149,7 @@ impl Tracer {
         }
         Ok(match (value.as_object::<Either>(), Form::keeping(value, &|value| self.is_lasting(value))?) {
             (Some(either), _) => Form::Either(forms(&either.variants)?),
-            (_, Form::Nest(container, _)) => Form::Nest(container, forms(value.children())?),
+            (_, Form::Tree(container, _)) => Form::Tree(container, forms(value.children())?),
             (_, Form::Fixed(value)) if !self.is_lasting(&value) => bail!("it keeps {} that it makes", value.describe()),
             (_, form) => form,
         })

@@ -225,6 +225,21 @@ impl Machine<'_> {
         Control::Append(longer).apply_one(&[list.clone(), item])
     }
 
+    /// Remembers a slice for [`Self::trim`], if it is a varying number of whole rows that no transform follows.
+    pub(super) fn note_slice(&mut self, whole: Tensor, part: &Tensor) {
+        if let ([length, row @ ..], [count, own @ ..]) = (whole.shape(), part.shape())
+            && is_placeholder(*length)
+            && is_placeholder(*count)
+            && row == own
+            && !lengths::varies(row)
+            && !part.is_batched()
+            && !part.is_taped()
+        {
+            let tracer = self.tracer();
+            tracer.slices.push(([whole.into(), part.clone().into()], tracer.scope));
+        }
+    }
+
     /// Hands the buffer of an array that nothing will read to a slice of it that is kept. So `q = q[1:]` and
     /// `q = q[:-1]` copy nothing, as in the interpreter.
     pub(super) fn trim(&mut self, frame: Frame, pc: usize) -> Result<()> {
@@ -238,16 +253,10 @@ impl Machine<'_> {
         let scope = self.tracer().scope;
         for ([_, part], _) in slices.extract_if(.., |([whole, _], own)| *own == scope && !is_kept(whole)) {
             let rows = part.to_tensor()?;
-            if is_placeholder(rows.shape()[0])
-                && !lengths::varies(&rows.shape()[1..])
-                && !rows.is_batched()
-                && !rows.is_taped()
-            {
-                let length = lengths::of(rows.shape()[0]);
-                let own = lengths::unpacked(&Control::Trim.apply_one(std::slice::from_ref(&rows))?, &length)?;
-                self.replace_in_registers(frame, &part, &own.with_weak(rows.is_weak()).into());
-                self.note_write();
-            }
+            let length = lengths::of(rows.shape()[0]);
+            let own = lengths::unpacked(&Control::Trim.apply_one(std::slice::from_ref(&rows))?, &length)?;
+            self.replace_in_registers(frame, &part, &own.with_weak(rows.is_weak()).into());
+            self.note_write();
         }
         self.tracer().slices = slices;
         Ok(())

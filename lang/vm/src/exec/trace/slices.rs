@@ -299,11 +299,7 @@ impl Machine<'_> {
         let part = Part::new(array.shape(), &subscripts)?;
         let mut old = part.read(&array)?;
         if !is_write {
-            if old.rank() == array.rank() && is_placeholder(array.shape()[0]) && old.shape()[1..] == array.shape()[1..]
-            {
-                let tracer = self.tracer();
-                tracer.slices.push(([array.into(), old.clone().into()], tracer.scope));
-            }
+            self.note_slice(array, &old);
             self.set(frame, instr.a, old.into());
             return Ok(Some(Flow::Next));
         }

@@ -1,17 +1,10 @@
-//! Printing, sequences, clocks and files of code.
+//! Counting, pairing and walking the parts of sequences, records and trees.
 
-use std::sync::LazyLock;
-use std::time::Instant;
-
-use sumac_array::{Result, bail, error, interrupt, memory, shape};
-use sumac_graph::{flush, require_unbatched};
+use sumac_array::{Result, bail, error, shape};
 use sumac_math::integer_range;
-use sumac_runtime::{Args, Def, Host, Value, tree_map};
+use sumac_runtime::{Args, Def, Value, tree_map};
 
 pub(crate) const DEFS: &[Def] = &[
-    Def::native("print(*values, sep=\" \", end=\"\\n\")", "Writes the values on one line.", print)
-        .output()
-        .examples(&[("print(\"mass\", [1.5, 2])", "mass [1.5, 2.0]")]),
     Def::native("len(x)", "The length of an array's first axis, or of a tuple, text, record or table.", |_, a| {
         Ok(a.read(0, Value::count)?.into())
     })
@@ -46,9 +39,6 @@ pub(crate) const DEFS: &[Def] = &[
         ("zip([1, 2], [0.5, 1.5])", "((1, 0.5), (2, 1.5))"),
         ("zip([1, 2], [\"a\", \"b\"])", "((1, \"a\"), (2, \"b\"))"),
     ]),
-    Def::native("str(x)", "The text that `print` would write.", |_, a| Ok(a.value(0).to_display()?.into()))
-        .not_exportable()
-        .examples(&[("str(12) + \" cm\"", "12 cm")]),
     Def::native("fields(x)", "The names of a record's fields or a table's columns.", |_, a| {
         let names = match a.value(0) {
             Value::Table(table) => table.names(),
@@ -66,43 +56,7 @@ pub(crate) const DEFS: &[Def] = &[
         },
     )
     .examples(&[("tree_map((p, g) => p - g, {w: 3.0, b: 1.0}, {w: 0.5, b: 2.0})", "{w: 2.5, b: -1.0}")]),
-    Def::native("clock()", "Seconds since an arbitrary start, once all earlier work is done.", |_, _| {
-        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-        require_unbatched("clock")?;
-        flush()?;
-        Ok(START.elapsed().as_secs_f64().into())
-    })
-    .input()
-    .examples(&[("clock() <= clock()", "true")]),
-    Def::native("timeit(f)", "The median time of `f()` in seconds, with its result computed.", timeit)
-        .input()
-        .examples(&[("timeit(() => sum(0..1000)) < 10", "true")]),
-    Def::native(
-        "import(path)",
-        "Runs a file, named relative to this one, and gives its names as a record.",
-        |host, a| {
-            require_unbatched("import")?;
-            host.import(a.text(0)?)
-        },
-    )
-    .input()
-    .examples(&[("write_text(\"units.sm\", \"inch = 2.54\"); import(\"units.sm\").inch", "2.54")]),
-    Def::constant("args", "The script's command-line arguments, as a tuple of text.", |host, _| {
-        Ok(Value::tuple(host.script_args()))
-    })
-    .examples(&[("args", "()")]),
 ];
-
-fn print(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
-    require_unbatched("print")?;
-    let separator = a.text("sep")?;
-    let end = if a.was_passed("end") { a.text("end")? } else { "\n" };
-    let parts: Vec<String> = a.rest().iter().map(Value::to_display).collect::<Result<_>>()?;
-    memory::check(parts.len().saturating_mul(separator.len()))?;
-    flush()?;
-    host.print(&(parts.join(separator) + end))?;
-    Ok(Value::None)
-}
 
 fn zip(a: &Args) -> Result<Value> {
     let lengths: Vec<usize> = a.rest().iter().map(Value::walk_length).collect::<Result<_>>()?;
@@ -114,21 +68,4 @@ fn zip(a: &Args) -> Result<Value> {
     Value::tuple_of(shortest, |at| {
         Ok(sequences.iter().map(|sequence| sequence.item_at(at)).collect::<Result<Vec<_>>>()?.into())
     })
-}
-
-fn timeit(host: &mut dyn Host, a: &mut Args) -> Result<Value> {
-    const ENOUGH_SECONDS: f64 = 0.2;
-    const RUNS: std::ops::Range<usize> = 3..10_001;
-    require_unbatched("timeit")?;
-    let function = a.function(0)?;
-    flush()?;
-    let (began, mut times) = (Instant::now(), Vec::new());
-    while times.len() < RUNS.start || (times.len() < RUNS.end && began.elapsed().as_secs_f64() < ENOUGH_SECONDS) {
-        interrupt::check()?;
-        let start = Instant::now();
-        host.call(&function, Vec::new())?.force()?;
-        times.push(start.elapsed().as_secs_f64());
-    }
-    times.sort_by(f64::total_cmp);
-    Ok(times[times.len() / 2].into())
 }

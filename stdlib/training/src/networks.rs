@@ -2,11 +2,8 @@
 
 use sumac_array::{DType, Result, Scalar, Shape, Step, View, bail, shape};
 use sumac_graph::{Class, Labels, Reducer, Tensor, kept_shape};
+use sumac_math::{isfinite, mean, pad, shifted_logsumexp};
 use sumac_runtime::{Args, Def, Value};
-
-use crate::padding::pad;
-use crate::reduce::{mean, shifted_logsumexp};
-use crate::scalar::logic::isfinite;
 
 pub(crate) const DEFS: &[Def] = &[
     Def::native("softmax(x, *, axis=-1)", "`exp(x) / sum(exp(x))` along an axis, without overflow.", |_, a| along_axes(a, softmax))
@@ -53,7 +50,7 @@ fn peak(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 }
 
 /// `exp(x)`, scaled to add up to 1 along `axes`.
-pub(crate) fn softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+fn softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let x = x.inexact()?;
     if x.size() == 0 {
         return Ok(x);
@@ -63,7 +60,7 @@ pub(crate) fn softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 }
 
 /// The logarithm of [`softmax`].
-pub(crate) fn log_softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+fn log_softmax(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let x = x.inexact()?;
     if x.size() == 0 {
         return Ok(x);

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// An instruction set that loops are compiled for. Off x86-64 there is only the baseline, which on Arm has NEON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
+pub enum Isa {
     Baseline,
     Avx2,
     Avx512,
@@ -13,31 +13,31 @@ pub enum Level {
 const UNKNOWN: u8 = u8::MAX;
 static CURRENT: AtomicU8 = AtomicU8::new(UNKNOWN);
 
-impl Level {
-    const ALL: [Level; 3] = [Level::Baseline, Level::Avx2, Level::Avx512];
+impl Isa {
+    const ALL: [Isa; 3] = [Isa::Baseline, Isa::Avx2, Isa::Avx512];
 
     pub fn name(self) -> &'static str {
         ["baseline", "avx2", "avx512"][self as usize]
     }
 
-    /// The levels that this processor has, lowest first.
-    pub fn available() -> impl Iterator<Item = Level> {
-        Level::ALL.into_iter().filter(|&level| level <= Level::best())
+    /// The instruction sets that this processor has, lowest first.
+    pub fn available() -> impl Iterator<Item = Isa> {
+        Isa::ALL.into_iter().filter(|&isa| isa <= Isa::best())
     }
 
-    fn best() -> Level {
+    fn best() -> Isa {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::is_x86_feature_detected as has;
             if has!("avx2") && has!("fma") && has!("bmi2") && has!("popcnt") {
                 let wide = has!("avx512f") && has!("avx512dq") && has!("avx512vl") && has!("avx512bw");
-                return if wide { Level::Avx512 } else { Level::Avx2 };
+                return if wide { Isa::Avx512 } else { Isa::Avx2 };
             }
         }
-        Level::Baseline
+        Isa::Baseline
     }
 
-    /// Whether the processor has fused multiply-adds, whatever the level in use.
+    /// Whether the processor has fused multiply-adds, whatever the instruction set in use.
     #[inline]
     pub(crate) fn can_fuse() -> bool {
         #[cfg(target_arch = "x86_64")]
@@ -46,32 +46,32 @@ impl Level {
         cfg!(target_arch = "aarch64")
     }
 
-    /// The level in use: the best available, unless `SUMAC_ISA` or [`Level::select`] names a lower one.
+    /// The instruction set in use: the best available, unless `SUMAC_ISA` or [`Isa::select`] names a lower one.
     #[inline]
-    pub fn current() -> Level {
+    pub fn current() -> Isa {
         match CURRENT.load(Relaxed) {
-            0 => Level::Baseline,
-            1 => Level::Avx2,
-            2 => Level::Avx512,
-            _ => Level::detect(),
+            0 => Isa::Baseline,
+            1 => Isa::Avx2,
+            2 => Isa::Avx512,
+            _ => Isa::detect(),
         }
     }
 
     #[cold]
-    fn detect() -> Level {
+    fn detect() -> Isa {
         let wanted = std::env::var("SUMAC_ISA").unwrap_or_default();
-        Level::ALL.into_iter().find(|level| level.name() == wanted).unwrap_or(Level::Avx512).select()
+        Isa::ALL.into_iter().find(|isa| isa.name() == wanted).unwrap_or(Isa::Avx512).select()
     }
 
-    /// Uses this level in the whole process, or the best available if that is lower. Gives the level now in use.
-    pub fn select(self) -> Level {
-        let level = self.min(Level::best());
-        CURRENT.store(level as u8, Relaxed);
-        level
+    /// Uses this instruction set in the whole process, or the best available if that is lower. Gives the one now in use.
+    pub fn select(self) -> Isa {
+        let isa = self.min(Isa::best());
+        CURRENT.store(isa as u8, Relaxed);
+        isa
     }
 }
 
-/// A loop to compile for each level. `run`, and all that it calls, must be `#[inline(always)]`.
+/// A loop to compile for each instruction set. `run`, and all that it calls, must be `#[inline(always)]`.
 pub trait Body {
     type Args;
 
@@ -82,7 +82,7 @@ pub trait Body {
     unsafe fn run(args: &Self::Args) -> bool;
 }
 
-/// One [`Body`], compiled for each level.
+/// One [`Body`], compiled for each instruction set.
 pub struct Versions<Args>([unsafe fn(&Args) -> bool; 3]);
 
 impl<Args> Clone for Versions<Args> {
@@ -101,19 +101,19 @@ impl<Args> Versions<Args> {
         Versions([B::run; 3])
     }
 
-    /// From a loop for each level, lowest first.
+    /// From a loop for each instruction set, lowest first.
     pub(crate) const fn new(loops: [unsafe fn(&Args) -> bool; 3]) -> Self {
         Versions(loops)
     }
 
-    /// Runs the version for the current level.
+    /// Runs the version for the current instruction set.
     ///
     /// # Safety
     /// As `Args` documents.
     #[inline]
     pub unsafe fn run(&self, args: &Args) -> bool {
-        // SAFETY: the current level is one that the processor has, and the caller vouches for the arguments.
-        unsafe { self.0[Level::current() as usize](args) }
+        // SAFETY: the current instruction set is one that the processor has, and the caller vouches for the arguments.
+        unsafe { self.0[Isa::current() as usize](args) }
     }
 }
 
