@@ -1,5 +1,6 @@
 """The solvers against closed forms, published answers and SciPy. `tests/transcripts/solvers.txt` has their errors."""
 
+import math
 import sys
 
 import numpy as np
@@ -131,12 +132,62 @@ def test_jumps_move_in_functions_that_cannot_be_listed():
         f"grad(k => odeint((y, t) => {hidden} + if y < 2 {{ k * y }} else {{ y / 2 }}, 1, [0, 1])[1])(1.0)": (
             sqrt(np.e / 2) * log(2)
         ),
+        f"grad(b => quad(t => {hidden} + (t > 0.4), 0, b))(0.9)": 1,
+        f"grad(c => quad(t => {hidden} + (t > c), 0, 0.9, points=c))(0.4)": -1,
         "grad(c => quad(t => [1, 5, 2][argmax([c, t, 0])], 0, 1))(0.3)": -4,
         "grad(c => odeint((y, t) => [1, 5][argmin([y, c])], 0, [0, 1])[1])(0.3)": -4,
     }
     check(cases, 1e-6)
     tie = run(f"grad(c => quad(t => {hidden} + (t > c) + (t > 0.5), 0, 1))(0.5)", may_fail=True)
     assert "several comparisons switch" in tie.stderr
+
+
+def test_jumps_move_where_nothing_is_compared():
+    """Friction reverses once, at `turn`. Before and after, the motion is harmonic about -c and c."""
+    c = 0.05
+
+    def slid(c):
+        turn, reach = np.arctan2(0.5, 1 + c), np.hypot(0.5, 1 + c) - c
+        return c + (reach - c) * cos(1 - turn)
+
+    slope = (slid(c + 1e-6) - slid(c - 1e-6)) / 2e-6
+    cases = {
+        f"grad(c => odeint((y, t) => [y[1], -y[0] - {friction}], [1, 0.5], [0, 1])[1, 0])({c})": slope
+        for friction in ("c * y[1] / abs(y[1])", "copysign(c, y[1])")
+    }
+    cases |= {
+        "grad(c => odeint((y, t) => angle(exp(3j * (t + c))), 0, [0, 1.5])[1])(0.3)": 4.5 - 2 * pi,
+        "grad(c => quad(t => angle(exp(3j * (t + c))), 0, 1.5))(0.3)": 4.5 - 2 * pi,
+        "grad(c => quad(t => log(exp(3j * (t + c))).imag, 0, 1.5))(0.3)": 4.5 - 2 * pi,
+        "grad(c => quad(t => atan(1 / (t - c)), -1, 1))(0.0)": -pi / 2,
+        "grad(c => quad(t => (t - c) / hypot(t - c, 0) + (t > c + 0.2), -1, 1))(0.3)": -3,
+        "grad(c => quad(t => interp(t, [c, c + 1], [1, 2], left=0, right=0), 0, 3))(0.3)": 0,
+        "grad(c => quad(z => (z > c) * exp(-z^2), -inf, inf))(0.0)": -1,
+    }
+    check(cases, 1e-6, 1e-12)
+
+
+def test_second_derivatives_count_moving_kinks():
+    cases = {
+        "hessian(c => quad(t => interp(t, [0, c, 2], [0, 1, 0]), 0, 1.5))(0.5)": -2 / 27,
+        "hessian(k => quad(z => maximum(100 * exp(z / 5) - k, 0) * exp(-z^2), -9, 9))(100.0)": 0.05,
+        "hessian(k => odeint((y, t) => -min(k * y, 1), 3, [0, 4])[1])(1.0)": 5 * exp(-2),
+        "hessian(c => odeint((y, t) => maximum(y - c, 0) + 1, 0, [0, 1])[1])(0.5)": exp(0.5),
+        "odeint((y, t) => sqrt(max(1 - t, 0)), 0, [0, 2])[1]": 2 / 3,
+    }
+    check(cases, 1e-6)
+
+
+def test_underflow_and_overflow_give_no_false_answers():
+    cases = {
+        "quad(x => x^2 * StudentT(2.02).pdf(x), -inf, inf)": 101,
+        "quad(x => exp(-(x / 5)^50), 0, inf)": 5 * math.gamma(1.02),
+        "root(x => (x - 2) * exp(-x^2), bracket=(-100, 1000))": 2,
+        "root(x => x^50, bracket=(0, 3))": 0,
+        "root(relu, bracket=(-1, 3))": -1,
+        "curve_fit((t, p) => p[0] * exp(-t / p[1]), (0..9) / 1e3, 2 * exp(-(0..9)), [1, 1]).p": [2, 1e-3],
+    }
+    check(cases, 1e-8)
 
 
 def test_equations_see_smooth_pulses_and_control_their_derivatives():

@@ -39,7 +39,7 @@ fn comparable(function: &str, a: &Tensor, b: &Tensor) -> Result<[Tensor; 2]> {
     } else {
         common_dtype(function, [a, b])?
     };
-    Ok([a.stop_gradient().cast(dtype)?, b.stop_gradient().cast(dtype)?])
+    Ok([a.cast(dtype)?, b.cast(dtype)?])
 }
 
 /// NumPy's `searchsorted`. `what` names the vector in the error for one that is not sorted.

@@ -209,8 +209,16 @@ const PRIVATE: &[Def] = &[
         interpreted()?;
         Ok((INTEGRALS.get() > 1).into())
     }),
-    Def::native("listing(f, n)", "`f(y, t)` with its switches laid open, or `none`.", switches::listing),
-    Def::native("gaps_met(f)", "The gaps of the switches that `f()` comes to.", kinds::gaps_met),
+    Def::native(
+        "listing(f, n, all_kinks=false)",
+        "`f(y, t)` with its switches laid open, or `none`.",
+        switches::listing,
+    ),
+    Def::native(
+        "gaps_met(f)",
+        "The gaps of the switches and the singular points that `f()` comes to.",
+        kinds::gaps_met,
+    ),
     Def::native("is_listing()", "Whether a function is being listed.", |_, _| Ok(sumac_graph::is_listing().into())),
     Def::native("unknown(sample)", "Stands for an integral in a function that is being listed.", |_, args| {
         Ok(Tensor::call_one(switches::Unknown, &[args.tensor(0)?])?.into())

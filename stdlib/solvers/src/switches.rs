@@ -44,6 +44,8 @@ impl Opaque for Unknown {
 struct Switch {
     equation: usize,
     kind: Kind,
+    /// Whether it depends on the time alone.
+    is_timed: bool,
     /// Where its levels lie among all.
     start: usize,
     size: usize,
@@ -67,8 +69,8 @@ struct Listed {
 }
 
 thread_local! {
-    /// The record that [`listing`] made of each function, with its count of traced values.
-    static REMEMBERED: Remembered<(usize, Value)> = Remembered::default();
+    /// The record that [`listing`] made of each function, with its count of traced values and whether it has all kinks.
+    static REMEMBERED: Remembered<((usize, bool), Value)> = Remembered::default();
 }
 
 impl Listed {
@@ -134,13 +136,13 @@ impl Listed {
             site::set(equation.site);
             let mut results = bind_any(&equation.prim, operands)?;
             if let Some(number) = switch {
-                let (Switch { kind, start, size, .. }, result) = (&self.switches[number], &mut results[0]);
+                let (Switch { kind, is_timed, start, size, .. }, result) = (&self.switches[number], &mut results[0]);
                 if let Some(gauge) = gauges.get_mut(number) {
                     *gauge = Some([kind.level(&kept, result)?.ravel()?, kind.gap(&kept, result)?.ravel()?]);
                 }
                 if let Some(held) = &held {
                     let own = held.slice(0, *start, start + size)?.reshape(result.shape())?;
-                    *result = kind.at_level(&kept, result.clone(), &own)?;
+                    *result = kind.at_level(&kept, result.clone(), &own, *is_timed)?;
                 }
             }
             equation.outputs.iter().zip(results).for_each(|(&var, result)| values[var] = Some(result));
@@ -163,7 +165,8 @@ impl Listed {
 }
 
 /// The program's switches, those of the time alone first; how many of those there are; and what its result depends on.
-fn find_switches(program: &Program) -> (Vec<Switch>, usize, u8) {
+/// Kinks of the state are too many and too mild to stop at, unless all kinks are asked for.
+fn find_switches(program: &Program, all_kinks: bool) -> (Vec<Switch>, usize, u8) {
     let mut depends = vec![0; program.types.len()];
     (depends[program.inputs[0]], depends[program.inputs[1]]) = (STATE | MOVES_WITH_STATE, MOVES_WITH_TIME);
     let (mut timed, mut others) = (Vec::new(), Vec::new());
@@ -171,12 +174,19 @@ fn find_switches(program: &Program) -> (Vec<Switch>, usize, u8) {
         let mut own = equation.inputs.iter().fold(0, |all, &var| all | depends[var]);
         own |= if is_unknown(equation) { STATE } else { 0 };
         let size = equation.outputs.first().map_or(0, |&var| program.types[var].shape.iter().product());
-        let counts = |kind: &Kind| own & !STATE != 0 && size > 0 && (*kind != Kind::Kink || own & STATE == 0);
+        let counts = |kind: &Kind| own & !STATE != 0 && size > 0 && (!kind.is_kink() || all_kinks || own & STATE == 0);
         if let Some(kind) =
             equation.inputs.first().and_then(|&first| Kind::of(&equation.prim, &program.types[first])).filter(counts)
         {
-            if own & STATE == 0 { &mut timed } else { &mut others }.push(Switch { equation: at, kind, start: 0, size });
-            own &= if matches!(kind, Kind::Remainder | Kind::Kink) { own } else { STATE };
+            let is_timed = own & STATE == 0;
+            if is_timed { &mut timed } else { &mut others }.push(Switch {
+                equation: at,
+                kind,
+                is_timed,
+                start: 0,
+                size,
+            });
+            own &= if kind.is_flat() { STATE } else { own };
         }
         equation.outputs.iter().for_each(|&var| depends[var] = own);
     }
@@ -230,13 +240,14 @@ pub(super) fn listing(host: &mut dyn Host, args: &mut Args) -> Result<Value> {
         parts.extend(value.dtype().is_complex().then(|| value.imag()).transpose()?);
     }
 
+    let variant = (traced.len(), args.flag("all_kinks")?);
     let make = |program: &Rc<Program>| {
-        let (switches, timed, depends) = find_switches(program);
+        let (switches, timed, depends) = find_switches(program, variant.1);
         let listed = Rc::new(Listed { program: program.clone(), traced: traced.len(), switches });
-        Ok((traced.len(), describe(&listed, timed, depends)))
+        Ok((variant, describe(&listed, timed, depends)))
     };
-    let fits = |own: &Program, (count, _): &(usize, Value)| {
-        *count == traced.len() && own.equations.iter().zip(&program.equations).all(|(a, b)| a.site == b.site)
+    let fits = |own: &Program, (made, _): &((usize, bool), Value)| {
+        *made == variant && own.equations.iter().zip(&program.equations).all(|(a, b)| a.site == b.site)
     };
     let functions = REMEMBERED.with(|all| all.made(&program, fits, make))?.1;
     Ok(Value::tuple([functions, join(&parts)?.into(), Value::tuple(constants)]))
