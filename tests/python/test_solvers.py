@@ -72,6 +72,20 @@ def test_linear_and_quadratic_programs():
     check(cases, 1e-9, 1e-12)
 
 
+def test_small_terms_count_beside_large_ones():
+    cases = {
+        "minimize(z => (z[0] - 1e7)^2 + z[1]^2, [1e7, 0], ineq=z => z[0] - 1e7 + z[1] - 2).x - [1e7, 0]": [1, 1],
+        "minimize(z => (z[0] * 1e15 - 2)^2 + (z[1] - 2)^2, [0, 0], eq=z => 2 - z[0] * 1e15 - z[1]).x": [1e-15, 1],
+        "quadprog(eye(2), [-1e6, -0.5], [[1, 1]], [1e6]).x": [1e6 - 0.25, 0.25],
+        "quadprog(eye(2), [-1e9, -0.5], bounds=(0, 1)).x": [1, 0.5],
+        "linprog([1e9, -1, -2], [-1, 1, 1; 0, 1, 3], [4, 6]).x": [0, 3, 1],
+        "linprog([-1, -2, -1], [1, 1, 0; 1, 3, 0; 0, 0, 1], [4, 6, 1e12]).x": [3, 1, 1e12],
+        "linprog([-1e12, -1e12, -1], eye(3), [1, 1, 1]).x": [1, 1, 1],
+    }
+    check(cases, 1e-6)
+    assert "unbounded" in run("linprog([1e12, -1], [-1, -1; 1, 0], [-1, 2])", may_fail=True).stderr
+
+
 def test_derivatives_at_active_bounds_and_constraints():
     cases = {
         "jacobian(c => minimize(z => sum((z - [2, c])^2), [0, 0], bounds=(0, [c, 9])).x)(0.5)": [1, 1],
@@ -196,6 +210,15 @@ def test_equations_see_smooth_pulses_and_control_their_derivatives():
         "grad(k => odeint((y, t) => [y[1], -y[0], k * y[0]^8], [0, 1, 0], [0, 2 * pi])[1, 2])(0.0)": 35 * pi / 64,
     }
     check(cases, 1e-5)
+
+
+def test_events_that_jump_or_come_at_the_end():
+    cases = {
+        "grad(c => solve_ivp((t, y) => 1, (0, 5), 0, until=(t, y) => if y > c { 1 } else { -1 }).t[-1])(1.0)": 1,
+        "grad(c => solve_ivp((t, y) => c, (0, 5), 0, events=(t, y) => sign(1 - y)).t_events[0])(2.0)": -0.25,
+        "solve_ivp((t, y) => 1, (0, 1), 0, events=(t, y) => t - 1).t_events[0]": 1,
+    }
+    check(cases, 1e-8)
 
 
 def test_events_and_boundary_values():

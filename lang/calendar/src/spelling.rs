@@ -67,12 +67,16 @@ impl<'a> Cursor<'a> {
     /// What follows the hour: `:05:09.25 pm +01:00`, or in ISO's compact form, `0509`.
     fn clock(&mut self, hour: i8) -> Option<Clock> {
         let mut clock = Clock { parts: [hour, 0, 0], ..Clock::default() };
+        let mut has_seconds = false;
         for part in &mut clock.parts[1..] {
-            if self.eat(&[":"]) || self.0.starts_with(|c: char| c.is_ascii_digit()) {
+            has_seconds = self.eat(&[":"]) || self.0.starts_with(|c: char| c.is_ascii_digit());
+            if has_seconds {
                 *part = self.two_digits()?;
             }
         }
         if self.0.as_bytes().get(1).is_some_and(u8::is_ascii_digit) && self.eat(&[".", ","]) {
+            // `10:30.5` may be minutes and seconds, or have a fraction of a minute.
+            has_seconds.then_some(())?;
             let digits = self.run(u8::is_ascii_digit).bytes().chain(std::iter::repeat(b'0'));
             clock.nanoseconds = digits.take(9).fold(0, |sum, digit| 10 * sum + i32::from(digit - b'0'));
         }
