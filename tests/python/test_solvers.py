@@ -181,12 +181,13 @@ def test_jumps_move_where_nothing_is_compared():
     check(cases, 1e-6, 1e-12)
 
 
-def test_second_derivatives_count_moving_kinks():
+def test_derivatives_count_moving_kinks():
     cases = {
         "hessian(c => quad(t => interp(t, [0, c, 2], [0, 1, 0]), 0, 1.5))(0.5)": -2 / 27,
         "hessian(k => quad(z => maximum(100 * exp(z / 5) - k, 0) * exp(-z^2), -9, 9))(100.0)": 0.05,
         "hessian(k => odeint((y, t) => -min(k * y, 1), 3, [0, 4])[1])(1.0)": 5 * exp(-2),
         "hessian(c => odeint((y, t) => maximum(y - c, 0) + 1, 0, [0, 1])[1])(0.5)": exp(0.5),
+        "grad(k => odeint((y, t) => [-1, clip(k * y[0], -1, 1)], [3, 0], [0, 3])[1, 1])(2.0)": 1 / 8,
         "odeint((y, t) => sqrt(max(1 - t, 0)), 0, [0, 2])[1]": 2 / 3,
     }
     check(cases, 1e-6)
