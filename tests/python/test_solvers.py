@@ -197,6 +197,7 @@ def test_underflow_and_overflow_give_no_false_answers():
     cases = {
         "quad(x => x^2 * StudentT(2.02).pdf(x), -inf, inf)": 101,
         "quad(x => exp(-(x / 5)^50), 0, inf)": 5 * math.gamma(1.02),
+        "quad(x => exp(-x), 717, inf)": exp(-717),
         "root(x => (x - 2) * exp(-x^2), bracket=(-100, 1000))": 2,
         "root(x => x^50, bracket=(0, 3))": 0,
         "root(relu, bracket=(-1, 3))": -1,
